@@ -1,0 +1,1 @@
+"""A site in training: its rows, and its answers to the coordinator."""

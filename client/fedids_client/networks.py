@@ -1,0 +1,83 @@
+"""A site's steps on a shared network."""
+
+import numpy as np
+import torch
+
+from fedids.base import Array
+from fedids_client.rows import SiteRows
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.members import ENCODERS
+from fedids_protocol.questions.learning import MAX_CHANGE, MAX_GRADIENT_NORM, TrainNetwork
+
+
+class Trainer:
+    """Keeps its optimiser's moments and its own last mean gradient from round to round."""
+
+    def __init__(self, member: str, site: SiteRows) -> None:
+        if member not in ENCODERS:
+            raise ProtocolError(f"no member called {member[:60]!r} is installed")
+        self._site = site
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._network = network = ENCODERS[member](site.plan.space, len(site.plan.classes)).to(self._device)
+        if network.benign_only:
+            self._examples = site.training.take(np.flatnonzero(site.training.classes == 0))
+        else:  # A synthetic row has no history.
+            self._examples = site.training if network.reads_history else site.balanced
+        self._real_rows = len(self._examples) if network.benign_only else len(site.training)
+        self._cumulative_shares = np.cumsum(self._examples.shares)
+
+        # The parameters are views of one vector, so that a step costs a few operations however many layers there are.
+        self._parameters = list(network.parameters())
+        self._vector = torch.nn.utils.parameters_to_vector(self._parameters).detach()
+        torch.nn.utils.vector_to_parameters(self._vector, self._parameters)
+        self._optimiser = torch.optim.Adam([self._vector], betas=(0.8, 0.99), fused=True)
+        self._own_drift = torch.zeros_like(self._vector)
+
+    def answer(self, question: TrainNetwork) -> list[Array]:
+        if question.parameters.shape != self._vector.shape:
+            raise ProtocolError(f"the parameters do not fit the member {question.member!r}")
+        if not len(self._examples):
+            return [np.zeros(total.shape) for total in question.sums()]
+        start = self._tensor(question.parameters)
+        loss, gradient = self._steps(question, start)
+        by_rows = self._real_rows / sum(self._site.plan.class_rows)
+        share = self._cumulative_shares[-1] if question.share_by_class_weight else by_rows
+        vectors = [
+            (self._vector - start).clamp(-MAX_CHANGE, MAX_CHANGE),
+            *([] if question.drift is None else [gradient]),
+        ]
+        return [np.array([share, share * loss]), *(share * vector.cpu().numpy() for vector in vectors)]
+
+    def _steps(self, question: TrainNetwork, start: torch.Tensor) -> tuple[float, torch.Tensor]:
+        """The mean loss and gradient on the way."""
+        steps = self._site.settings.networks.local_steps
+        self._vector.copy_(start)
+        self._optimiser.param_groups[0]["lr"] = question.learning_rate
+        # Control variates: swap this site's pull for the federation's, so that skewed sites do not drift apart.
+        correction = None if question.drift is None else self._tensor(question.drift) - self._own_drift
+        random = self._site.random(question.member, question.round)
+        total_loss, total_gradient = torch.zeros((), device=self._device), torch.zeros_like(start)
+        for _ in range(steps):
+            loss = self._network.loss(*self._batch(random))
+            gradient = torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)])
+            gradient *= MAX_GRADIENT_NORM / gradient.norm().clamp(min=MAX_GRADIENT_NORM)
+            total_loss += loss.detach()
+            total_gradient += gradient
+            if correction is not None:
+                gradient += correction
+            if question.proximal:
+                gradient += question.proximal * (self._vector - start)
+            self._vector.grad = gradient
+            self._optimiser.step()
+        self._own_drift = total_gradient / steps
+        return float(total_loss) / steps, self._own_drift
+
+    def _batch(self, random: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+        """Rows drawn in proportion to their weight, which is less noisy than weighting the loss."""
+        draws = random.random(self._site.settings.networks.batch_rows) * self._cumulative_shares[-1]
+        batch = self._examples.take(np.searchsorted(self._cumulative_shares, draws))
+        inputs = batch.rows.windows() if self._network.reads_history else batch.rows.dense()
+        return self._tensor(inputs), self._tensor(batch.classes)
+
+    def _tensor(self, values: Array) -> torch.Tensor:
+        return torch.tensor(values, device=self._device)

@@ -1,0 +1,102 @@
+"""A site's rows in the federation's feature space, split for training, validation and testing."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedids.base import Array
+from fedids.records import Records
+from fedids.space import Coded, Coder
+from fedids.view import Inputs
+from fedids_client.balancing import synthetic_rows
+from fedids_client.survey import label_name
+from fedids_protocol.questions.base import MIN_ROWS
+from fedids_protocol.questions.learning import Begin, Part
+from fedids_protocol.questions.survey import row_shares
+
+_RUNS = 200
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: Coded
+    classes: Array
+    shares: Array  # Of the federation's total weight.
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def take(self, rows: Array) -> "Examples":
+        return Examples(self.rows.take(rows), self.classes[rows], self.shares[rows])
+
+
+class SiteRows:
+    def __init__(self, name: str, records: Records, is_test: Array, begin: Begin) -> None:
+        self.name, self.plan, self.settings = name, begin.plan, begin.settings
+        inputs = records.inputs if self.plan.has_history else Inputs(records.inputs.columns)
+        coded = Coder(self.plan.space).code(inputs)
+        classes = records.labels.mapped([self.plan.class_of[label_name(label)] for label in records.labels.distinct])
+        shares = row_shares(self.plan.class_rows, weighted=self.settings.balancing != "none")
+        self.everything = Examples(coded, classes, shares[classes])
+
+        self.parts = np.where(is_test, Part.TEST, Part.TRAINING)
+        self.parts[classes < 0] = -1
+        learnable = np.flatnonzero(self.parts == Part.TRAINING)
+        groups = _runs(len(learnable)) if records.inputs.times_s is not None else equal_rows(coded.codes[learnable])
+        held = _validation(groups, classes[learnable], self.settings.validation_share, self.random("split"))
+        self.parts[learnable[held]] = Part.VALIDATION
+        self.training, self.validation, self.test = (
+            self.everything.take(np.flatnonzero(self.parts == p)) for p in Part
+        )
+
+    def random(self, purpose: str, turn: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, zlib.crc32(f"{self.name}/{purpose}".encode()), turn])
+
+    def counts(self) -> Array:
+        parts = (self.training, self.validation, self.test)
+        return np.array([np.bincount(part.classes, minlength=len(self.plan.classes)) for part in parts])
+
+    @cached_property
+    def balanced(self) -> Examples:
+        """The training rows, then synthetic ones. Those take half of their class's weight at most."""
+        real = self.training
+        if self.settings.balancing != "smote":
+            return real
+        codes, classes = synthetic_rows(real.rows, real.classes, self.random("smote"))
+        real_count, made_count = (np.bincount(y, minlength=len(self.plan.classes)) for y in (real.classes, classes))
+        made_share = np.minimum(0.5, made_count / np.maximum(real_count + made_count, 1))
+        made_weight = np.bincount(real.classes, real.shares, len(real_count)) * made_share / np.maximum(made_count, 1)
+        return Examples(
+            Coded(self.plan.space, np.vstack([real.rows.codes, codes])),
+            np.concatenate([real.classes, classes]),
+            np.concatenate([real.shares * (1 - made_share[real.classes]), made_weight[classes]]),
+        )
+
+
+def equal_rows(codes: Array) -> Array:
+    """Numbers from 0 that equal rows share, in order of first appearance."""
+    return np.asarray(pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(codes), index=False))[0])
+
+
+def _runs(rows: int) -> Array:
+    return np.arange(rows) * _RUNS // max(rows, 1)
+
+
+def _validation(groups: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
+    """Hold back a share of each class in whole groups, so that validation rows are new to the model."""
+    held = np.zeros(len(groups), bool)
+    order = random.permutation(len(groups))
+    for members in pd.Series(classes).groupby(classes).indices.values():
+        if len(members) < MIN_ROWS:
+            continue
+        # A pattern that makes up much of its class must be both learned and checked, so it is split by row.
+        is_bulk = np.bincount(groups[members])[groups[members]] > max(1, len(members) * share / 3)
+        bulk, rest = members[is_bulk], members[~is_bulk]
+        held[random.permutation(bulk)[: round(len(bulk) * share)]] = True
+        ranks = np.sort(order[groups[rest]])
+        if len(ranks):
+            held[rest] = order[groups[rest]] < ranks[round(len(ranks) * share)]
+    return held

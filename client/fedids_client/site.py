@@ -1,0 +1,85 @@
+"""One site's state during a training."""
+
+from typing import TypeVar
+
+from fedids import model_file
+from fedids.base import Array
+from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD
+from fedids.errors import naming
+from fedids.records import Records
+from fedids_client.embeddings import Embeddings
+from fedids_client.heads import Head
+from fedids_client.judging import Judge
+from fedids_client.networks import Trainer
+from fedids_client.rows import SiteRows
+from fedids_client.survey import Survey
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.questions import Judging, Question, Surveying, judging, learning
+
+Prepared = TypeVar("Prepared")
+
+
+class Site:
+    """Answers in the clear. `fedids_client.app` masks the answers before they leave."""
+
+    def __init__(self, name: str, records: Records, is_test: Array) -> None:
+        self.name, self.records, self.is_test = name, records, is_test
+        self.rows: SiteRows | None = None
+        self.judge: Judge | None = None
+        self.model: bytes | None = None
+        self._survey: Survey | None = None
+        self._embeddings: Embeddings | None = None
+        self._trainers: dict[str, Trainer] = {}
+        self._heads: dict[str, Head] = {}
+
+    def answer(self, question: Question) -> list[Array]:
+        with naming(self.records.source):
+            match question:
+                case Surveying():
+                    self._survey = self._survey or Survey(self.records, self.is_test)
+                    return self._survey.answer(question)
+                case learning.Begin():
+                    self.rows, self._survey = SiteRows(self.name, self.records, self.is_test, question), None
+                    return [self.rows.counts()]
+            return self._learn(question, _prepared(self.rows))
+
+    def _learn(self, question: Question, rows: SiteRows) -> list[Array]:
+        match question:
+            case learning.TrainNetwork():
+                if question.round == 0:
+                    self._trainers[question.member] = Trainer(question.member, rows)
+                return _prepared(self._trainers.get(question.member)).answer(question)
+            case learning.ProposeTrees():
+                if question.generation == 0:
+                    self._heads[question.head] = self._new_head(question.head, rows)
+                return _prepared(self._heads.get(question.head)).propose(question)
+            case learning.FitLeaves():
+                return _prepared(self._heads.get(question.head)).fit(question)
+            case learning.UseEncoders():
+                self._trainers, self._heads = {}, {}
+                self._embeddings = Embeddings(rows, question)
+            case learning.FitReadout():
+                return _prepared(self._embeddings).fit_readout(question)
+            case judging.TryModel():
+                self._embeddings, self._heads = None, {}
+                self.judge = Judge(rows, model_file.from_bytes(question.model))
+            case judging.TakeModel():
+                self.model = question.model
+            case Judging():
+                return _prepared(self.judge).answer(question)
+        return []
+
+    def _new_head(self, name: str, rows: SiteRows) -> Head:
+        if name == ENCODER_HEAD:
+            return _prepared(self._embeddings).head()
+        if name != PLAIN_HEAD:
+            raise ProtocolError(f"there is no head called {name[:60]!r}")
+        return Head(
+            rows, rows.training.rows.codes, rows.validation.rows.codes, (rows.balanced.rows.codes, rows.balanced)
+        )
+
+
+def _prepared(state: Prepared | None) -> Prepared:
+    if state is None:
+        raise ProtocolError("a question came before the one that prepares for it")
+    return state

@@ -1,0 +1,146 @@
+"""A site's answers to the survey."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fedids import cells
+from fedids.base import Array
+from fedids.labels import Label
+from fedids.records import Records
+from fedids.space import CODES
+from fedids_client import safeguards
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.questions import survey as ask
+from fedids_protocol.questions.survey import NameKind, Trait
+
+_DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[a-z]{3,9})[-/. ]\d{2,4}\b|\d{1,2}:\d\d|[a-z]{3,9} \d{1,2},? \d{4}")
+_UNIX_YEARS_2000_TO_2040 = (9.4e8, 2.2e9)
+
+
+def label_name(label: Label) -> str:
+    return (NameKind.ATTACK if label.is_attack else NameKind.BENIGN) + label.spelling
+
+
+class Survey:
+    """Test rows have no say, except that their classes are named."""
+
+    def __init__(self, records: Records, is_test: Array) -> None:
+        self._all_labels = [label_name(label) for label in records.labels.distinct]
+        labelled = records.labels.index >= 0
+        self._records = records.take(np.flatnonzero(~is_test & (labelled | (not labelled.any()))))
+        self._labels = [label_name(label) for label in self._records.labels.distinct]
+
+    def answer(self, question: ask.Surveying) -> list[Array]:
+        match question:
+            case ask.ListNames():
+                return [question.bag.fill(name.encode() for name in self._names())]
+            case ask.ProfileColumns():
+                traits = [self._traits(name) for name in question.columns]
+                return [np.reshape(traits, (-1, len(Trait))), np.array([int(self._records.inputs.hosts is not None)])]
+            case ask.CountClasses():
+                return [self._class_counts(question)]
+            case ask.ListValues():
+                columns = enumerate(question.columns)
+                items = (at.to_bytes(2) + value.to_bytes(6) for at, name in columns for value in self._common(name))
+                return [question.bag.fill(items)]
+            case ask.CountValues():
+                common = {name: self._common(name) for name in question.hashes}
+                return [np.array([common[name].get(x, 0) for x in hashes]) for name, hashes in question.hashes.items()]
+            case ask.Histograms():
+                return self._histograms(question)
+            case ask.CountCodes():
+                return [self._code_counts(question)]
+        raise ProtocolError("no such question in a survey")
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        if name not in self._records.inputs.columns.column_names:
+            raise ProtocolError(f"the site does not offer the column {name[:60]!r}")
+        return self._records.inputs.columns[name]
+
+    def _names(self) -> list[str]:
+        view = self._records.view
+        about = {NameKind.INPUT: view.kind, NameKind.TIME: view.time, NameKind.ENTITY: view.entity}
+        columns = [NameKind.COLUMN + name for name in self._records.inputs.columns.column_names]
+        return [*columns, *self._all_labels, *(kind + name for kind, name in about.items() if name)]
+
+    def _common(self, name: str) -> dict[int, int]:
+        return safeguards.common_values(cells.words(self._column(name)), text_allowed=name in self._records.kept)
+
+    def _numbers(self, name: str) -> Array:
+        return safeguards.without_tails(cells.numbers(self._column(name), name))
+
+    def _traits(self, name: str) -> Array:
+        traits = np.zeros(len(Trait), np.int64)
+        traits[[Trait.KEPT, Trait.VETTED]] = name in self._records.kept, self._records.vetted
+        values, text = cells.numbers_and_text(self._column(name))
+        values = values[~np.isnan(values)]
+        traits[[Trait.PRESENT, Trait.NUMBER]] = len(values)
+        low, high = _UNIX_YEARS_2000_TO_2040
+        traits[Trait.UNIX_TIME] = sum(
+            np.sum((values > low * unit) & (values < high * unit)) for unit in (1, 1e3, 1e6, 1e9)
+        )
+        distinct, repeats = np.unique(values, return_counts=True)
+        if len(distinct) == len(values) and np.all(np.isfinite(values) & (values == np.round(values))):
+            traits[[Trait.SERIAL, Trait.ASCENDING]] = len(values), len(values) * np.array_equal(distinct, values)
+        traits[Trait.RARE] = sum(rows for rows in repeats.tolist() if safeguards.is_rare(rows))
+        if text:
+            words = cells.words(self._column(name))
+            for word, rows in zip(words.values, words.counts().tolist(), strict=True):
+                if cells.as_number(word) is None:
+                    traits[Trait.PRESENT] += rows
+                    traits[Trait.RARE] += rows * safeguards.is_rare(rows)
+                    if trait := _trait_of(word):
+                        traits[trait] += rows
+            traits[Trait.COMMON_VALUES] = len(self._common(name))
+        return traits
+
+    def _class_counts(self, question: ask.CountClasses) -> Array:
+        labels = self._records.labels
+        rows = labels.mapped([question.labels.index(label) for label in self._labels])
+        is_first = ~pd.Series(row_identities(self._records, question.columns)).groupby(labels.classes()).transform(
+            pd.Series.duplicated
+        ).to_numpy(bool)
+        counted = [rows[rows >= 0], rows[(rows >= 0) & is_first]]
+        return np.column_stack([np.bincount(part, minlength=len(question.labels)) for part in counted])
+
+    def _histograms(self, question: ask.Histograms) -> list[Array]:
+        shares = np.array([*(question.row_shares.get(label, 0) for label in self._labels), 0])[
+            self._records.labels.index
+        ]
+        counts, weights = [np.zeros(0)], [np.zeros(0)]
+        for name, edges in question.edges.items():
+            values = self._numbers(name)
+            present = ~np.isnan(values)
+            cell = np.searchsorted(edges, values[present], side="right")
+            counts.append(np.bincount(cell, minlength=len(edges) + 1))
+            weights.append(np.bincount(cell, shares[present], minlength=len(edges) + 1))
+        return [np.concatenate(counts), np.concatenate(weights)]
+
+    def _code_counts(self, question: ask.CountCodes) -> Array:
+        is_attack = self._records.labels.classes() > 0
+        counts = [
+            np.bincount(column.encode(self._column(column.name)) + CODES * is_attack, minlength=2 * CODES)
+            for column in question.space.columns
+        ]
+        return np.reshape(counts, (-1, 2, CODES))
+
+
+def row_identities(records: Records, columns: list[str]) -> Array:
+    """A number that rows share where they are equal in these columns."""
+    identities = np.zeros(len(records), np.uint64)
+    for name in columns:
+        values, text = cells.numbers_and_text(records.inputs.columns[name])
+        values = cells.words(records.inputs.columns[name]).identities() if text else np.nan_to_num(values, nan=-np.pi)
+        identities = pd.util.hash_array(identities ^ pd.util.hash_array(values + 0.0))
+    return identities
+
+
+def _trait_of(word: str) -> Trait | None:
+    if safeguards.is_free_text(word):
+        return Trait.TEXT
+    if safeguards.is_address(word):
+        return Trait.ADDRESS
+    return Trait.DATE if _DATE.match(word) else None

@@ -1,0 +1,1 @@
+"""The coordinator: it asks for sums, and builds a model from them."""

@@ -1,0 +1,46 @@
+"""The federation's classes, from the sites' labels."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fedids.base import Array
+from fedids.errors import InputError
+from fedids.labels import BENIGN_KEY, label_key
+from fedids.limits import MAX_CLASSES
+from fedids_protocol.questions.base import MIN_ROWS
+from fedids_protocol.questions.survey import NameKind
+
+GENERAL_ATTACK = "attack"
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]  # The first is benign, even where no site has such rows.
+    rows: list[int]
+    class_of: dict[str, int]  # By label, as in the bag of names.
+    folded: list[str]
+
+
+def settle_classes(labels: list[str], counts: Array) -> Classes:
+    """Merge spellings under the commonest, and fold classes too small to learn or to hide in into a general one."""
+    rows, distinct = (dict(zip(labels, column.tolist(), strict=True)) for column in counts.T)
+    groups: dict[str, list[str]] = defaultdict(list, {BENIGN_KEY: []})
+    for label in sorted(labels, key=lambda label: -rows[label]):
+        groups[label_key(label[1:]) if label[0] == NameKind.ATTACK else BENIGN_KEY].append(label)
+    if disputed := sorted({label_key(label[1:]) for label in groups[BENIGN_KEY]} & set(groups)):
+        raise InputError(f"the sites disagree on whether {disputed[0]!r} is benign")
+
+    names = {BENIGN_KEY: "benign", GENERAL_ATTACK: GENERAL_ATTACK}
+    names |= {key: group[0][1:] for key, group in groups.items() if group}
+    small = [key for key, group in groups.items() if sum(distinct[label] for label in group) < MIN_ROWS]
+    folded = sorted(set(small) - {BENIGN_KEY, GENERAL_ATTACK})
+    for key in folded:
+        groups[GENERAL_ATTACK] += groups.pop(key)
+    if len(keys := sorted(groups)) > MAX_CLASSES:
+        raise InputError(f"the sites have {len(keys):,} classes, and the limit is {MAX_CLASSES}")
+    return Classes(
+        names=[names[key] for key in keys],
+        rows=[sum(rows[label] for label in groups[key]) for key in keys],
+        class_of={label: position for position, key in enumerate(keys) for label in groups[key]},
+        folded=[names[key] for key in folded],
+    )

@@ -1,0 +1,71 @@
+"""Fitting weights by summed gradients: L-BFGS, with one round trip for each step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedids.base import Array
+from fedids_protocol.questions import Question
+from fedids_server.stage import Stage, ask
+
+
+@dataclass(frozen=True)
+class Fitted:
+    weights: Array
+    training_loss: float
+    validation_loss: float
+
+
+def minimise(
+    question: Callable[[Array, bool], Question],
+    start: Array,
+    *,
+    steps: int,
+    penalty: float | Array,
+    anchor: float | Array = 0.0,
+    first_step: float = 1.0,
+) -> Stage[Fitted]:
+    """Minimise the sites' loss plus `penalty / 2 * (weights - anchor) ** 2`.
+
+    `question(weights, with_curvature)` makes a `Fit`. The curvature at the start preconditions every step.
+    """
+
+    def penalised(weights: Array, losses: Array, gradient: Array) -> tuple[float, Array]:
+        pull = penalty * (weights - anchor)
+        return losses[0] + np.vdot(pull, weights - anchor) / 2, gradient + pull
+
+    weights = start
+    losses, gradient, curvature = yield from ask(question(weights, True))
+    objective, gradient = penalised(weights, losses, gradient)
+    ridge = np.broadcast_to(penalty, start.shape)[:, :, None] * np.eye(start.shape[1])
+    inverse = 1 / (curvature + ridge) if start.shape[1] == 1 else np.linalg.inv(curvature + ridge)
+    memory: list[tuple[Array, Array]] = []
+    length = 1.0
+    for _ in range(steps - 1):
+        move = -length * _direction(gradient, memory, inverse, first_step)
+        trial = (weights + move).astype(start.dtype)
+        trial_losses, trial_gradient = yield from ask(question(trial, False))
+        trial_objective, trial_gradient = penalised(trial, trial_losses, trial_gradient)
+        if np.vdot(move, trial_gradient - gradient) > 1e-14:  # Even a step that went too far shows the curvature.
+            memory.append((move, trial_gradient - gradient))
+        if trial_objective <= objective:
+            weights, losses, objective, gradient, length = trial, trial_losses, trial_objective, trial_gradient, 1.0
+        else:
+            length /= 2
+    return Fitted(weights, float(losses[0]), float(losses[1]))
+
+
+def _direction(gradient: Array, memory: list[tuple[Array, Array]], inverse: Array, first_step: float) -> Array:
+    def preconditioned(vector: Array) -> Array:
+        return np.asarray(np.einsum("bij,bj->bi", inverse, vector))
+
+    direction, shares = gradient.copy(), []
+    for move, change in reversed(memory):
+        shares.append(np.vdot(move, direction) / np.vdot(move, change))
+        direction -= shares[-1] * change
+    scale = np.vdot(*memory[-1]) / np.vdot(memory[-1][1], preconditioned(memory[-1][1])) if memory else first_step
+    direction = scale * preconditioned(direction)
+    for (move, change), share in zip(memory, reversed(shares), strict=True):
+        direction += (share - np.vdot(change, direction) / np.vdot(move, change)) * move
+    return direction

@@ -1,0 +1,132 @@
+"""Stage 1: one feature space and one list of classes for all sites."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedids.base import Array, Strict
+from fedids.errors import InputError, listed
+from fedids.space import CODES, CategoryColumn, FeatureSpace, NumberColumn
+from fedids.view import View
+from fedids_protocol.questions import survey as questions
+from fedids_protocol.questions.learning import Plan
+from fedids_protocol.questions.survey import NameKind, Trait
+from fedids_server import columns
+from fedids_server.classes import Classes, settle_classes
+from fedids_server.histogram import COARSE_EDGES, Histogram
+from fedids_server.stage import Stage, ask, gather, together
+
+_REFINEMENTS = 3
+_USUAL_NAMES = 600
+
+
+class Surveyed(Strict):
+    view: View
+    plan: Plan
+    left_out: dict[str, str]  # Column: reason.
+    folded: list[str]
+
+
+@dataclass(frozen=True)
+class _Names:
+    view: View
+    columns: list[str]
+    labels: list[str]
+
+
+def survey(sites: int) -> Stage[Surveyed]:
+    names = yield from _names(sites)
+    profile, sites_with_hosts = yield from ask(questions.ProfileColumns(columns=names.columns))
+    traits = dict(zip(names.columns, profile, strict=True))
+    kinds = {name: columns.kind_or_reason(traits[name], sites) for name in names.columns}
+    numbers, categories = ([name for name in kinds if kinds[name] == kind] for kind in ("number", "category"))
+    left_out = {name: reason for name, reason in kinds.items() if name not in (*numbers, *categories)}
+
+    telling = [name for name in (*numbers, *categories) if not columns.is_serial(traits[name])] or numbers
+    (classes, histograms), category_columns = yield from together(
+        _classes_and_histograms(names.labels, telling, numbers),
+        _categories(categories, sum(int(traits[name][Trait.COMMON_VALUES]) for name in categories)),
+    )
+    number_columns = [NumberColumn(name=name, edges=histograms[name].grid()) for name in numbers]
+    draft = FeatureSpace(columns=sorted([*number_columns, *category_columns], key=lambda column: column.name))
+    (code_counts,) = yield from ask(questions.CountCodes(space=draft))
+
+    counts = dict(zip(draft.names, code_counts, strict=True))
+    left_out |= {name: "constant" for name in counts if np.count_nonzero(counts[name].sum(axis=0)) < 2}
+    doubted = [name for name in counts if name not in left_out and columns.is_open_to_doubt(traits[name], sites)]
+    for name in set(doubted) & set(numbers):
+        if columns.numbers_shuffled_rows(traits[name], histograms[name].span()):
+            left_out[name] = columns.ROW_NUMBER
+    restating = columns.restating({name: table for name, table in counts.items() if name not in left_out})
+    left_out |= {name: columns.RESTATES for name in restating if name in doubted}
+
+    plan = Plan(
+        space=FeatureSpace(columns=[_scaled(c, counts[c.name]) for c in draft.columns if c.name not in left_out]),
+        classes=classes.names,
+        class_of=classes.class_of,
+        class_rows=classes.rows,
+        has_history=bool(sites_with_hosts[0]),
+    )
+    return Surveyed(view=names.view, plan=plan, left_out=dict(sorted(left_out.items())), folded=classes.folded)
+
+
+def _names(sites: int) -> Stage[_Names]:
+    items = yield from gather(lambda bag: questions.ListNames(bag=bag), _USUAL_NAMES, questions.NAME_BYTES)
+    holders = {item.decode(errors="replace"): count for item, count in items.items()}
+    labels = [name for name in holders if name[:1] in (NameKind.BENIGN, NameKind.ATTACK)]
+    if disputed := [name[1:] for name, count in holders.items() if count != sites and name not in labels]:
+        raise InputError(f"the sites' columns differ: not all have {listed(disputed)}")
+    about = {name[:1]: name[1:] for name in holders}
+    view = View.model_validate(
+        {"kind": about.get(NameKind.INPUT), "time": about.get(NameKind.TIME), "entity": about.get(NameKind.ENTITY)}
+    )
+    return _Names(view, [name[1:] for name in holders if name[:1] == NameKind.COLUMN], labels)
+
+
+def _classes_and_histograms(
+    labels: list[str], telling: list[str], numbers: list[str]
+) -> Stage[tuple[Classes, dict[str, Histogram]]]:
+    (counts,), histograms = yield from together(
+        ask(questions.CountClasses(labels=labels, columns=telling)),
+        _histograms(dict.fromkeys(numbers, COARSE_EDGES), {}),
+    )
+    classes = settle_classes(labels, counts)
+    shares = questions.row_shares(classes.rows, weighted=True)
+    for _ in range(_REFINEMENTS):
+        edges = {name: histogram.refined() for name, histogram in histograms.items()}
+        histograms = yield from _histograms(edges, {label: float(shares[at]) for label, at in classes.class_of.items()})
+    return classes, histograms
+
+
+def _histograms(edges: dict[str, Array], row_shares: dict[str, float]) -> Stage[dict[str, Histogram]]:
+    totals = yield from ask(questions.Histograms(edges=edges, row_shares=row_shares))
+    rows, weights = (
+        np.split(total, np.cumsum([len(each) + 1 for each in edges.values()], dtype=int)) for total in totals
+    )
+    return {name: Histogram(edges[name], rows[at], weights[at]) for at, name in enumerate(edges)}
+
+
+def _categories(names: list[str], listed_values: int) -> Stage[list[CategoryColumn]]:
+    capacity = min(listed_values, 2 * CODES * len(names))
+    items = yield from gather(lambda bag: questions.ListValues(columns=names, bag=bag), capacity, questions.VALUE_BYTES)
+    hashes = {
+        name: [int.from_bytes(item[2:]) for item in items if int.from_bytes(item[:2]) == position]
+        for position, name in enumerate(names)
+    }
+    counts = yield from ask(questions.CountValues(hashes=hashes))
+    return [
+        CategoryColumn(name=name, hashes=[hashes[name][at] for at in np.argsort(-rows, kind="stable")[: CODES - 1]])
+        for name, rows in zip(names, counts, strict=True)
+    ]
+
+
+def _scaled(column: NumberColumn | CategoryColumn, counts: Array) -> NumberColumn | CategoryColumn:
+    if isinstance(column, CategoryColumn):
+        return column
+    codes, rows = np.arange(CODES), counts.sum(axis=0)
+    centre = np.average(codes, weights=rows)
+    spread = np.sqrt(np.average((codes - centre) ** 2, weights=rows))
+    # Where nearly all rows share one value, the spread alone would blow the rest up to the clipping point.
+    return NumberColumn(
+        name=column.name, edges=column.edges, centre=centre, spread=max(spread, (len(column.edges) + 1) / 6)
+    )

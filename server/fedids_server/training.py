@@ -1,0 +1,109 @@
+"""A whole training, stage after stage."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fedids import model_file
+from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
+from fedids.errors import InputError, listed
+from fedids.fusion import Alarm
+from fedids.model import Model
+from fedids.network import Network
+from fedids.results import Evaluation
+from fedids.space import Coded
+from fedids_protocol.members import ENCODERS
+from fedids_protocol.questions.judging import TakeModel, TryModel
+from fedids_protocol.questions.learning import Begin, Part, Plan, UseEncoders
+from fedids_protocol.settings import Settings
+from fedids_server.stage import Stage, ask, together
+from fedids_server.stages import fusion, heads, networks
+from fedids_server.stages.evaluation import evaluate
+from fedids_server.stages.survey import Surveyed, survey
+from fedids_server.stages.threshold import set_alarm
+from fedids_server.strategies import STRATEGIES
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    packed: bytes
+    surveyed: Surveyed
+    evaluation: Evaluation
+    unsure_share: float
+    losses: dict[str, list[float]]
+
+
+def expected_trips(settings: Settings) -> int:
+    head = settings.heads
+    return 8 + max(settings.networks.rounds, head.generations * (head.steps + 1)) + 2 * (head.steps + 1) + 10
+
+
+def training(cohort: list[str], settings: Settings, announce: Callable[[str], None]) -> Stage[Outcome]:
+    announce("survey")
+    surveyed = yield from survey(len(cohort))
+    plan = surveyed.plan
+    _check_trainable(surveyed)
+    (part_rows,) = yield from ask(Begin(plan=plan, settings=settings))
+
+    announce("encoders and plain head")
+    members = [name for name, encoder in ENCODERS.items() if plan.has_history or not encoder.reads_history]
+    plain, *trained = yield from together(
+        heads.grow_head(PLAIN_HEAD, len(plan.space.columns), plan, cohort, settings.heads),
+        *(networks.average_network(name, plan, settings) for name in members),
+    )
+    encoders = dict(zip(members, trained, strict=True))
+
+    announce("head on the encoders")
+    ensemble, upper = yield from _on_encoders(encoders, plain, plan, cohort, settings)
+
+    announce("fusion")
+    vote = fusion.equal_vote(len(ensemble.classifiers), len(plan.classes))
+    model = Model(surveyed.view, plan.classes, plan.space, ensemble, vote, Alarm(budget=0.5, log_odds=0, anomaly=0))
+    _, (learned, unsure_share) = yield from together(
+        ask(TryModel(model=model_file.to_bytes(model))), fusion.learn_fusion(len(ensemble.classifiers), plan)
+    )
+
+    announce("threshold")
+    model = replace(model, fusion=learned, alarm=(yield from set_alarm(learned, settings.alarm_budget)))
+
+    announce("evaluation")
+    packed = model_file.to_bytes(model)
+    part = Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION
+    evaluation, _ = yield from together(evaluate(model, part), ask(TakeModel(model=packed)))
+    losses = {name: done.losses for name, done in (encoders | {PLAIN_HEAD: plain, ENCODER_HEAD: upper}).items()}
+    return Outcome(model, packed, surveyed, evaluation, unsure_share, losses)
+
+
+def _on_encoders(
+    encoders: dict[str, networks.Trained], plain: heads.Grown, plan: Plan, cohort: list[str], settings: Settings
+) -> Stage[tuple[Ensemble, heads.Grown]]:
+    graphs = {name: encoder.graph for name, encoder in encoders.items()}
+    runnable = {name: Network(graph) for name, graph in graphs.items()}
+    blank = Coded(plan.space, np.zeros((1, len(plan.space.columns)), np.uint8))
+    width = sum(network.embed(blank).shape[1] for network in runnable.values())
+    smaller = settings.heads.model_copy(update={"generations": 2, "trees": (settings.heads.trees + 1) // 2})
+    readouts = {name: encoder.readout for name, encoder in encoders.items() if encoder.readout is not None}
+    refitted = list(readouts) if STRATEGIES[settings.strategy].refit_readout else []
+    results: list[Any] = yield from together(
+        ask(UseEncoders(graphs=graphs)),
+        heads.grow_head(ENCODER_HEAD, width, plan, cohort, smaller),
+        *(networks.refit_readout(name, readouts[name], plan, 2 * (smaller.steps + 1)) for name in refitted),
+    )
+    _, upper, *layers = results
+    readouts |= dict(zip(refitted, layers, strict=True))
+    return Ensemble(runnable, readouts, {PLAIN_HEAD: plain.forest, ENCODER_HEAD: upper.forest}), upper
+
+
+def _check_trainable(surveyed: Surveyed) -> None:
+    plan = surveyed.plan
+    if not plan.class_rows[0]:
+        names = [*plan.classes[1:], *surveyed.folded]
+        raise InputError(f"no training row is benign; name the benign class with --benign (there are {listed(names)})")
+    if not sum(plan.class_rows[1:]):
+        raise InputError("every training row is benign, and a training needs some attacks to learn from")
+    if not plan.space.columns:
+        reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(surveyed.left_out.items())[:8])
+        raise InputError(f"no column can be a feature{reasons and ': '}{reasons}")

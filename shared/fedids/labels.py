@@ -1,0 +1,98 @@
+"""Each row's class."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedids import cells
+from fedids.base import Array
+from fedids.errors import InputError
+from fedids.limits import MAX_CLASSES, MAX_NAME_BYTES
+
+USUAL_BENIGN = ("benign", "normal", "legitimate", "none", "no", "0")
+ZEEK_DETAIL_COLUMNS = ("detailed-label", "det_label", "detailedlabel")
+BENIGN_KEY = ""
+
+
+@dataclass(frozen=True, order=True)
+class Label:
+    """One spelling of a class."""
+
+    is_attack: bool
+    spelling: str
+
+    @property
+    def key(self) -> str:
+        """Equal for all spellings of a class, and for all benign labels."""
+        return label_key(self.spelling) if self.is_attack else BENIGN_KEY
+
+
+@dataclass(frozen=True)
+class Labels:
+    distinct: list[Label]
+    index: Array  # Each row's position in `distinct`, or -1 where it has no label.
+
+    @classmethod
+    def read(cls, column: pa.ChunkedArray, benign: Collection[str], blank: str = "") -> Self:
+        """`blank` is the class of rows whose cell is empty."""
+        written = cells.spellings(column)
+        benign_keys = {label_key(name) for name in benign}
+        # Dashes around a label are what is left of Zeek's empty neighbours in some copies of IoT-23.
+        spelt = [" ".join(word for word in value.split() if word != "-") for value in written.values]
+        spelt = [spelling if label_key(spelling) else blank for spelling in spelt]
+        found = [Label(label_key(name) not in benign_keys, name) if name else None for name in spelt]
+        distinct = sorted({label for label in found if label})
+        if (classes := len({label.key for label in distinct})) > MAX_CLASSES:
+            raise InputError(f"the label column has {classes:,} classes, and the limit is {MAX_CLASSES}")
+        if long := next((label for label in distinct if len(label.spelling.encode()) > MAX_NAME_BYTES), None):
+            raise InputError(f"a class name is over {MAX_NAME_BYTES} bytes long: {long.spelling[:60]!r}")
+        position = {label: at for at, label in enumerate(distinct)}
+        return cls(distinct, np.array([position[label] if label else -1 for label in found])[written.index])
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        distinct = sorted({label for part in parts for label in part.distinct})
+        return cls(
+            distinct, np.concatenate([part.mapped([distinct.index(x) for x in part.distinct]) for part in parts])
+        )
+
+    def take(self, rows: Array) -> Self:
+        index = self.index[rows]
+        held = np.unique(index[index >= 0])
+        return type(self)([self.distinct[at] for at in held], np.where(index < 0, -1, np.searchsorted(held, index)))
+
+    def mapped(self, numbers: list[int]) -> Array:
+        """For each row, the number given for its label, or -1."""
+        return np.array([*numbers, -1])[self.index]
+
+    def classes(self) -> Array:
+        """For each row, a number that all spellings of its class share, or -1. Benign is 0."""
+        keys = sorted({BENIGN_KEY} | {label.key for label in self.distinct})
+        return self.mapped([keys.index(label.key) for label in self.distinct])
+
+
+def label_key(spelling: str) -> str:
+    """As for category values, except that `none` is a name that people give to benign rows."""
+    return "none" if cells.plain(spelling) == "none" else cells.canonical(spelling)
+
+
+def zeek_labels(table: pa.Table, *, with_detail: bool) -> pa.ChunkedArray:
+    """One class from a labelled Zeek log's verdict and detail, also where a copy split them in the wrong place."""
+    detail = next((name for name in ZEEK_DETAIL_COLUMNS if name in table.column_names), None)
+    parts = [pc.fill_null(table[name].cast(pa.string()), "") for name in ("label", detail) if name]
+    written = cells.spellings(pc.binary_join_element_wise(*parts, "\t"))
+    return pa.chunked_array(
+        [pa.array([_zeek_class(value, with_detail) for value in written.values]).take(written.index)]
+    )
+
+
+def _zeek_class(both: str, with_detail: bool) -> str:
+    pieces = [piece.strip() for piece in both.replace("   ", "\t").split("\t") if cells.plain(piece) not in cells.GAPS]
+    verdict, *details = pieces or [""]
+    if verdict.casefold() == "unknown":
+        return ""
+    return "-".join(details) if with_detail and details and verdict.casefold() == "malicious" else verdict

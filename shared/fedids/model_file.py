@@ -1,0 +1,117 @@
+"""The model file: a zip of a JSON manifest, forests in XGBoost's format and networks as ONNX."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, ValidationError
+
+from fedids.base import Strict
+from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
+from fedids.errors import InputError, naming, problems
+from fedids.forest import Forest
+from fedids.fusion import Alarm, Fusion
+from fedids.limits import MAX_MODEL_BYTES
+from fedids.model import Model
+from fedids.network import Network
+from fedids.space import Coded, FeatureSpace
+from fedids.view import View
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+
+
+class Manifest(Strict):
+    format: Literal["fedids-model"] = "fedids-model"
+    format_version: int = FORMAT_VERSION
+    view: View
+    classes: list[str] = Field(min_length=2)
+    space: FeatureSpace
+    readouts: dict[str, list[list[float]]]
+    fusion: Fusion
+    alarm: Alarm
+    sha256: dict[str, str]
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file, or raise `InputError` if it is damaged or from a newer release."""
+    with naming(path), Path(path).open("rb") as file:
+        return from_bytes(file.read(MAX_MODEL_BYTES))
+
+
+def is_model_file(path: Path) -> bool:
+    if path.suffix == ".fedids":
+        return True
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _MANIFEST in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def to_bytes(model: Model) -> bytes:
+    """Equal models give equal bytes."""
+    files = {f"forests/{name}.json": forest.to_json() for name, forest in model.ensemble.forests.items()}
+    files |= {f"networks/{name}.onnx": network.graph for name, network in model.ensemble.networks.items()}
+    manifest = Manifest(
+        view=model.view,
+        classes=model.classes,
+        space=model.space,
+        readouts={name: layer.tolist() for name, layer in sorted(model.ensemble.readouts.items())},
+        fusion=model.fusion,
+        alarm=model.alarm,
+        sha256={name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())},
+    )
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in [(_MANIFEST, manifest.model_dump_json().encode()), *sorted(files.items())]:
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=3)
+    return packed.getvalue()
+
+
+def from_bytes(packed: bytes) -> Model:
+    try:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            return _unpack(archive)
+    except InputError:
+        raise
+    except Exception as error:  # zip, JSON, protobuf and the ONNX runtime each have errors of their own.
+        cause = problems(error) if isinstance(error, ValidationError) else " ".join(str(error).split())[:160]
+        raise InputError(f"it is damaged, or is not a fedids model ({cause})") from error
+
+
+def _unpack(archive: zipfile.ZipFile) -> Model:
+    if sum(file.file_size for file in archive.infolist()) > MAX_MODEL_BYTES:
+        raise InputError(f"it unpacks to more than the limit of {MAX_MODEL_BYTES:,} bytes")
+    fields = json.loads(archive.read(_MANIFEST))
+    if fields["format_version"] > FORMAT_VERSION:
+        raise InputError(f"it has format version {fields['format_version']}, and needs a newer release of fedids")
+    manifest = Manifest.model_validate(fields)
+    files = {name: archive.read(name) for name in manifest.sha256}
+    for name, content in files.items():
+        if hashlib.sha256(content).hexdigest() != manifest.sha256[name]:
+            raise ValueError(f"the checksum of {name!r} is wrong")
+    ensemble = Ensemble(
+        networks={Path(name).stem: Network(graph) for name, graph in files.items() if name.startswith("networks/")},
+        readouts={name: np.array(layer) for name, layer in manifest.readouts.items()},
+        forests={name: Forest.from_json(files[f"forests/{name}.json"]) for name in (PLAIN_HEAD, ENCODER_HEAD)},
+    )
+    model = Model(manifest.view, manifest.classes, manifest.space, ensemble, manifest.fusion, manifest.alarm)
+    _check_parts_fit(model)
+    return model
+
+
+def _check_parts_fit(model: Model) -> None:
+    ensemble, blank = model.ensemble, Coded(model.space, np.zeros((2, len(model.space.columns)), np.uint8))
+    embedded = sum(network.embed(blank).shape[1] for network in ensemble.networks.values())
+    if [ensemble.forests[name].columns for name in (PLAIN_HEAD, ENCODER_HEAD)] != [blank.codes.shape[1], embedded]:
+        raise ValueError("its forests do not fit its columns")
+    opinions = [ensemble.plain_opinion(blank), *ensemble.further_opinions(blank)]
+    fused = model.fusion.fuse(opinions, ensemble.anomaly(blank))
+    if fused.shape != (2, len(model.classes)) or not np.isfinite(fused).all():
+        raise ValueError("its members do not fit its classes")

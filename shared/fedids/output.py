@@ -1,0 +1,32 @@
+"""Writing files so that a failure leaves nothing half-written."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from fedids.errors import naming
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only when the block ends well."""
+    if path.exists() and not path.is_file() and not path.is_dir():  # A pipe or a device cannot be replaced.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    with naming(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file = draft.open("wb")
+    try:
+        with file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with naming(path):
+            draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,90 @@
+"""Trees without their leaf values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fedids.base import Array
+
+MAX_DEPTH = 10
+LEAF = -1
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Each row is a tree, laid out as a heap: node i has children 2i+1 and 2i+2.
+
+    A record goes right where its code in `column` is at least `threshold`. A node whose column is LEAF does not
+    split, and neither does any below it. Leaves are numbered tree by tree, from left to right.
+    """
+
+    column: Array  # (trees, 2**depth - 1) int16
+    threshold: Array  # The same shape, uint8.
+
+    @classmethod
+    def blank(cls, trees: int, depth: int) -> Self:
+        return cls(np.full((trees, 2**depth - 1), LEAF, np.int16), np.zeros((trees, 2**depth - 1), np.uint8))
+
+    @classmethod
+    def from_xgboost(cls, trees: list[dict[str, Any]], depth: int) -> tuple[Self, list[tuple[int, int]]]:
+        """The trees' shapes, and the (tree, XGBoost node) of each leaf."""
+        shapes, leaves = cls.blank(len(trees), depth), []
+        for position, tree in enumerate(trees):
+            pending = [(0, 0)]
+            while pending:
+                node, place = pending.pop()
+                if tree["left_children"][node] < 0:
+                    leaves.append((position, node))
+                    continue
+                shapes.column[position, place] = tree["split_indices"][node]
+                shapes.threshold[position, place] = min(255, int(np.ceil(tree["split_conditions"][node])))
+                pending += [(tree["right_children"][node], 2 * place + 2), (tree["left_children"][node], 2 * place + 1)]
+        return shapes, leaves
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(np.vstack([self.column, other.column]), np.vstack([self.threshold, other.threshold]))
+
+    @property
+    def depth(self) -> int:
+        return int(self.column.shape[1]).bit_length()
+
+    def is_sound(self, columns: int) -> bool:
+        """Whether every split names one of so many columns, and hangs from another split."""
+        splits = self.column != LEAF
+        parents = splits[:, (np.arange(1, splits.shape[1]) - 1) // 2]
+        return bool(np.all((self.column >= LEAF) & (self.column < columns)) and np.all(parents | ~splits[:, 1:]))
+
+    @property
+    def leaf_count(self) -> int:
+        return int((self.column != LEAF).sum()) + len(self)
+
+    @cached_property
+    def leaf_at_bottom(self) -> Array:
+        """(trees, 2**depth): the leaf that each place of the lowest level belongs to."""
+        starts = np.zeros((len(self), 2**self.depth), np.int32)
+        starts[:, 0] = 1
+        for level in range(self.depth):  # Each split starts a new leaf, halfway through the places below it.
+            span = 2 ** (self.depth - level)
+            starts[:, span // 2 :: span] = self.column[:, 2**level - 1 : 2 ** (level + 1) - 1] != LEAF
+        return starts.cumsum(dtype=np.int32).reshape(starts.shape) - 1
+
+    def bottoms(self, codes: Array) -> Array:
+        """(trees, rows): where in the lowest level each row ends. Below a leaf, rows keep left."""
+        flat, rows = codes.ravel(), np.arange(len(codes)) * codes.shape[1]
+        thresholds = np.where(self.column == LEAF, 256, self.threshold.astype(np.int16))
+        ends = np.empty((len(self), len(codes)), np.int16)
+        for tree, (column, threshold) in enumerate(zip(np.maximum(self.column, 0), thresholds, strict=True)):
+            node = np.zeros(len(codes), np.intp)
+            for _ in range(self.depth):
+                node += node + 1 + (flat.take(rows + column.take(node)) >= threshold.take(node))
+            ends[tree] = node - self.column.shape[1]
+        return ends
+
+    def leaves(self, codes: Array) -> Array:
+        """(rows, trees): each row's leaf in each tree."""
+        return np.ascontiguousarray(np.take_along_axis(self.leaf_at_bottom, self.bottoms(codes), axis=1).T)

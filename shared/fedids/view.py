@@ -1,0 +1,73 @@
+"""From a file's columns to a model's inputs. Training and scoring both come through here."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fedids import cells, flows
+from fedids.base import Array, Strict
+from fedids.context import FlowContext, TableContext
+from fedids.errors import InputError, listed
+
+
+class View(Strict):
+    """How a kind of input is read."""
+
+    kind: Literal["table", "flows"] = "table"
+    time: str | None = None
+    entity: str | None = None
+
+    @property
+    def has_hosts(self) -> bool:
+        return self.kind == "flows" or bool(self.time and self.entity)
+
+    def time_order(self, table: pa.Table) -> Array | None:
+        """The order in which to take a table's rows, or None to take them as they were written."""
+        if self.time is None:
+            return None
+        require(table, [self.time])
+        return np.argsort(cells.seconds(table[self.time], self.time), kind="stable")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Rows in the order of their arrival."""
+
+    columns: pa.Table
+    hosts: Array | None = None
+    times_s: Array | None = None
+
+    def take(self, rows: Array) -> Self:
+        hosts, times_s = (None if values is None else values[rows] for values in (self.hosts, self.times_s))
+        return type(self)(self.columns.take(rows), hosts, times_s)
+
+
+class Extractor:
+    """Adds context to one stream of rows, batch after batch."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._context = (FlowContext() if view.kind == "flows" else TableContext()) if view.has_hosts else None
+
+    def inputs(self, table: pa.Table) -> Inputs:
+        if isinstance(self._context, FlowContext):
+            require(table, list(flows.ZEEK_REQUIRED), "the model reads Zeek conn logs, and this lacks")
+            record = flows.from_zeek(table)
+            return Inputs(pa.table(record.features() | self._context.features(record)), record.source, record.start_s)
+        time, entity = self._view.time, self._view.entity
+        if time is None:
+            return Inputs(table)
+        times_s = cells.seconds(table[time], time)
+        if entity is None or self._context is None:
+            return Inputs(table, None, times_s)
+        require(table, [entity])
+        hosts = cells.words(table[entity]).identities()
+        columns = dict(zip(table.column_names, table.columns, strict=True)) | self._context.features(hosts, times_s)
+        return Inputs(pa.table(columns), hosts, times_s)
+
+
+def require(table: pa.Table, names: list[str], complaint: str = "it lacks") -> None:
+    if missing := sorted(set(names) - set(table.column_names)):
+        raise InputError(f"{complaint} the column{'s' * (len(missing) > 1)} {listed(missing)}")

@@ -1,0 +1,5 @@
+"""Failures of a training that are nobody's input error."""
+
+
+class ProtocolError(RuntimeError):
+    """A message or a sum cannot be accepted. The text is safe to show to the other side."""

@@ -1,0 +1,26 @@
+"""Classifies a record by the run of its host's records that ends with it."""
+
+import torch
+from torch import Tensor, nn
+
+from fedids.context import SUMMARY_PREFIX
+from fedids.space import FeatureSpace
+from fedids_protocol.members.encoder import Classifier
+
+
+class Lstm(Classifier):
+    """It is not shown the fixed summaries of a host's past: it learns its own, and so errs in other places."""
+
+    reads_history = True
+    shown: Tensor
+
+    def __init__(self, space: FeatureSpace, classes: int) -> None:
+        super().__init__(space, classes)
+        shown = [not space.columns[column].name.startswith(SUMMARY_PREFIX) for column in space.input_columns]
+        self.register_buffer("shown", torch.tensor(shown, dtype=torch.float32))
+        self.embed = nn.Sequential(nn.Linear(self.inputs, self.width), nn.ReLU())
+        self.recur = nn.LSTM(self.width, self.width, batch_first=True)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        states: Tensor = self.recur(self.embed(windows * self.shown))[0]
+        return states[:, -1]

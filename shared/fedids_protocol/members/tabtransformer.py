@@ -1,0 +1,35 @@
+"""Embeds numbers and categories alike, and lets the columns attend to each other."""
+
+import torch
+from torch import Tensor, nn
+
+from fedids.space import FeatureSpace
+from fedids_protocol.members.encoder import Classifier
+
+_TOKENS = 8
+_TOKEN_WIDTH = 16
+_HIDDEN = 64
+
+
+class TabTransformer(Classifier):
+    """Each token is a learned mix of the columns' embeddings, so attention costs the same however many there are."""
+
+    def __init__(self, space: FeatureSpace, classes: int) -> None:
+        super().__init__(space, classes)
+        self.embed = nn.Sequential(nn.Linear(self.inputs, _TOKENS * _TOKEN_WIDTH), nn.GELU())
+        self.before_attention = nn.LayerNorm(_TOKEN_WIDTH)
+        self.project = nn.Linear(_TOKEN_WIDTH, 3 * _TOKEN_WIDTH)
+        self.feed = nn.Sequential(
+            nn.Flatten(),
+            nn.Linear(_TOKENS * _TOKEN_WIDTH, _HIDDEN),
+            nn.GELU(),
+            nn.Linear(_HIDDEN, self.width),
+            nn.LayerNorm(self.width),
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        tokens = self.embed(inputs).reshape(-1, _TOKENS, _TOKEN_WIDTH)
+        query, key, value = self.project(self.before_attention(tokens)).split(_TOKEN_WIDTH, dim=2)
+        attention = torch.softmax(query @ key.transpose(1, 2) * _TOKEN_WIDTH**-0.5, dim=2)
+        embedding: Tensor = self.feed(tokens + attention @ value)
+        return embedding

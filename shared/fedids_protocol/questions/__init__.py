@@ -1,0 +1,46 @@
+"""Everything that a coordinator can ask of a site. Each question states the sums that answer it."""
+
+from fedids_protocol.questions.base import Question
+from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TakeModel, TryFusions, TryModel, ViewScores
+from fedids_protocol.questions.learning import (
+    Begin,
+    FitLeaves,
+    FitReadout,
+    ProposeTrees,
+    TrainNetwork,
+    UseEncoders,
+)
+from fedids_protocol.questions.survey import (
+    CountClasses,
+    CountCodes,
+    CountValues,
+    Histograms,
+    ListNames,
+    ListValues,
+    ProfileColumns,
+    Surveying,
+)
+
+AnyQuestion = (
+    ListNames
+    | ProfileColumns
+    | CountClasses
+    | ListValues
+    | CountValues
+    | Histograms
+    | CountCodes
+    | Begin
+    | TrainNetwork
+    | UseEncoders
+    | FitReadout
+    | ProposeTrees
+    | FitLeaves
+    | TryModel
+    | FitFusion
+    | TryFusions
+    | ViewScores
+    | Evaluate
+    | TakeModel
+)
+
+__all__ = ["AnyQuestion", "Judging", "Question", "Surveying"]

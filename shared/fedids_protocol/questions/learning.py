@@ -1,0 +1,146 @@
+"""Questions that train the members."""
+
+from enum import IntEnum
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from fedids.base import Strict
+from fedids.shapes import MAX_DEPTH, Shapes
+from fedids.space import FeatureSpace
+from fedids_protocol.bag import Bag
+from fedids_protocol.questions.base import Question, Tensor
+from fedids_protocol.settings import Settings
+from fedids_protocol.sums import Sum
+
+MAX_GRADIENT_NORM = 4.0
+MAX_CHANGE = 16.0
+
+
+class Part(IntEnum):
+    TRAINING = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+class Plan(Strict):
+    """What the survey settled."""
+
+    space: FeatureSpace
+    classes: list[str]  # The first is benign.
+    class_of: dict[str, int]  # By label, as in the bag of names.
+    class_rows: list[int]
+    has_history: bool
+
+
+class Begin(Question):
+    """Code, split and balance the rows. Counts each part's rows by class."""
+
+    kind: Literal["begin"] = "begin"
+    plan: Plan
+    settings: Settings
+
+    def sums(self) -> list[Sum]:
+        return [Sum((len(Part), len(self.plan.classes)), bits=64)]
+
+
+class TrainNetwork(Question):
+    """Take some steps from these parameters.
+
+    Sums the site's share and its loss, its change of the parameters and, where there is a `drift` to correct by,
+    its mean gradient. All are multiplied by the share.
+    """
+
+    kind: Literal["train_network"] = "train_network"
+    member: str
+    round: int = Field(ge=0)
+    parameters: Tensor
+    learning_rate: float = Field(gt=0)
+    share_by_class_weight: bool = False
+    proximal: float = Field(0.0, ge=0)
+    drift: Tensor | None = None  # The federation's mean gradient in the last round.
+
+    def sums(self) -> list[Sum]:
+        gradient = [] if self.drift is None else [Sum(self.parameters.shape, MAX_GRADIENT_NORM)]
+        return [Sum((2,), 1e6, bits=64), Sum(self.parameters.shape, MAX_CHANGE), *gradient]
+
+
+class UseEncoders(Question):
+    kind: Literal["use_encoders"] = "use_encoders"
+    graphs: dict[str, bytes]
+
+
+class Fit(Question):
+    """Sums the training and validation loss at these weights, the gradient and, if asked, the curvature.
+
+    The curvature is the Hessian's diagonal blocks, one for each row of the weights.
+    """
+
+    weights: Tensor  # (blocks, block size)
+    with_curvature: bool
+
+    def fit_sums(self, bound: float, bits: Literal[32, 64]) -> list[Sum]:
+        curvature = [Sum((*self.weights.shape, self.weights.shape[-1]), bound, bits)] if self.with_curvature else []
+        return [Sum((2,), 1e6, bits=64), Sum(self.weights.shape, bound, bits), *curvature]
+
+
+class FitReadout(Fit):
+    kind: Literal["fit_readout"] = "fit_readout"
+    member: str
+
+    def sums(self) -> list[Sum]:
+        return self.fit_sums(1e6, 64)
+
+
+class Trees(Strict):
+    column: Tensor
+    threshold: Tensor
+
+    @classmethod
+    def of(cls, shapes: Shapes) -> Self:
+        return cls(column=shapes.column, threshold=shapes.threshold)
+
+    def shapes(self) -> Shapes:
+        return Shapes(self.column, self.threshold)
+
+
+class FitLeaves(Fit):
+    """The weights are every leaf's value for every class, in blocks of one."""
+
+    kind: Literal["fit_leaves"] = "fit_leaves"
+    head: str
+    new_trees: Trees | None = None
+
+    def sums(self) -> list[Sum]:
+        return self.fit_sums(1.01, 32)
+
+
+class ProposeTrees(Question):
+    """Grow trees on from these leaf values, and put their shapes in the bag."""
+
+    kind: Literal["propose_trees"] = "propose_trees"
+    head: str
+    generation: int = Field(ge=0)
+    values: Tensor
+    trees: dict[str, int]  # By site.
+    depth: int = Field(ge=1, le=MAX_DEPTH)
+    bag: Bag
+
+    def sums(self) -> list[Sum]:
+        return [self.bag.sum]
+
+
+def shape_bytes(depth: int) -> int:
+    return 3 * ((1 << depth) - 1)
+
+
+def pack_shapes(shapes: Shapes) -> list[bytes]:
+    pairs = zip(shapes.column.astype("<i2"), shapes.threshold, strict=True)
+    return [column.tobytes() + threshold.tobytes() for column, threshold in pairs]
+
+
+def unpack_shapes(items: list[bytes], depth: int) -> Shapes:
+    table = np.frombuffer(b"".join(items), np.uint8).reshape(len(items), shape_bytes(depth))
+    nodes = 2**depth - 1
+    return Shapes(table[:, : 2 * nodes].copy().view("<i2"), table[:, 2 * nodes :].copy())

@@ -1,0 +1,123 @@
+"""Questions that lead to one feature space for all sites."""
+
+from enum import IntEnum, StrEnum
+from typing import Literal
+
+import numpy as np
+
+from fedids.base import Array
+from fedids.limits import MAX_NAME_BYTES
+from fedids.space import CODES, FeatureSpace
+from fedids_protocol.bag import Bag
+from fedids_protocol.questions.base import Question, Tensor
+from fedids_protocol.sums import Sum
+
+NAME_BYTES = 1 + MAX_NAME_BYTES
+VALUE_BYTES = 2 + 6  # The column's position, and the value's hash.
+
+
+def row_shares(class_rows: list[int], *, weighted: bool) -> Array:
+    """Each class's weight for one row. All the federation's rows add up to 1, which bounds every sum."""
+    rows = np.maximum(class_rows, 1)
+    weights = rows ** (-0.5 if weighted else 0.0)
+    return np.asarray(weights / (weights @ rows))
+
+
+class NameKind(StrEnum):
+    """The first letter of an item in the bag of names."""
+
+    COLUMN = "c"
+    BENIGN = "b"
+    ATTACK = "a"
+    INPUT = "i"
+    TIME = "t"
+    ENTITY = "e"
+
+
+class Trait(IntEnum):
+    """What is counted of a column: cells, except where it says otherwise."""
+
+    PRESENT = 0
+    NUMBER = 1
+    UNIX_TIME = 2
+    SERIAL = 3  # Whole numbers, in a column where none repeats.
+    ASCENDING = 4  # The same, and each is above the last.
+    ADDRESS = 5
+    DATE = 6
+    TEXT = 7
+    RARE = 8
+    COMMON_VALUES = 9  # Distinct values that the site would list.
+    KEPT = 10  # Sites that asked to keep it.
+    VETTED = 11  # Sites that know it not to be leaky.
+
+
+class Surveying(Question):
+    pass
+
+
+class ListNames(Surveying):
+    kind: Literal["list_names"] = "list_names"
+    bag: Bag
+
+    def sums(self) -> list[Sum]:
+        return [self.bag.sum]
+
+
+class ProfileColumns(Surveying):
+    """Each column's traits, and how many sites know their rows' hosts."""
+
+    kind: Literal["profile_columns"] = "profile_columns"
+    columns: list[str]
+
+    def sums(self) -> list[Sum]:
+        return [Sum((len(self.columns), len(Trait)), bits=64), Sum((1,))]
+
+
+class CountClasses(Surveying):
+    """For each label, its rows, and its rows that are distinct in these columns."""
+
+    kind: Literal["count_classes"] = "count_classes"
+    labels: list[str]  # As in the bag of names.
+    columns: list[str]
+
+    def sums(self) -> list[Sum]:
+        return [Sum((len(self.labels), 2), bits=64)]
+
+
+class ListValues(Surveying):
+    kind: Literal["list_values"] = "list_values"
+    columns: list[str]
+    bag: Bag
+
+    def sums(self) -> list[Sum]:
+        return [self.bag.sum]
+
+
+class CountValues(Surveying):
+    kind: Literal["count_values"] = "count_values"
+    hashes: dict[str, list[int]]
+
+    def sums(self) -> list[Sum]:
+        return [Sum((len(hashes),), bits=64) for hashes in self.hashes.values()]
+
+
+class Histograms(Surveying):
+    """For each column, the rows between its edges, and then those rows' share of the total class weight."""
+
+    kind: Literal["histograms"] = "histograms"
+    edges: dict[str, Tensor]
+    row_shares: dict[str, float]  # By label.
+
+    def sums(self) -> list[Sum]:
+        cells = sum(len(edges) + 1 for edges in self.edges.values())
+        return [Sum((cells,)), Sum((cells,), bound=1.01)]
+
+
+class CountCodes(Surveying):
+    """How often each column has each code, among benign rows and among attacks."""
+
+    kind: Literal["count_codes"] = "count_codes"
+    space: FeatureSpace
+
+    def sums(self) -> list[Sum]:
+        return [Sum((len(self.space.columns), 2, CODES))]

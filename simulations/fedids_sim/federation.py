@@ -1,0 +1,54 @@
+"""The real ServerApp and ClientApps, masks included, run in this process."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from threadpoolctl import threadpool_limits
+
+from fedids.results import Results
+from fedids_client.app import client_app
+from fedids_client.site import Site
+from fedids_protocol import flower
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.masks import Masker
+from fedids_protocol.settings import Settings
+from fedids_server.app import Progress, server_app
+from fedids_server.training import Outcome
+from fedids_sim.grid import COORDINATOR_NODE, RUN_ID, LocalGrid
+
+
+def federate(sites: list[Site], settings: Settings, progress: Progress) -> tuple[Outcome, Results]:
+    keys = {site.name: X25519PrivateKey.generate() for site in sites}
+    roster = {name: key.public_key() for name, key in keys.items()}
+    nodes = {site.name: node for node, site in enumerate(sites, COORDINATOR_NODE + 1)}
+    refusals: list[Exception] = []
+    delivered: list[tuple[Outcome, Results]] = []
+    apps = {nodes[s.name]: client_app(s, Masker(s.name, keys[s.name], roster), refusals.append) for s in sites}
+    coordinator = server_app(nodes, settings, progress, lambda *result: delivered.append(result))
+    with site_workers() as workers:
+        try:
+            coordinator(LocalGrid(apps, workers), flower.context_for(RUN_ID, COORDINATOR_NODE))
+        except ProtocolError as error:
+            if refusals:  # Here the user runs the sites too, and may see the whole cause.
+                raise min(refusals, key=str) from error
+            raise
+    return delivered[0]
+
+
+@contextmanager
+def site_workers() -> Iterator[ThreadPoolExecutor]:
+    """One core for each site at a time. That is faster on such small matrices, and repeats exactly."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with (
+            threadpool_limits(1),
+            ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)) as pool,
+        ):
+            yield pool
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,24 @@
+"""Which rows are kept for testing."""
+
+import numpy as np
+import pandas as pd
+
+from fedids.base import Array
+
+
+def last_rows(rows: int, share: float) -> Array:
+    return np.arange(rows) >= rows - round(rows * share)
+
+
+def whole_groups(identities: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
+    """About a share of each class, with equal rows all on one side."""
+    _, first, group, sizes = np.unique(identities, return_index=True, return_inverse=True, return_counts=True)
+    held = np.zeros(len(sizes), bool)
+    shuffled = random.permutation(np.argsort(first))
+    for members in pd.Series(shuffled).groupby(classes[first[shuffled]]).indices.values():
+        candidates = shuffled[members]
+        room = round(sizes[candidates].sum() * share)
+        for candidate, size in zip(candidates.tolist(), sizes[candidates].tolist(), strict=True):
+            if size <= room:
+                held[candidate], room = True, room - size
+    return held[group]

@@ -1,0 +1,102 @@
+"""Simulate a federation, and compare it with its alternatives."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedids.errors import InputError
+from fedids.metrics import Figures
+from fedids.model import Model
+from fedids.output import replacing
+from fedids.records import Choices
+from fedids.results import Results, SimulatedSite, Simulation
+from fedids_client.site import Site
+from fedids_protocol.questions.learning import Part
+from fedids_protocol.settings import Settings
+from fedids_report import render
+from fedids_server.app import Progress
+from fedids_server.stages.evaluation import evaluation
+from fedids_sim.baselines import baselines
+from fedids_sim.federation import federate
+from fedids_sim.partitions import Partition
+from fedids_sim.sites import make_sites
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    results: Results
+    model_bytes: bytes
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write model.fedids, metrics.json and report.html."""
+        files = {
+            "metrics.json": self.results.model_dump_json(indent=1).encode(),
+            "report.html": render(self.results).encode(),
+            "model.fedids": self.model_bytes,
+        }
+        for name, content in files.items():
+            with replacing(Path(folder) / name) as file:
+                file.write(content)
+
+
+def simulate(
+    files: Sequence[str | os.PathLike[str]],
+    choices: Choices | None = None,
+    *,
+    sites: int | None = None,
+    partition: str | None = None,
+    test_share: float = 0.3,
+    settings: Settings | None = None,
+    progress: Progress = lambda stage, trips, expected: None,
+    synthetic: bool = False,
+) -> Run:
+    """Train across simulated sites. Without `sites` or `partition`, each file is one site.
+
+    `synthetic` marks the results as coming from generated traffic.
+    """
+    settings = settings or Settings()
+    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
+    partition = partition or (None if sites is None else "iid")
+    dealt = Partition.parse(partition) if partition else None
+    members = make_sites(paths, choices or Choices(), sites, dealt, test_share, settings.seed)
+    try:
+        outcome, results = federate(members, settings, progress)
+    except InputError as error:
+        if str(error).startswith(tuple(site.records.source for site in members)):
+            raise
+        raise InputError(f"{paths[0]}{' and the other files' * (len(paths) > 1)}: {error}") from error
+
+    alone: list[Figures | None] = [None] * len(members)
+    pooled, notes = None, [note for site in members for note in site.records.notes]
+    if results.evaluation.rows == "test":
+        progress("baselines", results.cost.round_trips, results.cost.round_trips)
+        alone, pooled = baselines([(site, site.rows) for site in members if site.rows])
+    elif test_share:
+        notes.append("No rows could be kept for testing, because too many are equal.")
+    part = Part.TEST if pooled else Part.VALIDATION
+    simulation = Simulation(
+        synthetic=synthetic,
+        partition=partition or "one file a site",
+        sites=[_described(site, outcome.model, part, own) for site, own in zip(members, alone, strict=True)],
+        pooled=pooled,
+    )
+    update = {
+        "simulation": simulation,
+        "left_out": members[0].records.left_out | results.left_out,
+        "notes": [*dict.fromkeys(notes), *results.notes],
+    }
+    return Run(outcome.model, results.model_copy(update=update), outcome.packed)
+
+
+def _described(site: Site, model: Model, part: Part, alone: Figures | None) -> SimulatedSite:
+    assert site.rows and site.judge and site.judge.evaluation, "the site took part in every stage"
+    counts = site.rows.counts()
+    return SimulatedSite(
+        name=site.name,
+        source=", ".join(Path(source).name for source in site.records.source.split(", ")),
+        training_rows=dict(zip(model.classes, (counts[Part.TRAINING] + counts[Part.VALIDATION]).tolist(), strict=True)),
+        federated=evaluation(site.judge.evaluation, model, part),
+        alone=alone,
+    )
