@@ -1,0 +1,1 @@
+"""The `fedids` command: it parses, calls and prints."""

@@ -6,7 +6,7 @@ from fedids.base import Array
 from fedids.ensemble import embedding_codes
 from fedids.network import Network
 from fedids_client import softmax
-from fedids_client.heads import Head
+from fedids_client.heads import Head, Leaves
 from fedids_client.rows import SiteRows
 from fedids_protocol.questions.learning import FitReadout, UseEncoders
 
@@ -23,20 +23,16 @@ class Embeddings:
         )
 
     def head(self) -> Head:
-        training = embedding_codes(self._training)
-        return Head(self._site, training, embedding_codes(self._validation), (training, self._site.training))
+        site = self._site
+        training = Leaves(embedding_codes(self._training), site.training)
+        return Head(site, training, Leaves(embedding_codes(self._validation), site.validation), [])
 
     def fit_readout(self, question: FitReadout) -> list[Array]:
-        site, weights = self._site, question.weights
-        training, validation = (
-            np.pad(part[question.member], ((0, 0), (0, 1)), constant_values=1)
-            for part in (self._training, self._validation)
-        )
-        loss, slopes, chances = softmax.loss_and_slopes(
-            training @ weights.T, site.training.classes, site.training.shares
-        )
-        losses = np.array([loss, softmax.loss(validation @ weights.T, site.validation.classes, site.validation.shares)])
-        answer = [losses, slopes.T @ training]
+        site = self._site
+        training = np.pad(self._training[question.member], ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
+        logits = training @ question.weights.T
+        loss, slopes, chances = softmax.loss_and_slopes(logits, site.training.classes, site.training.shares)
+        answer = [np.array([loss]), slopes.T @ training]
         if question.with_curvature:
             bends = softmax.bends(chances, site.training.shares)
             answer.append(np.array([(training.T * bend) @ training for bend in bends.T]))

@@ -8,16 +8,17 @@ from fedids.shapes import Shapes
 from fedids_client import proposals, softmax
 from fedids_client.rows import Examples, SiteRows, equal_rows
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions.learning import FitLeaves, ProposeTrees, pack_shapes
+from fedids_protocol.questions.learning import AddTrees, FitLeaves, ProposeTrees, pack_shapes
 
 
-class _Leaves:
+class Leaves:
     """Which leaves some rows fall in. Equal rows of a class are merged, since real traffic is full of them."""
 
-    def __init__(self, codes: Array, classes: Array, shares: Array) -> None:
-        groups = equal_rows(np.column_stack([codes, classes.astype(np.uint8)]))
+    def __init__(self, codes: Array, examples: Examples) -> None:
+        groups = equal_rows(np.column_stack([codes, examples.classes.astype(np.uint8)]))
         first = np.unique(groups, return_index=True)[1]
-        self.codes, self.classes, self.shares = codes[first], classes[first], np.bincount(groups, shares)
+        self.codes, self.classes = codes[first], examples.classes[first]
+        self.shares = np.bincount(groups, examples.shares)
         self.member_of = sparse.csr_array((len(first), 0), dtype=np.float32)
 
     def add(self, shapes: Shapes) -> None:
@@ -28,46 +29,60 @@ class _Leaves:
         self.member_of = sparse.hstack([self.member_of, added], format="csr")
 
     def margins(self, values: Array) -> Array:
+        if len(values) != self.member_of.shape[1]:
+            raise ProtocolError("the leaf values do not fit the trees")
         return np.asarray(self.member_of @ values)
 
 
 class Head:
-    """`training`, `validation` and `balanced` are those rows' codes in this head's columns."""
+    """Synthetic rows help to propose shapes, and never reach a sum."""
 
-    def __init__(self, site: SiteRows, training: Array, validation: Array, balanced: tuple[Array, Examples]) -> None:
-        self._site, self._real_codes, self._balanced = site, training, balanced
-        self._training = _Leaves(training, site.training.classes, site.training.shares)
-        self._validation = _Leaves(validation, site.validation.classes, site.validation.shares)
-        self._shapes: Shapes | None = None
+    def __init__(self, site: SiteRows, training: Leaves, validation: Leaves, synthetic: list[Leaves]) -> None:
+        self._site, self._training, self._validation, self._synthetic = site, training, validation, synthetic
+        self._values = np.zeros((0, len(site.plan.classes)), np.float32)
+        self._free = np.zeros(0, np.intp)
 
     def propose(self, question: ProposeTrees) -> list[Array]:
         trees = question.trees.get(self._site.name, 0)
-        if not trees or not len(self._real_codes):
+        self._values = question.values
+        if not trees or not len(self._training.codes):
             return [question.bag.fill([])]
-        codes, examples = self._balanced
-        rows = _Leaves(codes, examples.classes, examples.shares)
-        if self._shapes is not None:
-            rows.add(self._shapes)
-        seed = int(self._site.random(question.head, question.generation).integers(2**31))
-        weights = rows.shares * sum(self._site.plan.class_rows)
+        parts = [self._training, *self._synthetic]
         shapes = proposals.grow(
-            rows.codes, rows.classes, weights, rows.margins(question.values), trees, question.depth, seed
+            np.vstack([part.codes for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            np.concatenate([part.shares for part in parts]) * sum(self._site.plan.class_rows),
+            np.vstack([part.margins(question.values) for part in parts]),
+            trees,
+            question.depth,
+            seed=int(self._site.random(question.head, question.generation).integers(2**31)),
         )
-        return [question.bag.fill(pack_shapes(proposals.without_small_leaves(shapes, self._real_codes)))]
+        return [question.bag.fill(pack_shapes(proposals.without_small_leaves(shapes, self._training.codes)))]
+
+    def add(self, question: AddTrees) -> list[Array]:
+        shapes = question.shapes()
+        if not shapes.is_sound(self._training.codes.shape[1]):
+            raise ProtocolError("a tree is malformed")
+        for part in (self._training, self._validation, *self._synthetic):
+            part.add(shapes)
+        self._values = np.pad(self._values, ((0, shapes.leaf_count), (0, 0)))
+        losses, gradient, chances = self._slopes(self._values)
+        return [losses, gradient, self._training.member_of.T @ softmax.bends(chances, self._training.shares)]
 
     def fit(self, question: FitLeaves) -> list[Array]:
+        if question.free is not None:
+            self._free = np.flatnonzero(np.unpackbits(question.free, count=self._values.size))
+        if question.weights.size != len(self._free):
+            raise ProtocolError("the leaf values do not fit the trees")
+        values = self._values.copy()
+        values.flat[self._free] = question.weights.ravel()
+        losses, gradient, _ = self._slopes(values)
+        return [losses, gradient.reshape(-1, 1)[self._free]]
+
+    def _slopes(self, values: Array) -> tuple[Array, Array, Array]:
         training, validation = self._training, self._validation
-        if question.new_trees:
-            shapes = question.new_trees.shapes()
-            if not shapes.is_sound(training.codes.shape[1]):
-                raise ProtocolError("a tree is malformed")
-            self._shapes = shapes if self._shapes is None else self._shapes + shapes
-            training.add(shapes)
-            validation.add(shapes)
-        values = question.weights.reshape(-1, len(self._site.plan.classes))
         loss, slopes, chances = softmax.loss_and_slopes(training.margins(values), training.classes, training.shares)
-        losses = np.array([loss, softmax.loss(validation.margins(values), validation.classes, validation.shares)])
-        answer = [losses, (training.member_of.T @ slopes).reshape(-1, 1)]
-        if question.with_curvature:
-            answer.append((training.member_of.T @ softmax.bends(chances, training.shares)).reshape(-1, 1, 1))
-        return answer
+        margins = validation.margins(values)
+        as_is, shrunk = (softmax.loss(margins * scale, validation.classes, validation.shares) for scale in (1, 0.8))
+        losses = np.array([loss, as_is - shrunk])
+        return losses, training.member_of.T @ slopes, chances

@@ -60,7 +60,7 @@ class Judge:
         weights, offsets = np.split(question.weights[0], [len(terms)])
         logits = np.tensordot(weights, terms, axes=1) + offsets
         loss, slopes, chances = softmax.loss_and_slopes(logits, rows.classes, rows.shares)
-        answer = [np.array([loss, loss]), np.concatenate([np.tensordot(terms, slopes), slopes.sum(axis=0)])[None]]
+        answer = [np.array([loss]), np.concatenate([np.tensordot(terms, slopes), slopes.sum(axis=0)])[None]]
         if question.with_curvature:
             # The Hessian is the covariance, over the classes' probabilities, of what the parameters multiply.
             weighted = chances * rows.shares[:, None]

@@ -9,6 +9,8 @@ from fedids_protocol.errors import ProtocolError
 from fedids_protocol.members import ENCODERS
 from fedids_protocol.questions.learning import MAX_CHANGE, MAX_GRADIENT_NORM, TrainNetwork
 
+_PRIOR_ROWS = 4.0  # The pull of the parameters towards zero, which matters less the more rows there are.
+
 
 class Trainer:
     """Keeps its optimiser's moments and its own last mean gradient from round to round."""
@@ -22,15 +24,18 @@ class Trainer:
         if network.benign_only:
             self._examples = site.training.take(np.flatnonzero(site.training.classes == 0))
         else:  # A synthetic row has no history.
-            self._examples = site.training if network.reads_history else site.balanced
-        self._real_rows = len(self._examples) if network.benign_only else len(site.training)
+            self._examples = site.training if network.reads_history else site.balanced()
+        real = self._examples if network.benign_only else site.training
+        self._real_rows, self._real_share = len(real), real.shares.sum()
         self._cumulative_shares = np.cumsum(self._examples.shares)
 
         # The parameters are views of one vector, so that a step costs a few operations however many layers there are.
         self._parameters = list(network.parameters())
         self._vector = torch.nn.utils.parameters_to_vector(self._parameters).detach()
         torch.nn.utils.vector_to_parameters(self._vector, self._parameters)
-        self._optimiser = torch.optim.Adam([self._vector], betas=(0.8, 0.99), fused=True)
+        self._optimiser = torch.optim.Adam(
+            [self._vector], betas=(0.6, 0.99), weight_decay=_PRIOR_ROWS / sum(site.plan.class_rows), fused=True
+        )
         self._own_drift = torch.zeros_like(self._vector)
 
     def answer(self, question: TrainNetwork) -> list[Array]:
@@ -41,7 +46,7 @@ class Trainer:
         start = self._tensor(question.parameters)
         loss, gradient = self._steps(question, start)
         by_rows = self._real_rows / sum(self._site.plan.class_rows)
-        share = self._cumulative_shares[-1] if question.share_by_class_weight else by_rows
+        share = self._real_share if question.share_by_class_weight else by_rows
         vectors = [
             (self._vector - start).clamp(-MAX_CHANGE, MAX_CHANGE),
             *([] if question.drift is None else [gradient]),

@@ -20,9 +20,10 @@ def grow(codes: Array, classes: Array, weights: Array, margins: Array, trees: in
         "multi_strategy": "multi_output_tree",
         "max_depth": depth,
         "max_bin": CODES,
-        "eta": 0.3,
-        "min_child_weight": 0.01,
-        "colsample_bynode": 0.5,
+        "eta": 0.15,
+        "min_child_weight": 0,
+        "lambda": 0.3,
+        "colsample_bynode": 0.7,
         "seed": seed,
         "nthread": 1,
     }
@@ -31,15 +32,20 @@ def grow(codes: Array, classes: Array, weights: Array, margins: Array, trees: in
 
 
 def without_small_leaves(shapes: Shapes, real_codes: Array) -> Shapes:
-    """Drop each split that leaves too few real rows on a side, and the trees that then have none."""
-    column, threshold = shapes.column.copy(), shapes.threshold.copy()
-    at_bottom = np.array([np.bincount(ends, minlength=2**shapes.depth) for ends in shapes.bottoms(real_codes)])
-    reached = np.ones((len(shapes), 1), bool)
-    for level in range(shapes.depth):
-        nodes = slice(2**level - 1, 2 ** (level + 1) - 1)
-        sides = at_bottom.reshape(len(shapes), 2**level, 2, -1).sum(axis=3)
-        splits = reached & (column[:, nodes] != LEAF) & (sides.min(axis=2) >= MIN_ROWS)
-        column[:, nodes][~splits], threshold[:, nodes][~splits] = LEAF, 0
-        reached = np.repeat(splits, 2, axis=1)
-    useful = column[:, 0] != LEAF
-    return Shapes(column[useful], threshold[useful])
+    """Where a split leaves too few real rows on one side, the other side takes its place."""
+    pruned = Shapes.blank(len(shapes), shapes.depth)
+    for tree, (column, threshold) in enumerate(zip(shapes.column, shapes.threshold, strict=True)):
+        pending = [(0, 0, np.arange(len(real_codes)))]
+        while pending:
+            node, place, rows = pending.pop()
+            if node >= len(column) or column[node] == LEAF:
+                continue
+            goes_right = real_codes[rows, column[node]] >= threshold[node]
+            left, right = rows[~goes_right], rows[goes_right]
+            if min(len(left), len(right)) < MIN_ROWS:
+                pending.append((2 * node + 1 + (len(right) > len(left)), place, rows))
+                continue
+            pruned.column[tree, place], pruned.threshold[tree, place] = column[node], threshold[node]
+            pending += [(2 * node + 1, 2 * place + 1, left), (2 * node + 2, 2 * place + 2, right)]
+    useful = pruned.column[:, 0] != LEAF
+    return Shapes(pruned.column[useful], pruned.threshold[useful])

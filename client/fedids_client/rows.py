@@ -60,19 +60,23 @@ class SiteRows:
         return np.array([np.bincount(part.classes, minlength=len(self.plan.classes)) for part in parts])
 
     @cached_property
+    def synthetic(self) -> Examples:
+        """Rows made for the small classes. Together they weigh less than their class's real rows."""
+        real, count = self.training, len(self.plan.classes)
+        codes, classes = real.rows.codes[:0], real.classes[:0]
+        if self.settings.balancing == "smote":
+            codes, classes = synthetic_rows(real.rows, real.classes, self.random("smote"))
+        rows = np.bincount(np.concatenate([real.classes, classes]), minlength=count)
+        shares = np.bincount(real.classes, real.shares, count)[classes] / rows[classes]
+        return Examples(Coded(self.plan.space, codes), classes, shares)
+
     def balanced(self) -> Examples:
-        """The training rows, then synthetic ones. Those take half of their class's weight at most."""
-        real = self.training
-        if self.settings.balancing != "smote":
-            return real
-        codes, classes = synthetic_rows(real.rows, real.classes, self.random("smote"))
-        real_count, made_count = (np.bincount(y, minlength=len(self.plan.classes)) for y in (real.classes, classes))
-        made_share = np.minimum(0.5, made_count / np.maximum(real_count + made_count, 1))
-        made_weight = np.bincount(real.classes, real.shares, len(real_count)) * made_share / np.maximum(made_count, 1)
+        """The training rows and the synthetic ones, without their history."""
+        real, made = self.training, self.synthetic
         return Examples(
-            Coded(self.plan.space, np.vstack([real.rows.codes, codes])),
-            np.concatenate([real.classes, classes]),
-            np.concatenate([real.shares * (1 - made_share[real.classes]), made_weight[classes]]),
+            Coded(self.plan.space, np.vstack([real.rows.codes, made.rows.codes])),
+            np.concatenate([real.classes, made.classes]),
+            np.concatenate([real.shares, made.shares]),
         )
 
 

@@ -8,7 +8,7 @@ from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD
 from fedids.errors import naming
 from fedids.records import Records
 from fedids_client.embeddings import Embeddings
-from fedids_client.heads import Head
+from fedids_client.heads import Head, Leaves
 from fedids_client.judging import Judge
 from fedids_client.networks import Trainer
 from fedids_client.rows import SiteRows
@@ -53,10 +53,12 @@ class Site:
                 if question.generation == 0:
                     self._heads[question.head] = self._new_head(question.head, rows)
                 return _prepared(self._heads.get(question.head)).propose(question)
+            case learning.AddTrees():
+                return _prepared(self._heads.get(question.head)).add(question)
             case learning.FitLeaves():
                 return _prepared(self._heads.get(question.head)).fit(question)
             case learning.UseEncoders():
-                self._trainers, self._heads = {}, {}
+                self._trainers = {}
                 self._embeddings = Embeddings(rows, question)
             case learning.FitReadout():
                 return _prepared(self._embeddings).fit_readout(question)
@@ -74,9 +76,9 @@ class Site:
             return _prepared(self._embeddings).head()
         if name != PLAIN_HEAD:
             raise ProtocolError(f"there is no head called {name[:60]!r}")
-        return Head(
-            rows, rows.training.rows.codes, rows.validation.rows.codes, (rows.balanced.rows.codes, rows.balanced)
-        )
+        parts = (rows.training, rows.validation, rows.synthetic)
+        training, validation, synthetic = (Leaves(part.rows.codes, part) for part in parts)
+        return Head(rows, training, validation, [synthetic])
 
 
 def _prepared(state: Prepared | None) -> Prepared:

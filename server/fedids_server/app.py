@@ -45,11 +45,7 @@ def server_app(
 
 def _results(outcome: Outcome, cost: Cost, sites: int, settings: Settings) -> Results:
     model, surveyed = outcome.model, outcome.surveyed
-    notes = []
-    if surveyed.folded:
-        notes.append(
-            f"Too few distinct rows to be classes of their own, so called attack: {', '.join(surveyed.folded)}."
-        )
+    notes = surveyed.notes()
     if not surveyed.plan.has_history:
         notes.append("The LSTM sat out: it needs flows in a sensor's order, or a table with --time and --entity.")
     return Results(

@@ -1,7 +1,6 @@
 """Fitting weights by summed gradients: L-BFGS, with one round trip for each step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,25 +9,20 @@ from fedids_protocol.questions import Question
 from fedids_server.stage import Stage, ask
 
 
-@dataclass(frozen=True)
-class Fitted:
-    weights: Array
-    training_loss: float
-    validation_loss: float
-
-
 def minimise(
-    question: Callable[[Array, bool], Question],
+    question: Callable[[Array], Question],
     start: Array,
+    opening: list[Array],
     *,
     steps: int,
-    penalty: float | Array,
+    penalty: float,
     anchor: float | Array = 0.0,
     first_step: float = 1.0,
-) -> Stage[Fitted]:
-    """Minimise the sites' loss plus `penalty / 2 * (weights - anchor) ** 2`.
+) -> Stage[tuple[Array, Array]]:
+    """Minimise the sites' first loss plus `penalty / 2 * (weights - anchor) ** 2`. Returns the weights and losses.
 
-    `question(weights, with_curvature)` makes a `Fit`. The curvature at the start preconditions every step.
+    `question` asks for the losses and the gradient. `opening` holds those at the start, and then the curvature there,
+    which preconditions every step.
     """
 
     def penalised(weights: Array, losses: Array, gradient: Array) -> tuple[float, Array]:
@@ -36,16 +30,16 @@ def minimise(
         return losses[0] + np.vdot(pull, weights - anchor) / 2, gradient + pull
 
     weights = start
-    losses, gradient, curvature = yield from ask(question(weights, True))
+    losses, gradient, curvature = opening
     objective, gradient = penalised(weights, losses, gradient)
-    ridge = np.broadcast_to(penalty, start.shape)[:, :, None] * np.eye(start.shape[1])
-    inverse = 1 / (curvature + ridge) if start.shape[1] == 1 else np.linalg.inv(curvature + ridge)
+    damped = curvature + penalty * np.eye(start.shape[1])
+    inverse = 1 / damped if start.shape[1] == 1 else np.linalg.inv(damped)
     memory: list[tuple[Array, Array]] = []
     length = 1.0
-    for _ in range(steps - 1):
+    for _ in range(steps):
         move = -length * _direction(gradient, memory, inverse, first_step)
         trial = (weights + move).astype(start.dtype)
-        trial_losses, trial_gradient = yield from ask(question(trial, False))
+        trial_losses, trial_gradient = yield from ask(question(trial))
         trial_objective, trial_gradient = penalised(trial, trial_losses, trial_gradient)
         if np.vdot(move, trial_gradient - gradient) > 1e-14:  # Even a step that went too far shows the curvature.
             memory.append((move, trial_gradient - gradient))
@@ -53,7 +47,7 @@ def minimise(
             weights, losses, objective, gradient, length = trial, trial_losses, trial_objective, trial_gradient, 1.0
         else:
             length /= 2
-    return Fitted(weights, float(losses[0]), float(losses[1]))
+    return weights, losses
 
 
 def _direction(gradient: Array, memory: list[tuple[Array, Array]], inverse: Array, first_step: float) -> Array:

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fedids import model_file
+from fedids.base import Array
 from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
 from fedids.errors import InputError, listed
 from fedids.fusion import Alarm
 from fedids.model import Model
-from fedids.network import Network
 from fedids.results import Evaluation
 from fedids.space import Coded
 from fedids_protocol.members import ENCODERS
@@ -25,6 +24,9 @@ from fedids_server.stages.survey import Surveyed, survey
 from fedids_server.stages.threshold import set_alarm
 from fedids_server.strategies import STRATEGIES
 
+_UPPER_GENERATIONS = 2
+_OTHER_TRIPS = 18  # The survey, fusion, threshold and evaluation.
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -37,8 +39,9 @@ class Outcome:
 
 
 def expected_trips(settings: Settings) -> int:
-    head = settings.heads
-    return 8 + max(settings.networks.rounds, head.generations * (head.steps + 1)) + 2 * (head.steps + 1) + 10
+    generation = settings.heads.steps + 2
+    learning = max(settings.networks.rounds + _UPPER_GENERATIONS * generation, settings.heads.generations * generation)
+    return _OTHER_TRIPS + learning
 
 
 def training(cohort: list[str], settings: Settings, announce: Callable[[str], None]) -> Stage[Outcome]:
@@ -48,16 +51,13 @@ def training(cohort: list[str], settings: Settings, announce: Callable[[str], No
     _check_trainable(surveyed)
     (part_rows,) = yield from ask(Begin(plan=plan, settings=settings))
 
-    announce("encoders and plain head")
-    members = [name for name, encoder in ENCODERS.items() if plan.has_history or not encoder.reads_history]
-    plain, *trained = yield from together(
-        heads.grow_head(PLAIN_HEAD, len(plan.space.columns), plan, cohort, settings.heads),
-        *(networks.average_network(name, plan, settings) for name in members),
+    announce("encoders and heads")
+    plain, (encoders, readouts, upper) = yield from together(
+        heads.grow_head(PLAIN_HEAD, plan.space, plan, cohort, settings.heads),
+        _encoders_and_head(plan, cohort, settings),
     )
-    encoders = dict(zip(members, trained, strict=True))
-
-    announce("head on the encoders")
-    ensemble, upper = yield from _on_encoders(encoders, plain, plan, cohort, settings)
+    runnable = {name: encoder.network for name, encoder in encoders.items()}
+    ensemble = Ensemble(runnable, readouts, {PLAIN_HEAD: plain.forest, ENCODER_HEAD: upper.forest})
 
     announce("fusion")
     vote = fusion.equal_vote(len(ensemble.classifiers), len(plan.classes))
@@ -77,24 +77,25 @@ def training(cohort: list[str], settings: Settings, announce: Callable[[str], No
     return Outcome(model, packed, surveyed, evaluation, unsure_share, losses)
 
 
-def _on_encoders(
-    encoders: dict[str, networks.Trained], plain: heads.Grown, plan: Plan, cohort: list[str], settings: Settings
-) -> Stage[tuple[Ensemble, heads.Grown]]:
-    graphs = {name: encoder.graph for name, encoder in encoders.items()}
-    runnable = {name: Network(graph) for name, graph in graphs.items()}
+def _encoders_and_head(
+    plan: Plan, cohort: list[str], settings: Settings
+) -> Stage[tuple[dict[str, networks.Trained], dict[str, Array], heads.Grown]]:
+    members = [name for name, encoder in ENCODERS.items() if plan.has_history or not encoder.reads_history]
+    trained = yield from together(*(networks.average_network(name, plan, settings) for name in members))
+    encoders: dict[str, networks.Trained] = dict(zip(members, trained, strict=True))
+
     blank = Coded(plan.space, np.zeros((1, len(plan.space.columns)), np.uint8))
-    width = sum(network.embed(blank).shape[1] for network in runnable.values())
-    smaller = settings.heads.model_copy(update={"generations": 2, "trees": (settings.heads.trees + 1) // 2})
+    width = sum(encoder.network.embed(blank).shape[1] for encoder in encoders.values())
+    head = settings.heads
+    smaller = {"generations": _UPPER_GENERATIONS, "trees": (head.trees + 1) // 2, "depth": min(head.depth, 5)}
     readouts = {name: encoder.readout for name, encoder in encoders.items() if encoder.readout is not None}
     refitted = list(readouts) if STRATEGIES[settings.strategy].refit_readout else []
-    results: list[Any] = yield from together(
-        ask(UseEncoders(graphs=graphs)),
-        heads.grow_head(ENCODER_HEAD, width, plan, cohort, smaller),
-        *(networks.refit_readout(name, readouts[name], plan, 2 * (smaller.steps + 1)) for name in refitted),
+    _, upper, *layers = yield from together(
+        ask(UseEncoders(graphs={name: encoder.network.graph for name, encoder in encoders.items()})),
+        heads.grow_head(ENCODER_HEAD, width, plan, cohort, head.model_copy(update=smaller)),
+        *(networks.refit_readout(name, readouts[name], plan, _UPPER_GENERATIONS * head.steps) for name in refitted),
     )
-    _, upper, *layers = results
-    readouts |= dict(zip(refitted, layers, strict=True))
-    return Ensemble(runnable, readouts, {PLAIN_HEAD: plain.forest, ENCODER_HEAD: upper.forest}), upper
+    return encoders, readouts | dict(zip(refitted, layers, strict=True)), upper
 
 
 def _check_trainable(surveyed: Surveyed) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from fedids.errors import naming
+from fedids.errors import InputError, naming
 
 
 @contextmanager
@@ -30,3 +30,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_folder(path: Path) -> None:
+    """Refuse now, and not after a training, a folder that cannot be written."""
+    nearest = next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{path}: it is not a folder that can be written")

@@ -12,18 +12,18 @@ from fedids.shapes import MAX_DEPTH
 
 
 class NetworkSettings(Strict):
-    rounds: int = Field(56, ge=0, le=10_000)
-    local_steps: int = Field(8, ge=1, le=10_000)
+    rounds: int = Field(54, ge=0, le=10_000)
+    local_steps: int = Field(20, ge=1, le=10_000)
     batch_rows: int = Field(128, ge=1, le=65_536)
-    learning_rate: float = Field(0.005, gt=0, le=1)
+    learning_rate: float = Field(0.01, gt=0, le=1)
     proximal: float = Field(0.01, ge=0, le=100)
 
 
 class HeadSettings(Strict):
-    generations: int = Field(5, ge=1, le=100)
-    trees: int = Field(40, ge=1, le=1_000)
-    depth: int = Field(6, ge=1, le=MAX_DEPTH)
-    steps: int = Field(10, ge=2, le=1_000)
+    generations: int = Field(6, ge=1, le=100)
+    trees: int = Field(32, ge=1, le=1_000)
+    depth: int = Field(8, ge=1, le=MAX_DEPTH)
+    steps: int = Field(11, ge=1, le=1_000)
     penalty: float = Field(10.0, gt=0)
 
 

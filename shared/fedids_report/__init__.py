@@ -1,2 +1,1 @@
-def render(r):
-    return ""
+"""A run's results as tables, plots and one HTML file."""

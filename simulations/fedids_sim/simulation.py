@@ -14,7 +14,7 @@ from fedids.results import Results, SimulatedSite, Simulation
 from fedids_client.site import Site
 from fedids_protocol.questions.learning import Part
 from fedids_protocol.settings import Settings
-from fedids_report import render
+from fedids_report.page import render
 from fedids_server.app import Progress
 from fedids_server.stages.evaluation import evaluation
 from fedids_sim.baselines import baselines

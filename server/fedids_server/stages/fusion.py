@@ -26,14 +26,16 @@ def learn_fusion(classifiers: int, plan: Plan) -> Stage[tuple[Fusion, float]]:
     classes = len(plan.classes)
     even = equal_vote(classifiers, classes)
     start = np.array([[*even.weights, even.anomaly_weight, *even.offsets]])
-    fitted = yield from minimise(
-        lambda weights, curvature: FitFusion(weights=weights, with_curvature=curvature),
+    opening = yield from ask(FitFusion(weights=start, with_curvature=True))
+    fitted, _ = yield from minimise(
+        lambda weights: FitFusion(weights=weights),
         start,
+        opening,
         steps=_STEPS,
         penalty=_PRIOR_ROWS / sum(plan.class_rows),
         anchor=start,
     )
-    weights, (anomaly_weight,), offsets = np.split(fitted.weights[0], [classifiers, classifiers + 1])
+    weights, (anomaly_weight,), offsets = np.split(fitted[0], [classifiers, classifiers + 1])
     learned = Fusion(weights=weights.tolist(), anomaly_weight=anomaly_weight, offsets=offsets.tolist())
     alone = [even.model_copy(update={"weights": row.tolist()}) for row in np.eye(classifiers)]
     options = [fusion.model_copy(update={"sure_above": sure}) for fusion in (learned, *alone) for sure in _SURE_ABOVE]

@@ -2,21 +2,23 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from fedids.base import Array
 from fedids.forest import Forest
-from fedids.shapes import Shapes
+from fedids.shapes import LEAF, Shapes
+from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions.learning import FitLeaves, Plan, ProposeTrees, Trees, shape_bytes, unpack_shapes
+from fedids_protocol.questions.learning import AddTrees, FitLeaves, Plan, ProposeTrees, shape_bytes, unpack_shapes
 from fedids_protocol.settings import HeadSettings
-from fedids_server.minimise import Fitted, minimise
-from fedids_server.stage import Stage, gather, together
+from fedids_server.minimise import minimise
+from fedids_server.stage import Stage, ask, gather
 
 _PENALTY_FACTOR = 2.0
+_MOST_FREE_VALUES = 50_000
+_LEAST_BEARING = 0.02  # As a share of the penalty.
 
 
 @dataclass(frozen=True)
@@ -25,39 +27,51 @@ class Grown:
     losses: list[float]  # By generation.
 
 
-def grow_head(head: str, columns: int, plan: Plan, cohort: list[str], settings: HeadSettings) -> Stage[Grown]:
-    """Each generation tries a weaker and a stronger penalty, and goes on with the one that validates better."""
-    classes, penalty = len(plan.classes), settings.penalty
-    shapes, values, losses = Shapes.blank(0, settings.depth), np.zeros((0, classes), np.float32), []
+def grow_head(
+    head: str, inputs: FeatureSpace | int, plan: Plan, cohort: list[str], settings: HeadSettings
+) -> Stage[Grown]:
+    """`inputs` is the feature space, or else how many of the encoders' outputs there are."""
+    columns = inputs if isinstance(inputs, int) else len(inputs.columns)
+    shapes, values = Shapes.blank(0, settings.depth), np.zeros((0, len(plan.classes)), np.float32)
+    penalty, losses = settings.penalty / sum(plan.class_rows), []
     for generation in range(settings.generations):
         new = yield from _proposals(head, generation, values, cohort, settings)
         if not new.is_sound(columns):
             raise ProtocolError("a site proposed a malformed tree")
+        if generation == 0:
+            new += Shapes.blank(1, settings.depth)  # A lone leaf learns the base rates.
+        if generation == min(1, settings.generations - 1) and isinstance(inputs, FeatureSpace):
+            new += _one_column_trees(inputs, shapes + new, settings.trees)
         shapes += new
-        start = np.vstack([values, np.zeros((new.leaf_count, classes), np.float32)]).reshape(-1, 1)
-        penalties = [penalty / _PENALTY_FACTOR, penalty * _PENALTY_FACTOR]
-        fits: list[Fitted] = yield from together(
-            *(
-                minimise(
-                    partial(_fit_leaves, head, new if tried == penalties[0] else None),
-                    start,
-                    steps=settings.steps,
-                    penalty=tried / sum(plan.class_rows),
-                    first_step=1 / len(shapes),
-                )
-                for tried in penalties
-            )
-        )
-        penalty, best = min(zip(penalties, fits, strict=True), key=lambda pair: pair[1].validation_loss)
-        values = best.weights.reshape(-1, classes)
-        losses.append(best.training_loss)
+        values = np.pad(values, ((0, new.leaf_count), (0, 0)))
+        opening = yield from ask(AddTrees(head=head, column=new.column, threshold=new.threshold, size=values.shape))
+        values, (loss, gain_from_doubt) = yield from _refit(head, values, opening, penalty, len(shapes), settings.steps)
+        losses.append(float(loss))
+        # The validation rows steer the penalty: up while the head is too sure of them, and otherwise down.
+        penalty *= _PENALTY_FACTOR if gain_from_doubt > 0 else 1 / _PENALTY_FACTOR
     return Grown(Forest(shapes, values, columns), losses)
 
 
-def _fit_leaves(head: str, new: Shapes | None, weights: Array, first: bool) -> FitLeaves:
-    return FitLeaves(
-        head=head, weights=weights, with_curvature=first, new_trees=Trees.of(new) if first and new else None
-    )
+def _refit(
+    head: str, values: Array, opening: list[Array], penalty: float, trees: int, steps: int
+) -> Stage[tuple[Array, Array]]:
+    losses, gradient, curvature = opening
+    # Most classes have no bearing on most leaves. Holding those values still bounds the bytes of a step.
+    bearing = (curvature + np.abs(gradient) + penalty * np.abs(values)).ravel()
+    is_free = np.zeros(values.size, bool)
+    is_free[np.argsort(-bearing, kind="stable")[:_MOST_FREE_VALUES]] = True
+    is_free &= bearing >= min(_LEAST_BEARING * penalty, bearing.max())
+    unsent = [np.packbits(is_free)]
+
+    def question(weights: Array) -> FitLeaves:
+        return FitLeaves(head=head, weights=weights, free=unsent.pop() if unsent else None)
+
+    start, slopes, bends = (array.reshape(-1, 1)[is_free] for array in (values, gradient, curvature))
+    opening = [losses, slopes, bends[:, None]]
+    weights, losses = yield from minimise(question, start, opening, steps=steps, penalty=penalty, first_step=1 / trees)
+    values = values.copy()
+    values.flat[is_free] = weights.ravel()
+    return values, losses
 
 
 def _proposals(head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings) -> Stage[Shapes]:
@@ -69,5 +83,24 @@ def _proposals(head: str, generation: int, values: Array, cohort: list[str], set
         return ProposeTrees(head=head, generation=generation, values=values, trees=trees, depth=settings.depth, bag=bag)
 
     items = yield from gather(question, settings.trees, shape_bytes(settings.depth))
-    proposed = unpack_shapes([item for item in items if len(item) == shape_bytes(settings.depth)], settings.depth)
-    return proposed if generation else Shapes.blank(1, settings.depth) + proposed  # A lone leaf learns the base rates.
+    return unpack_shapes([item for item in items if len(item) == shape_bytes(settings.depth)], settings.depth)
+
+
+def _one_column_trees(space: FeatureSpace, proposed: Shapes, most: int) -> Shapes:
+    """Trees that halve one much-used column again and again.
+
+    A site cannot propose a cut between two classes unless it holds both. These offer every cut of the grid.
+    """
+    used = Counter(proposed.column[proposed.column != LEAF].tolist()).most_common(most)
+    shapes = Shapes.blank(len(used), proposed.depth)
+    for tree, (position, _) in enumerate(used):
+        column = space.columns[position]
+        # Gaps and `other` stay with their neighbour, because they may be too few for a leaf.
+        ranges = {0: (1, len(column.edges) + 2) if column.kind == "number" else (0, len(column.hashes))}
+        for node in range(shapes.column.shape[1]):
+            low, high = ranges.get(node, (0, 0))
+            if high - low > 1:
+                middle = (low + high) // 2
+                shapes.column[tree, node], shapes.threshold[tree, node] = position, middle
+                ranges |= {2 * node + 1: (low, middle), 2 * node + 2: (middle, high)}
+    return shapes

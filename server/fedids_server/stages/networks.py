@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from fedids.base import Array
+from fedids.network import Network
 from fedids.space import WINDOW
 from fedids_protocol.members import ENCODERS, Classifier, Encoder
 from fedids_protocol.questions.learning import FitReadout, Plan, TrainNetwork
@@ -18,12 +19,12 @@ from fedids_server.stage import Stage, ask
 from fedids_server.strategies import STRATEGIES
 
 _WARM_UP_ROUNDS = 3
-_READOUT_PENALTY_ROWS = 1.0
+_READOUT_PENALTY_ROWS = 10.0
 
 
 @dataclass(frozen=True)
 class Trained:
-    graph: bytes
+    network: Network
     readout: Array | None
     losses: list[float]  # By round.
 
@@ -35,7 +36,7 @@ def average_network(member: str, plan: Plan, settings: Settings) -> Stage[Traine
         network = ENCODERS[member](plan.space, len(plan.classes))
     parameters = torch.nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
     drift = np.zeros_like(parameters) if strategy.control_variates and not network.benign_only else None
-    losses = []
+    velocity, losses = np.zeros_like(parameters), []
     for turn in range(schedule.rounds):
         pace = min((turn + 1) / _WARM_UP_ROUNDS, 1) * (1 + math.cos(math.pi * turn / schedule.rounds)) / 2
         (share, loss), change, *gradient = yield from ask(
@@ -51,22 +52,26 @@ def average_network(member: str, plan: Plan, settings: Settings) -> Stage[Traine
         )
         if share <= 0:
             break
-        parameters = (parameters + change / share).astype(np.float32)
+        velocity = strategy.momentum * velocity + change / share
+        parameters = (parameters + velocity).astype(np.float32)
         drift = (gradient[0] / share).astype(np.float32) if gradient else None
         losses.append(float(loss / share))
     torch.nn.utils.vector_to_parameters(torch.from_numpy(parameters), network.parameters())
-    return Trained(_as_onnx(network), _readout(network), losses)
+    return Trained(Network(_as_onnx(network)), _readout(network), losses)
 
 
 def refit_readout(member: str, start: Array, plan: Plan, steps: int) -> Stage[Array]:
-    fitted = yield from minimise(
-        lambda weights, curvature: FitReadout(member=member, weights=weights, with_curvature=curvature),
+    opening = yield from ask(FitReadout(member=member, weights=start, with_curvature=True))
+    weights, _ = yield from minimise(
+        lambda weights: FitReadout(member=member, weights=weights),
         start,
+        opening,
         steps=steps,
         penalty=_READOUT_PENALTY_ROWS / sum(plan.class_rows),
+        anchor=start,
         first_step=0.3,
     )
-    return fitted.weights
+    return weights
 
 
 def _readout(network: Encoder) -> Array | None:

@@ -26,6 +26,11 @@ class Surveyed(Strict):
     left_out: dict[str, str]  # Column: reason.
     folded: list[str]
 
+    def notes(self) -> list[str]:
+        return [f"Too few distinct rows for a class of their own, so called attack: {listed(self.folded)}."] * bool(
+            self.folded
+        )
+
 
 @dataclass(frozen=True)
 class _Names:

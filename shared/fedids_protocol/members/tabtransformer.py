@@ -1,4 +1,4 @@
-"""Embeds numbers and categories alike, and lets the columns attend to each other."""
+"""Embeds numbers and categories alike, and lets them attend to each other."""
 
 import torch
 from torch import Tensor, nn
@@ -8,28 +8,24 @@ from fedids_protocol.members.encoder import Classifier
 
 _TOKENS = 8
 _TOKEN_WIDTH = 16
-_HIDDEN = 64
 
 
 class TabTransformer(Classifier):
     """Each token is a learned mix of the columns' embeddings, so attention costs the same however many there are."""
 
+    width = 48
+
     def __init__(self, space: FeatureSpace, classes: int) -> None:
         super().__init__(space, classes)
         self.embed = nn.Sequential(nn.Linear(self.inputs, _TOKENS * _TOKEN_WIDTH), nn.GELU())
-        self.before_attention = nn.LayerNorm(_TOKEN_WIDTH)
         self.project = nn.Linear(_TOKEN_WIDTH, 3 * _TOKEN_WIDTH)
-        self.feed = nn.Sequential(
-            nn.Flatten(),
-            nn.Linear(_TOKENS * _TOKEN_WIDTH, _HIDDEN),
-            nn.GELU(),
-            nn.Linear(_HIDDEN, self.width),
-            nn.LayerNorm(self.width),
-        )
+        # Attention starts faint and grows where it helps. At full strength it overfits small tables.
+        self.attention_strength = nn.Parameter(torch.full((_TOKEN_WIDTH,), 0.1))
+        self.feed = nn.Sequential(nn.Flatten(), nn.Linear(_TOKENS * _TOKEN_WIDTH, self.width), nn.GELU())
 
     def forward(self, inputs: Tensor) -> Tensor:
         tokens = self.embed(inputs).reshape(-1, _TOKENS, _TOKEN_WIDTH)
-        query, key, value = self.project(self.before_attention(tokens)).split(_TOKEN_WIDTH, dim=2)
+        query, key, value = self.project(tokens).split(_TOKEN_WIDTH, dim=2)
         attention = torch.softmax(query @ key.transpose(1, 2) * _TOKEN_WIDTH**-0.5, dim=2)
-        embedding: Tensor = self.feed(tokens + attention @ value)
+        embedding: Tensor = self.feed(tokens + self.attention_strength * (attention @ value))
         return embedding

@@ -3,6 +3,7 @@
 from fedids_protocol.questions.base import Question
 from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TakeModel, TryFusions, TryModel, ViewScores
 from fedids_protocol.questions.learning import (
+    AddTrees,
     Begin,
     FitLeaves,
     FitReadout,
@@ -34,6 +35,7 @@ AnyQuestion = (
     | UseEncoders
     | FitReadout
     | ProposeTrees
+    | AddTrees
     | FitLeaves
     | TryModel
     | FitFusion

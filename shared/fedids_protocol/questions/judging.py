@@ -34,9 +34,6 @@ class FitFusion(Judging, Fit):
 
     kind: Literal["fit_fusion"] = "fit_fusion"
 
-    def sums(self) -> list[Sum]:
-        return self.fit_sums(1e6, 64)
-
 
 class TryFusions(Judging):
     """For each fusion on the validation rows: its confusion, its loss, and the rows that needed every member."""

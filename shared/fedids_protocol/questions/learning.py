@@ -1,7 +1,7 @@
 """Questions that train the members."""
 
 from enum import IntEnum
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,12 +10,13 @@ from fedids.base import Strict
 from fedids.shapes import MAX_DEPTH, Shapes
 from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
-from fedids_protocol.questions.base import Question, Tensor
+from fedids_protocol.questions.base import ALL_SHARES, Question, Tensor
 from fedids_protocol.settings import Settings
 from fedids_protocol.sums import Sum
 
-MAX_GRADIENT_NORM = 4.0
+MAX_GRADIENT_NORM = 8.0
 MAX_CHANGE = 16.0
+_LOSSES = Sum((2,), 1e6, bits=64)
 
 
 class Part(IntEnum):
@@ -63,7 +64,7 @@ class TrainNetwork(Question):
 
     def sums(self) -> list[Sum]:
         gradient = [] if self.drift is None else [Sum(self.parameters.shape, MAX_GRADIENT_NORM)]
-        return [Sum((2,), 1e6, bits=64), Sum(self.parameters.shape, MAX_CHANGE), *gradient]
+        return [_LOSSES, Sum(self.parameters.shape, MAX_CHANGE), *gradient]
 
 
 class UseEncoders(Question):
@@ -72,48 +73,53 @@ class UseEncoders(Question):
 
 
 class Fit(Question):
-    """Sums the training and validation loss at these weights, the gradient and, if asked, the curvature.
+    """Sums the loss at these weights, the gradient and, if asked, the curvature.
 
     The curvature is the Hessian's diagonal blocks, one for each row of the weights.
     """
 
     weights: Tensor  # (blocks, block size)
-    with_curvature: bool
+    with_curvature: bool = False
 
-    def fit_sums(self, bound: float, bits: Literal[32, 64]) -> list[Sum]:
-        curvature = [Sum((*self.weights.shape, self.weights.shape[-1]), bound, bits)] if self.with_curvature else []
-        return [Sum((2,), 1e6, bits=64), Sum(self.weights.shape, bound, bits), *curvature]
+    def sums(self) -> list[Sum]:
+        shapes = [self.weights.shape, (*self.weights.shape, self.weights.shape[-1])][: 1 + self.with_curvature]
+        return [Sum(shape, 1e6, bits=64) for shape in [(1,), *shapes]]
 
 
 class FitReadout(Fit):
     kind: Literal["fit_readout"] = "fit_readout"
     member: str
 
-    def sums(self) -> list[Sum]:
-        return self.fit_sums(1e6, 64)
 
+class AddTrees(Question):
+    """Add trees whose leaves are zero. Sums the losses, and the gradient and curvature of every leaf so far."""
 
-class Trees(Strict):
+    kind: Literal["add_trees"] = "add_trees"
+    head: str
     column: Tensor
     threshold: Tensor
-
-    @classmethod
-    def of(cls, shapes: Shapes) -> Self:
-        return cls(column=shapes.column, threshold=shapes.threshold)
+    size: tuple[int, int]  # Leaves and classes.
 
     def shapes(self) -> Shapes:
         return Shapes(self.column, self.threshold)
 
+    def sums(self) -> list[Sum]:
+        return [_LOSSES, Sum(self.size, ALL_SHARES), Sum(self.size, ALL_SHARES)]
 
-class FitLeaves(Fit):
-    """The weights are every leaf's value for every class, in blocks of one."""
+
+class FitLeaves(Question):
+    """Sums two losses, and the gradient of the leaf values that are free to move.
+
+    The first is the training loss. The second is what the validation loss gains when the margins shrink by a fifth.
+    """
 
     kind: Literal["fit_leaves"] = "fit_leaves"
     head: str
-    new_trees: Trees | None = None
+    weights: Tensor  # (free values, 1)
+    free: Tensor | None = None  # A bit for each leaf and class, sent when it changes.
 
     def sums(self) -> list[Sum]:
-        return self.fit_sums(1.01, 32)
+        return [_LOSSES, Sum(self.weights.shape, ALL_SHARES)]
 
 
 class ProposeTrees(Question):

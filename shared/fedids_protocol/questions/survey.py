@@ -9,7 +9,7 @@ from fedids.base import Array
 from fedids.limits import MAX_NAME_BYTES
 from fedids.space import CODES, FeatureSpace
 from fedids_protocol.bag import Bag
-from fedids_protocol.questions.base import Question, Tensor
+from fedids_protocol.questions.base import ALL_SHARES, Question, Tensor
 from fedids_protocol.sums import Sum
 
 NAME_BYTES = 1 + MAX_NAME_BYTES
@@ -110,7 +110,7 @@ class Histograms(Surveying):
 
     def sums(self) -> list[Sum]:
         cells = sum(len(edges) + 1 for edges in self.edges.values())
-        return [Sum((cells,)), Sum((cells,), bound=1.01)]
+        return [Sum((cells,)), Sum((cells,), ALL_SHARES)]
 
 
 class CountCodes(Surveying):

@@ -1,0 +1,58 @@
+"""What `fedids inspect` prints."""
+
+from fedids.model import Model
+from fedids.records import Records
+from fedids.space import FeatureSpace
+from fedids.view import View
+from fedids_cli.terminal import say, show
+from fedids_report.summary import Table, left_out
+from fedids_sim.survey import survey_alone
+
+
+def describe_records(records: Records) -> None:
+    surveyed = survey_alone(records)
+    plan = surveyed.plan
+    say(f"Format: {records.format}", f"Rows: {len(records):,}", f"Order: {_order(records.view, plan.has_history)}")
+    say(f"Label: {records.label_column or 'none found; name it with --label'}", *records.notes)
+    classes = [
+        [name, "attack" if position else "benign", f"{rows:,}"]
+        for position, (name, rows) in enumerate(zip(plan.classes, plan.class_rows, strict=True))
+        if rows
+    ]
+    show(Table("Classes", ["class", "kind", "rows"], classes))
+    say(*surveyed.notes())
+    if classes and not plan.class_rows[0]:
+        say("No class is known to be benign: name it with --benign.")
+    show(_columns(plan.space))
+    show(left_out(records.left_out | surveyed.left_out))
+
+
+def describe_model(model: Model) -> None:
+    ensemble = model.ensemble
+    say(
+        f"Model for: {'Zeek conn logs' if model.view.kind == 'flows' else 'tables'}",
+        f"Order: {_order(model.view, model.view.has_hosts)}",
+        f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
+        f"Alerts: score above {model.alarm.threshold:.6g}, for a budget of {model.alarm.budget * 100:g}% of benign rows",
+        f"Cascade: the plain head decides alone above a probability of {model.fusion.sure_above:g}",
+    )
+    weights = dict(zip(ensemble.classifiers, model.fusion.weights, strict=True))
+    sizes = {name: f"{len(forest.shapes)} trees" for name, forest in ensemble.forests.items()}
+    sizes |= {name: f"{len(network.graph) / 1e3:.0f} kB network" for name, network in ensemble.networks.items()}
+    rows = [[name, size, f"{weights.get(name, model.fusion.anomaly_weight):.3f}"] for name, size in sizes.items()]
+    show(Table("Members", ["member", "size", "fusion weight"], rows))
+    show(_columns(model.space))
+
+
+def _order(view: View, has_history: bool) -> str:
+    if view.time:
+        return f"by {view.time}" + (f", with history for each {view.entity}" if view.entity else ", without hosts")
+    return "as the sensor wrote them, with history for each host" if has_history else "none, so the LSTM sits out"
+
+
+def _columns(space: FeatureSpace) -> Table:
+    rows = [
+        [column.name, column.kind, str(1 + len(column.edges if column.kind == "number" else column.hashes))]
+        for column in space.columns
+    ]
+    return Table("Columns used", ["column", "kind", "bins"], rows)

@@ -1,0 +1,63 @@
+"""Commands that make, describe and score files."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedids_cli.options import Benign, Drop, Entity, Keep, Label, Seed, Time
+
+
+def generate(
+    flows: Annotated[int, Option(min=1, metavar="N", help="How many flows to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The Zeek log to write.")],
+    seed: Seed = 0,
+    attacks: Annotated[
+        str, Option(metavar="NAMES", help="all, none, or some of scan,flood,password,beacon,exfiltration.")
+    ] = "all",
+) -> None:
+    """Write synthetic, labelled IoT and smart-grid flows."""
+    from fedids_sim import traffic
+
+    names = [name.strip() for name in attacks.casefold().split(",")]
+    traffic.generate(out, flows, seed, None if names == ["all"] else [] if names == ["none"] else names)
+    print(f"Wrote {flows:,} synthetic flows to {out}.")
+
+
+def inspect(
+    file: Annotated[Path, Argument(metavar="FILE|MODEL")],
+    label: Label = None,
+    benign: Benign = None,
+    drop: Drop = None,
+    keep: Keep = None,
+    time: Time = None,
+    entity: Entity = None,
+) -> None:
+    """Show how a data file is understood, or what a model holds."""
+    from fedids import model_file
+    from fedids.records import Choices, read_records
+    from fedids_cli import descriptions
+
+    if model_file.is_model_file(file):
+        descriptions.describe_model(model_file.load(file))
+    else:
+        descriptions.describe_records(
+            read_records(file, Choices(label, benign or (), drop or (), keep or (), time, entity))[0]
+        )
+
+
+def score(
+    model: Annotated[Path, Argument(metavar="MODEL")],
+    file: Annotated[Path, Argument(metavar="FILE")],
+    out: Annotated[Path, Option(metavar="FILE", help="The CSV to write: prediction, score and alert for each row.")],
+) -> None:
+    """Score every row of a file."""
+    import sys
+
+    import fedids
+    from fedids.scores_file import write_scores
+
+    if out.exists() and any(given.exists() and out.samefile(given) for given in (model, file)):
+        raise fedids.InputError(f"{out}: --out would overwrite an input")
+    rows, alerts = write_scores(fedids.load(model).score_file(file), out)
+    print(f"Scored {rows:,} rows, of which {alerts:,} raise an alert.", file=sys.stderr)

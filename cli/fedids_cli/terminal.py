@@ -1,0 +1,51 @@
+"""Printing. Text from users' files stays text: no markup, no control characters."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import box, progress, table
+from rich.console import Console
+from rich.text import Text
+
+from fedids_report.summary import Table
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def show(content: Table) -> None:
+    if not content.rows:
+        return
+    drawn = table.Table(box=box.SIMPLE_HEAD)
+    for position, name in enumerate(content.header):
+        drawn.add_column(name, justify="right" if position and len(content.header) > 2 else "left", overflow="fold")
+    for row in content.rows:
+        drawn.add_row(*(Text(printable(cell)) for cell in row))
+    say("", content.title)
+    Console().print(drawn)
+
+
+@contextmanager
+def trip_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. Elsewhere a line for each stage after the survey, which is where bad input shows."""
+    console = Console(stderr=True)
+    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
+    with progress.Progress(
+        *columns, "round trips", console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("reading", total=None)
+        announced = {"survey"}
+
+        def update(stage: str, trips: int, expected: int) -> None:
+            bar.update(task, description=stage, completed=trips, total=max(trips, expected))
+            if not console.is_terminal and stage not in announced:
+                announced.add(stage)
+                print(f"{stage} (after {trips} round trips)", flush=True)
+
+        yield update
