@@ -57,7 +57,7 @@ def average_network(member: str, plan: Plan, settings: Settings) -> Stage[Traine
         drift = (gradient[0] / share).astype(np.float32) if gradient else None
         losses.append(float(loss / share))
     torch.nn.utils.vector_to_parameters(torch.from_numpy(parameters), network.parameters())
-    return Trained(Network(_as_onnx(network)), _readout(network), losses)
+    return Trained(Network(as_onnx(network)), _readout(network), losses)
 
 
 def refit_readout(member: str, start: Array, plan: Plan, steps: int) -> Stage[Array]:
@@ -80,7 +80,7 @@ def _readout(network: Encoder) -> Array | None:
     return torch.column_stack([network.readout.weight, network.readout.bias]).detach().double().numpy()
 
 
-def _as_onnx(network: Encoder) -> bytes:
+def as_onnx(network: Encoder) -> bytes:
     example = torch.zeros((2, WINDOW, network.inputs) if network.reads_history else (2, network.inputs))
     graph = io.BytesIO()
     # The newer exporter takes seconds, and writes this machine's source paths into the file.

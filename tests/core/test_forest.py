@@ -1,0 +1,30 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedids.forest import Forest
+from fedids.shapes import LEAF, Shapes
+
+
+def random_forest(random, depth, classes):
+    shapes = Shapes.blank(5, depth)
+    for node in range(2**depth - 1):
+        splits = (random.random(5) < 0.8) & ((shapes.column[:, (node - 1) // 2] != LEAF) | (node == 0))
+        shapes.column[splits, node] = random.integers(0, 4, splits.sum())
+        shapes.threshold[splits, node] = random.integers(1, 256, splits.sum())
+    return Forest(shapes, random.normal(size=(shapes.leaf_count, classes)).astype(np.float32), 4)
+
+
+@given(st.integers(0, 1000), st.integers(1, 7), st.integers(2, 5))
+def test_xgboost_predicts_what_training_summed_in_batches_and_single_rows(seed, depth, classes):
+    random = np.random.default_rng(seed)
+    forest, codes = random_forest(random, depth, classes), random.integers(0, 256, (300, 4), np.uint8)
+    expected = forest.values[forest.shapes.leaves(codes)].sum(axis=1)
+    loaded = Forest.from_json(forest.to_json())
+    np.testing.assert_allclose(loaded.margins(codes), expected, atol=1e-5)
+    np.testing.assert_allclose([loaded.margins(row[None])[0] for row in codes[:10]], expected[:10], atol=1e-5)
+
+
+def test_a_record_goes_right_from_the_threshold_up():
+    shapes = Shapes(np.array([[0, LEAF, 1]], np.int16), np.array([[5, 0, 9]], np.uint8))
+    assert shapes.leaves(np.array([[4, 200], [5, 8], [5, 9]], np.uint8)).ravel().tolist() == [0, 1, 2]

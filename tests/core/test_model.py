@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from samples import QUICK, meters
+
+import fedids
+from fedids.fusion import Alarm
+from fedids.model import Stream
+from fedids.readers import read_table
+from fedids.records import Choices
+from fedids.scores_file import write_scores
+from fedids_sim.simulation import simulate
+
+NEW = meters(500, seed=9)
+
+
+def test_every_way_in_gives_the_same_scores(model_path, tmp_path):
+    model = fedids.load(model_path)
+    NEW.to_csv(tmp_path / "new.csv", index=False)
+    expected = model.score(NEW)
+    assert (expected["prediction"] == NEW["Label"]).mean() > 0.95
+    shouted = NEW.iloc[:, ::-1].drop(columns="Label").rename(columns=str.upper).assign(PROTO=NEW["Proto"].str.upper())
+    for table in (tmp_path / "new.csv", pa.table(NEW), NEW.to_dict("list"), shouted):
+        pd.testing.assert_frame_equal(model.score(table), expected)
+    singly = pd.concat([model.score(row) for row in NEW[:30].to_dict("records")], ignore_index=True)
+    pd.testing.assert_frame_equal(singly, expected[:30], atol=1e-6)
+
+
+def test_odd_cells_all_get_a_score(table_run):
+    odd = NEW[:6].astype(object)
+    odd["Hertz"] = [np.nan, np.inf, -np.inf, 1e47, None, "unknown"]
+    odd["Proto"] = ["never seen", None, "", 7, "TCP ", "tcp"]
+    scores = table_run.model.score(odd.set_axis(list("abcdef")))
+    assert list(scores.index) == list("abcdef")
+    assert scores["score"].between(0, 1).all()
+    assert table_run.model.score(NEW[:0]).shape == (0, 3)
+
+
+def test_a_missing_column_is_named(table_run):
+    with pytest.raises(fedids.InputError, match="lacks the column 'volts'"):
+        table_run.model.score(NEW.drop(columns="Volts"))
+
+
+@pytest.mark.parametrize("batch", [1, 7, 400])
+def test_flows_score_the_same_in_any_batches(flow_run, flow_files, batch):
+    table = read_table(flow_files[1]).slice(0, 400 if batch == 1 else 4000)
+    stream = Stream(flow_run.model)
+    scores = pd.concat([stream.score(table.slice(at, batch)) for at in range(0, len(table), batch)], ignore_index=True)
+    pd.testing.assert_frame_equal(scores, flow_run.model.score(table), atol=1e-5)
+
+
+def test_a_timed_table_is_scored_in_time_order_and_returned_in_its_own(tmp_path):
+    random = np.random.default_rng(0)
+    hurried = np.arange(3000) // 50 % 4 == 0
+    seconds = np.cumsum(np.where(hurried, 1, 10) * random.uniform(1, 2, 3000))
+    table = pd.DataFrame({"at": seconds, "meter": "m1", "load": random.random(3000), "label": hurried.astype(int)})
+    shuffled = table.sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "t.csv", index=False)
+    run = simulate([tmp_path / "t.csv"], Choices(time="at", entity="meter"), sites=2, settings=QUICK)
+    assert "lstm" in run.results.evaluation.members
+    scores = run.model.score(shuffled)
+    assert (scores["prediction"] == shuffled["label"].astype(str)).mean() > 0.97
+    pd.testing.assert_frame_equal(scores.sort_index(), run.model.score(table))
+
+
+def test_a_strange_row_alerts_although_the_classifiers_call_it_benign():
+    alarm = Alarm(budget=0.001, log_odds=2, anomaly=-1)
+    scores = alarm.scores(np.array([-9.0, -9, 1.9, 2.1]), np.array([-1.1, -0.9, -5, -5]))
+    assert list(scores > alarm.threshold) == [False, True, False, True]
+
+
+def test_class_names_stay_text_in_a_spreadsheet(tmp_path):
+    names = ["=cmd()", "-1", "@x", "-a", 'say "a, b"']
+    write_scores([pd.DataFrame({"prediction": names, "score": 0.5, "alert": True})], tmp_path / "s.csv")
+    assert list(pd.read_csv(tmp_path / "s.csv")["prediction"]) == ["'=cmd()", "-1", "'@x", "'-a", 'say "a, b"']
+
+
+def test_scoring_imports_neither_torch_nor_flower(model_path, table_file):
+    program = "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2]); print({'torch', 'flwr'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", program, model_path, table_file], text=True) == "set()\n"

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from fedids_client import softmax
+from fedids_protocol.questions.judging import score_histogram
+from fedids_server.minimise import minimise
+from fedids_server.stage import ask, drive, together
+from fedids_server.stages.threshold import threshold
+
+
+def test_stages_share_round_trips():
+    def counting(trips):
+        total = 0
+        for trip in range(trips):
+            total += yield from ask(trip)
+        return total
+
+    trips = []
+    results = drive(together(counting(3), counting(0), counting(2)), lambda asked: trips.append(asked) or asked)
+    assert (results, trips) == ([3, 0, 1], [[0, 0], [1, 1], [2]])
+
+
+def test_summed_gradients_reach_the_pooled_optimum():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(500, 4)) * [1, 10, 0.1, 1]
+    classes = (inputs[:, :3] * [1, 0.1, 10] + random.gumbel(size=(500, 3))).argmax(axis=1)
+
+    def sums(weights):
+        loss, slopes, chances = softmax.loss_and_slopes(inputs @ weights.T, classes, np.ones(500))
+        bends = softmax.bends(chances, np.ones(500))
+        return [np.array([loss]), slopes.T @ inputs, np.array([(inputs.T * bend) @ inputs for bend in bends.T])]
+
+    start = np.zeros((3, 4))
+    fitting = minimise(lambda weights: weights, start, sums(start), steps=25, penalty=1.0)
+    weights, _ = drive(fitting, lambda asked: [sums(asked[0])[:2]])
+    pooled = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=5000).fit(inputs, classes)
+    np.testing.assert_allclose(weights, pooled.coef_, atol=0.01)
+
+
+@pytest.mark.parametrize("rows", [100, 500, 2000, 20_000])
+@pytest.mark.parametrize("shape", ["normal", "logistic", "gumbel"])
+def test_false_alarms_keep_to_the_budget_however_few_rows_there_are(rows, shape):
+    draw = getattr(np.random.default_rng(0), shape)
+    new = np.sort(draw(-5, 1, 1_000_000))
+    thresholds = [threshold(score_histogram(draw(-5, 1, rows)), 0.001) for _ in range(200)]
+    rate = np.mean(1 - np.searchsorted(new, thresholds) / len(new))
+    assert 0.00005 < rate < 0.00115

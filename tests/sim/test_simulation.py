@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import QUICK, meters, written
+
+from fedids import InputError, model_file
+from fedids_sim.simulation import simulate
+
+
+def test_the_federation_matches_pooling_and_beats_each_site_alone(table_run):
+    simulation, fused = table_run.results.simulation, table_run.results.evaluation.fused
+    assert fused.macro_f1 > simulation.pooled.macro_f1 - 0.02
+    assert fused.macro_f1 > max(site.alone.macro_f1 for site in simulation.sites) + 0.2
+
+
+def test_flows_train_every_member(flow_run):
+    evaluation = flow_run.results.evaluation
+    assert list(evaluation.members) == ["plain_head", "encoder_head", "lstm", "tabtransformer"]
+    assert min(member.auc for member in evaluation.members.values()) > 0.95
+    assert evaluation.anomaly_members["autoencoder"].auc > 0.8
+
+
+def test_the_model_file_gives_the_figures_that_training_reported(flow_run, flow_files):
+    model, evaluation = model_file.from_bytes(flow_run.model_bytes), flow_run.results.evaluation
+    tested = pd.concat([model.score(file)[6300:] for file in flow_files])
+    predicted = tested["prediction"].value_counts().reindex(model.classes, fill_value=0)
+    assert list(predicted) == list(np.sum(evaluation.fused.confusion, axis=0))
+    assert tested["alert"].sum() == sum(evaluation.alerts_by_class.values()) > 0
+
+
+def test_the_seed_fixes_the_model_although_the_masks_differ(table_file, table_run):
+    def model(seed):
+        return simulate([table_file], sites=3, partition="solo", settings=QUICK.model_copy(update={"seed": seed}))
+
+    assert model(0).model_bytes == table_run.model_bytes != model(1).model_bytes
+
+
+def test_column_order_and_stray_spellings_do_not_change_the_model(tmp_path):
+    tables = [meters(400, seed) for seed in range(3)]
+    clean = simulate(written(tmp_path, tables), test_share=0, settings=QUICK)
+    tables[1] = tables[1].iloc[:, ::-1].assign(Label=" " + tables[1]["Label"].str.upper()).rename(columns=str.lower)
+    assert simulate(written(tmp_path, tables), test_share=0, settings=QUICK).model_bytes == clean.model_bytes
+
+
+@pytest.mark.parametrize("balancing", ["smote", "weights", "none"])
+def test_lopsided_sites_and_odd_cells_are_ordinary(tmp_path, balancing):
+    table = meters(4000)
+    table.loc[::50, "Volts"] = np.resize([np.nan, np.inf, -np.inf, 1e47], 80)
+    table.loc[::97, "Label"] = None
+    benign, flood, spoof = (table[table["Label"] == name] for name in ("Normal", "Flood", "Spoof"))
+    sites = [[benign[:900]], [benign[900:], flood[:1], spoof[:5]], [flood[1:]], [spoof[5:], table[::97]], [benign[:2]]]
+    settings = QUICK.model_copy(update={"balancing": balancing})
+    run = simulate(written(tmp_path, [pd.concat(parts) for parts in sites]), settings=settings)
+    assert run.results.evaluation.fused.macro_f1 > 0.9
+    assert any("42 rows have no label" in note for note in run.results.notes)
+
+
+def test_test_rows_have_no_say_in_the_model(tmp_path, flow_files, flow_run):
+    lines = flow_files[1].read_text().splitlines(keepends=True)
+    (tmp_path / "site-1.log").write_text("".join([*lines[:-2700], *lines[100:2800]]))
+    changed = simulate([flow_files[0], tmp_path / "site-1.log", flow_files[2]], settings=QUICK)
+    assert changed.model_bytes == flow_run.model_bytes
+    assert changed.results.evaluation != flow_run.results.evaluation
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"), [(["good", "bad"], "name the benign class"), (["normal"], "every training row is benign")]
+)
+def test_a_training_needs_benign_rows_and_attacks(tmp_path, labels, cause):
+    with pytest.raises(InputError, match=f"site-0.csv: .*{cause}"):
+        simulate(written(tmp_path, [meters(200).assign(Label=np.resize(labels, 200))]), settings=QUICK)
