@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from samples import QUICK, meters
 
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
+from samples import QUICK, meters
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,9 @@ from fedids_protocol.settings import Settings
 from fedids_server.stage import drive
 from fedids_sim.sites import make_sites
 
-QUICK = Settings(networks={"rounds": 10, "local_steps": 6}, heads={"generations": 2, "trees": 9, "steps": 6, "depth": 5})
+QUICK = Settings(
+    networks={"rounds": 10, "local_steps": 6}, heads={"generations": 2, "trees": 9, "steps": 6, "depth": 5}
+)
 
 
 def meters(rows, seed=0):

@@ -33,7 +33,7 @@ def describe_model(model: Model) -> None:
         f"Model for: {'Zeek conn logs' if model.view.kind == 'flows' else 'tables'}",
         f"Order: {_order(model.view, model.view.has_hosts)}",
         f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
-        f"Alerts: score above {model.alarm.threshold:.6g}, for a budget of {model.alarm.budget * 100:g}% of benign rows",
+        f"Alerts: above {model.alarm.threshold:.6g}, for a budget of {model.alarm.budget * 100:g}% false alarms",
         f"Cascade: the plain head decides alone above a probability of {model.fusion.sure_above:g}",
     )
     weights = dict(zip(ensemble.classifiers, model.fusion.weights, strict=True))

@@ -11,13 +11,14 @@ from fedids_client.rows import Examples, SiteRows
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import judging as ask
 from fedids_protocol.questions.learning import Part
+from fedids_protocol.questions.survey import row_shares
 
 
 class _Opinions:
     """What every member thinks of some rows."""
 
     def __init__(self, model: Model, examples: Examples) -> None:
-        self.classes, self.shares = examples.classes, examples.shares
+        self.classes = examples.classes
         self.each = [model.ensemble.plain_opinion(examples.rows), *model.ensemble.further_opinions(examples.rows)]
         self.anomaly = model.ensemble.anomaly(examples.rows)
 
@@ -32,6 +33,7 @@ class Judge:
     def __init__(self, site: SiteRows, model: Model) -> None:
         self._site, self._model = site, model
         self._validation = _Opinions(model, site.validation)
+        self._shares = row_shares(site.plan.class_rows, site.settings.fusion_power)[site.validation.classes]
         self.evaluation: list[Array] | None = None  # The site's own figures, of which only the total leaves.
 
     def answer(self, question: ask.Judging) -> list[Array]:
@@ -43,7 +45,7 @@ class Judge:
                 fused = [rows.cascade(fusion) for fusion in question.fusions]
                 return [
                     np.array([rows.confusion(chances) for chances in fused]),
-                    np.array([softmax.loss(chances, rows.classes, rows.shares) for chances in fused]),
+                    np.array([softmax.loss(chances, rows.classes, self._shares) for chances in fused]),
                     np.array([fusion.is_unsure(rows.each[0]).sum() for fusion in question.fusions]),
                 ]
             case ask.ViewScores():
@@ -59,16 +61,16 @@ class Judge:
         terms = fusion_terms(rows.each, rows.anomaly)
         weights, offsets = np.split(question.weights[0], [len(terms)])
         logits = np.tensordot(weights, terms, axes=1) + offsets
-        loss, slopes, chances = softmax.loss_and_slopes(logits, rows.classes, rows.shares)
+        loss, slopes, chances = softmax.loss_and_slopes(logits, rows.classes, self._shares)
         answer = [np.array([loss]), np.concatenate([np.tensordot(terms, slopes), slopes.sum(axis=0)])[None]]
         if question.with_curvature:
             # The Hessian is the covariance, over the classes' probabilities, of what the parameters multiply.
-            weighted = chances * rows.shares[:, None]
+            weighted = chances * self._shares[:, None]
             means = np.hstack([np.einsum("tnk,nk->nt", terms, chances), chances])
             across = np.einsum("tnk,nk->tk", terms, weighted)
             squares = np.tensordot(terms * weighted, terms, axes=([1, 2], [1, 2]))
             moments = np.block([[squares, across], [across.T, np.diag(weighted.sum(axis=0))]])
-            answer.append((moments - (means.T * rows.shares) @ means)[None])
+            answer.append((moments - (means.T * self._shares) @ means)[None])
         return answer
 
     def _evaluate(self, question: ask.Evaluate) -> list[Array]:

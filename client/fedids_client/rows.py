@@ -39,7 +39,7 @@ class SiteRows:
         inputs = records.inputs if self.plan.has_history else Inputs(records.inputs.columns)
         coded = Coder(self.plan.space).code(inputs)
         classes = records.labels.mapped([self.plan.class_of[label_name(label)] for label in records.labels.distinct])
-        shares = row_shares(self.plan.class_rows, weighted=self.settings.balancing != "none")
+        shares = row_shares(self.plan.class_rows, self.settings.weight_power)
         self.everything = Examples(coded, classes, shares[classes])
 
         self.parts = np.where(is_test, Part.TEST, Part.TRAINING)
@@ -86,13 +86,13 @@ def equal_rows(codes: Array) -> Array:
 
 
 def _runs(rows: int) -> Array:
-    return np.arange(rows) * _RUNS // max(rows, 1)
+    return np.arange(rows) * min(rows, _RUNS) // max(rows, 1)
 
 
 def _validation(groups: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
     """Hold back a share of each class in whole groups, so that validation rows are new to the model."""
     held = np.zeros(len(groups), bool)
-    order = random.permutation(len(groups))
+    order = random.permutation(groups.max(initial=0) + 1)
     for members in pd.Series(classes).groupby(classes).indices.values():
         if len(members) < MIN_ROWS:
             continue

@@ -110,7 +110,7 @@ class Survey:
         shares = np.array([*(question.row_shares.get(label, 0) for label in self._labels), 0])[
             self._records.labels.index
         ]
-        counts, weights = [np.zeros(0)], [np.zeros(0)]
+        counts, weights = list[Array]([np.zeros(0)]), list[Array]([np.zeros(0)])
         for name, edges in question.edges.items():
             values = self._numbers(name)
             present = ~np.isnan(values)

@@ -61,4 +61,4 @@ class Histogram:
     def _shares(self) -> Array:
         """Half by rows and half by class weight, so that small classes get edges too."""
         weight = np.maximum(self.weight, 0)
-        return np.asarray(self.rows / max(self.rows.sum(), 1) + weight / max(weight.sum(), 1e-12)) / 2
+        return np.asarray((self.rows / max(self.rows.sum(), 1) + weight / max(weight.sum(), 1e-12)) / 2)

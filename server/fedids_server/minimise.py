@@ -15,7 +15,7 @@ def minimise(
     opening: list[Array],
     *,
     steps: int,
-    penalty: float,
+    penalty: float | Array,
     anchor: float | Array = 0.0,
     first_step: float = 1.0,
 ) -> Stage[tuple[Array, Array]]:
@@ -32,7 +32,7 @@ def minimise(
     weights = start
     losses, gradient, curvature = opening
     objective, gradient = penalised(weights, losses, gradient)
-    damped = curvature + penalty * np.eye(start.shape[1])
+    damped = curvature + np.broadcast_to(penalty, start.shape)[:, :, None] * np.eye(start.shape[1])
     inverse = 1 / damped if start.shape[1] == 1 else np.linalg.inv(damped)
     memory: list[tuple[Array, Array]] = []
     length = 1.0

@@ -63,7 +63,7 @@ def training(cohort: list[str], settings: Settings, announce: Callable[[str], No
     vote = fusion.equal_vote(len(ensemble.classifiers), len(plan.classes))
     model = Model(surveyed.view, plan.classes, plan.space, ensemble, vote, Alarm(budget=0.5, log_odds=0, anomaly=0))
     _, (learned, unsure_share) = yield from together(
-        ask(TryModel(model=model_file.to_bytes(model))), fusion.learn_fusion(len(ensemble.classifiers), plan)
+        ask(TryModel(model=model_file.to_bytes(model))), fusion.learn_fusion(len(ensemble.classifiers), plan, settings)
     )
 
     announce("threshold")

@@ -14,6 +14,8 @@ from fedids.errors import InputError
 
 GAPS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)", "#div/0!"})
 _TRUTH = {"true": 1.0, "false": 0.0}
+_NEARLY_A_NUMBER = re.compile(r"\W*[^\W\d]{0,3}\W*\d")
+_ROWS_WITHOUT_A_NUMBER = 50
 _HEX = re.compile(r"0x[0-9a-f]{1,16}")
 
 
@@ -86,8 +88,13 @@ def numbers_and_text(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
 def numbers(column: pa.ChunkedArray, name: str) -> Array:
     """A column that should hold numbers. A word such as `unknown` is a gap; `12 ms` would be a misreading."""
     values, text = numbers_and_text(column)
-    if unreadable := next((value for value in text if any(map(str.isdigit, value))), None):
-        raise InputError(f"column {name!r} holds numbers, but {unreadable[:60]!r} is not one")
+    unreadable = (
+        text
+        if len(values) >= _ROWS_WITHOUT_A_NUMBER and np.isnan(values).all()
+        else filter(_NEARLY_A_NUMBER.match, text)
+    )
+    for value in unreadable:
+        raise InputError(f"column {name!r} holds numbers, but {value[:60]!r} is not one")
     return values
 
 

@@ -63,7 +63,7 @@ class Forest:
     @cached_property
     def _booster(self) -> xgboost.Booster:
         booster = xgboost.Booster(model_file=bytearray(self.to_json()))
-        booster.set_param("nthread", 1)
+        booster.set_param({"nthread": 1})
         return booster
 
     def _tree(self, position: int) -> dict[str, Any]:

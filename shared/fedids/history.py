@@ -45,7 +45,7 @@ class History:
         line_hosts[stored], line[stored] = self._hosts[slots], self._records[slots]
         line_hosts[position], line[position] = hosts, records
 
-        newest = stored + np.diff(first, append=len(hosts))[:, None]
+        newest = stored + np.bincount(group)[:, None]
         self._hosts[slots], self._records[slots] = line_hosts[newest], line[newest]
         index = position[:, None] + np.arange(-depth, 0, dtype=np.int32)
         return Past(line, index, line_hosts[index] == hosts[:, None])

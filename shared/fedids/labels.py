@@ -65,6 +65,14 @@ class Labels:
         held = np.unique(index[index >= 0])
         return type(self)([self.distinct[at] for at in held], np.where(index < 0, -1, np.searchsorted(held, index)))
 
+    def last_is_clipped(self) -> bool:
+        """Whether the last row alone has its label, and that is the beginning of another."""
+        last = self.distinct[self.index[-1]].spelling if self.index[-1] >= 0 else ""
+        is_alone = np.count_nonzero(self.index == self.index[-1]) == 1
+        return bool(is_alone) and any(
+            other.spelling.startswith(last) and other.spelling != last for other in self.distinct
+        )
+
     def mapped(self, numbers: list[int]) -> Array:
         """For each row, the number given for its label, or -1."""
         return np.array([*numbers, -1])[self.index]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from fedids.readers import read_batches, read_table, tidy
 from fedids.space import Coded, Coder, FeatureSpace
 from fedids.view import Extractor, View
 
-Scorable = str | os.PathLike[str] | pd.DataFrame | pa.Table | Mapping[str, Any]
+Scorable: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pa.Table | Mapping[str, Any]
 _BATCH_ROWS = 1 << 15
 
 

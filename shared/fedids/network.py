@@ -8,11 +8,11 @@ from fedids.base import Array
 from fedids.space import Coded
 
 # Arithmetic and reshaping only: no loops, no sub-graphs, nothing that reads a file.
-_OPERATORS = frozenset(
-    "Add Cast Concat Constant ConstantOfShape Cos Div Erf Expand Flatten Gather Gemm Identity LSTM LayerNormalization "
-    "Log MatMul Mul Pow ReduceMean Relu Reshape Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose "
-    "Unsqueeze".split()
-)
+_OPERATORS = {
+    "Add", "Cast", "Concat", "Constant", "ConstantOfShape", "Div", "Erf", "Expand", "Flatten", "Gather", "Gemm",
+    "Identity", "LSTM", "Log", "MatMul", "Mul", "ReduceMean", "Relu", "Reshape", "Shape", "Slice", "Softmax", "Split",
+    "Squeeze", "Sub", "Transpose", "Unsqueeze",
+}  # fmt: skip
 _BATCH_ROWS = 1024  # Small enough to stay in the processor's cache.
 
 

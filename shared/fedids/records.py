@@ -21,10 +21,12 @@ from fedids.view import Extractor, Inputs, View
 _USUAL_LABELS = ("attack_cat", "attack_type", "label", "class", "attack", "target")
 _END = "(src|source|dst|dest|destination|client|server|orig|resp|remote|local|s|d)?"
 _NEVER_FEATURES = {  # Matched against the name without its punctuation.
-    datasets.ADDRESS: rf"(ipv[46])?{_END}(ip(v[46])?|(ip|mac)?addr(ess)?|mac|host(name)?)|(ip|mac|eth){_END}|idorigh|idresph",
+    datasets.ADDRESS: (
+        rf"(ipv[46])?{_END}(ip(v[46])?|(ip|mac)?addr(ess)?|mac|host(name)?)|(ip|mac|eth){_END}|id(orig|resp)h"
+    ),
     "a source port": r"(l4|tcp|udp)?(src|source|client|orig|s)port|idorigp",
     datasets.TIME: r"ts|date|datetime|[sl]?time|(start|end)(time|date)|.*timestamp|(first|last)seen",
-    datasets.IDENTIFIER: r"id|uid|uuid|index|(row|flow|record|session|event)(id|no|num|number)|unnamed\d+|indexlevel\d+",
+    datasets.IDENTIFIER: r"u{0,2}id|index|(row|flow|record|session|event)(id|no|num|number)|(unnamed|indexlevel)\d+",
     datasets.LABEL: r"(attack|binary|detailed|det)?label|attack(cat|category|type)|isattack",
 }
 _SHUFFLED_SHARE = 0.42  # A sensor writes up to 30% of flows out of order, and a shuffle gives 50%.
@@ -70,9 +72,11 @@ def read_records(path: Path, choices: Choices) -> tuple[Records, pa.Table]:
         about = table.schema.metadata
         known = datasets.recognise(table.column_names)
         view = _view(table, choices, known)
-        if (order := view.time_order(table)) is not None:
-            table = table.take(order)
         label_column, labels = _labels(table, choices, known, view)
+        if b"open_ended" in about and labels.last_is_clipped():
+            raise InputError("it is cut off in the middle of its last row's label")
+        if (order := view.time_order(table)) is not None:
+            table, labels = table.take(order), labels.take(order)
         inputs, notes = _inputs(table, view)
         kept = frozenset(_column(name, "--keep", inputs.columns) for name in choices.keep)
         left_out = _left_out(table, inputs.columns, choices, known, view, label_column)
@@ -127,15 +131,18 @@ def _labels(
 def _inputs(table: pa.Table, view: View) -> tuple[Inputs, list[str]]:
     extractor = Extractor(view)
     inputs = joined([extractor.inputs(table.slice(start, _BATCH_ROWS)) for start in range(0, len(table), _BATCH_ROWS)])
-    if view.kind == "flows" and inputs.times_s is not None and len(table) >= 200:
-        if np.mean(np.diff(inputs.times_s) < 0) > _SHUFFLED_SHARE:
-            own = flows.from_zeek(table.slice(0, 1)).features()
-            columns = {
-                name: inputs.columns[name] if name in own else pa.nulls(len(table), inputs.columns[name].type)
-                for name in inputs.columns.column_names
-            }
-            return Inputs(pa.table(columns)), ["Some flows are shuffled, so they have no history."]
-    return inputs, []
+    if view.kind != "flows" or not _is_shuffled(inputs.times_s):
+        return inputs, []
+    own = flows.from_zeek(table.slice(0, 1)).features()
+    columns = {
+        name: inputs.columns[name] if name in own else pa.nulls(len(table), inputs.columns[name].type)
+        for name in inputs.columns.column_names
+    }
+    return Inputs(pa.table(columns)), ["Some flows are shuffled, so they have no history."]
+
+
+def _is_shuffled(times_s: Array | None) -> bool:
+    return times_s is not None and len(times_s) >= 200 and bool(np.mean(np.diff(times_s) < 0) > _SHUFFLED_SHARE)
 
 
 def joined(parts: Sequence[Inputs]) -> Inputs:

@@ -34,7 +34,7 @@ class Bag(Strict):
     def empty(self, total: Array) -> dict[bytes, int] | None:
         """The items in sorted order, each with how often it was put in, or None if the bag was too full."""
         table, found = total.copy(), Counter[bytes]()
-        pending = list(np.flatnonzero(table[:, 0]))
+        pending = np.flatnonzero(table[:, 0]).tolist()
         while pending and len(found) <= len(table):
             cell = table[pending.pop()]
             if (count := int(cell[0])) <= 0 or (cell % count).any():

@@ -10,6 +10,8 @@ from fedids.base import Strict
 from fedids.errors import InputError, naming, problems
 from fedids.shapes import MAX_DEPTH
 
+WEIGHT_POWER = 0.5
+
 
 class NetworkSettings(Strict):
     rounds: int = Field(54, ge=0, le=10_000)
@@ -24,7 +26,7 @@ class HeadSettings(Strict):
     trees: int = Field(32, ge=1, le=1_000)
     depth: int = Field(8, ge=1, le=MAX_DEPTH)
     steps: int = Field(11, ge=1, le=1_000)
-    penalty: float = Field(10.0, gt=0)
+    penalty: float = Field(1.0, gt=0)
 
 
 class Settings(Strict):
@@ -33,9 +35,19 @@ class Settings(Strict):
     strategy: Literal["balanced", "fedavg", "fedprox"] = "balanced"
     balancing: Literal["smote", "weights", "none"] = "smote"
     alarm_budget: float = Field(0.001, ge=1e-7, le=0.5)
-    validation_share: float = Field(0.15, ge=0.01, le=0.5)
+    validation_share: float = Field(0.1, ge=0.01, le=0.5)
     networks: NetworkSettings = NetworkSettings()
     heads: HeadSettings = HeadSettings()
+
+    @property
+    def weight_power(self) -> float:
+        """In training, a row of a class with n rows weighs `n ** -weight_power`."""
+        return 0.0 if self.balancing == "none" else WEIGHT_POWER
+
+    @property
+    def fusion_power(self) -> float:
+        """Weights that help a member to learn small classes would make the final verdict name them too readily."""
+        return 0.7 * self.weight_power
 
 
 Schema = TypeVar("Schema", bound=Strict)

@@ -91,7 +91,8 @@ def simulate(
 
 
 def _described(site: Site, model: Model, part: Part, alone: Figures | None) -> SimulatedSite:
-    assert site.rows and site.judge and site.judge.evaluation, "the site took part in every stage"
+    if not (site.rows and site.judge and site.judge.evaluation):
+        raise RuntimeError(f"{site.name} missed a stage")
     counts = site.rows.counts()
     return SimulatedSite(
         name=site.name,

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from samples import meters
 
 import fedids
 from fedids_cli.main import main
+from samples import meters
 
 QUICK_TOML = "[networks]\nrounds = 3\n[heads]\ngenerations = 1\nsteps = 4\n"
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from samples import QUICK, meters, written
 
 from fedids import InputError
 from fedids.space import value_hash
@@ -18,6 +17,7 @@ from fedids_protocol.questions.survey import Histograms
 from fedids_server.driver import Driver
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
+from samples import QUICK, meters, written
 
 WORDS = {
     "address column": "198.51.100.77",

@@ -3,16 +3,16 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import QUICK, in_the_clear, meters, sites_of
 
 from fedids.shapes import LEAF, Shapes
 from fedids.space import CategoryColumn, Coded, FeatureSpace, NumberColumn
 from fedids_client.balancing import synthetic_rows
 from fedids_client.proposals import grow, without_small_leaves
-from fedids_protocol.questions.learning import AddTrees, Begin, Part, ProposeTrees
 from fedids_protocol.bag import Bag
+from fedids_protocol.questions.learning import AddTrees, Begin, Part, ProposeTrees
 from fedids_server.stage import ask
 from fedids_server.stages.survey import survey
+from samples import QUICK, in_the_clear, meters, sites_of
 
 NUMBER, CATEGORY = NumberColumn(name="n", edges=[]), CategoryColumn(name="c", hashes=[])
 
@@ -49,13 +49,13 @@ def test_synthetic_rows_never_reach_the_leaf_sums(tmp_path):
 def test_equal_rows_stay_on_one_side_of_the_validation_split(tmp_path):
     rows = begun(tmp_path, pd.concat([meters(500)] * 2)).rows
     np.testing.assert_array_equal(rows.parts[:500], rows.parts[500:])
-    assert np.mean(rows.parts == Part.VALIDATION) == pytest.approx(0.15, abs=0.02)
+    assert np.mean(rows.parts == Part.VALIDATION) == pytest.approx(0.1, abs=0.02)
 
 
 def test_a_class_of_one_repeated_pattern_is_both_learned_and_checked(tmp_path):
     table = pd.concat([meters(500), *[meters(6, seed=3).assign(Label="Replay")] * 30])
     counts = begun(tmp_path, table).rows.counts()
-    assert counts[: Part.TEST, 2].tolist() == [153, 27]
+    assert counts[: Part.TEST, 2].tolist() == [162, 18]
 
 
 @given(st.integers(0, 99))

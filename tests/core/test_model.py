@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from samples import QUICK, meters
 
 import fedids
 from fedids.fusion import Alarm
@@ -14,6 +13,7 @@ from fedids.readers import read_table
 from fedids.records import Choices
 from fedids.scores_file import write_scores
 from fedids_sim.simulation import simulate
+from samples import QUICK, meters
 
 NEW = meters(500, seed=9)
 
@@ -80,5 +80,7 @@ def test_class_names_stay_text_in_a_spreadsheet(tmp_path):
 
 
 def test_scoring_imports_neither_torch_nor_flower(model_path, table_file):
-    program = "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2]); print({'torch', 'flwr'} & {*sys.modules})"
+    program = (
+        "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2]); print({'torch', 'flwr'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-c", program, model_path, table_file], text=True) == "set()\n"

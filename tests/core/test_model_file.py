@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import meters
 
 from fedids import InputError, model_file
+from samples import meters
 
 FOREST, NETWORK = "forests/plain_head.json", "networks/autoencoder.onnx"
 

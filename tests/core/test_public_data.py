@@ -40,7 +40,9 @@ def test_understood_without_flags(data, file):
     plan = survey_alone(records).plan
     rows = dict(zip(plan.classes, plan.class_rows, strict=True))
     assert plan.classes[0] == next(iter(classes))
-    assert {name: rows[name] if count is not None else rows[name] and None for name, count in classes.items()} == classes
+    assert {
+        name: rows[name] if count is not None else rows[name] and None for name, count in classes.items()
+    } == classes
     assert set(left_out.split()) <= set(table.column_names) - set(plan.space.names)
     assert plan.space.names
     assert plan.has_history == has_history

@@ -4,10 +4,10 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
-from samples import meters
 
 from fedids import InputError, cells
 from fedids.readers import lines, read_table
+from samples import meters
 
 TABLE = meters(40)
 CSV = TABLE.to_csv(index=False)
@@ -116,6 +116,8 @@ def test_numbers_in_their_usual_spellings():
     np.testing.assert_array_equal(values, [1.5, 16, 1, np.nan, np.nan, np.nan, -np.inf, 1e47])
     with pytest.raises(InputError, match="'12 ms' is not one"):
         cells.numbers(column("1", "12 ms"), "x")
+    with pytest.raises(InputError, match="'high' is not one"):
+        cells.numbers(column(*["high", "low"] * 30), "x")
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from samples import QUICK, in_the_clear
 
 from fedids.network import Network
 from fedids.records import Choices
 from fedids_protocol.members import ENCODERS
 from fedids_protocol.questions.learning import Begin
+from fedids_protocol.settings import NetworkSettings
 from fedids_server.stage import ask
 from fedids_server.stages import networks
 from fedids_server.stages.survey import survey
 from fedids_sim.sites import make_sites
+from samples import QUICK, in_the_clear
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def test_onnx_computes_what_torch_does(sites, member):
 @pytest.mark.parametrize("strategy", ["balanced", "fedavg", "fedprox"])
 @pytest.mark.parametrize("member", ENCODERS)
 def test_it_learns_across_sites_that_lack_classes(sites, member, strategy):
-    settings = QUICK.model_copy(update={"strategy": strategy})
+    settings = QUICK.model_copy(update={"strategy": strategy, "networks": NetworkSettings(rounds=15, local_steps=10)})
     losses = in_the_clear(networks.average_network(member, sites[0].rows.plan, settings), sites).losses
     assert losses[-1] < 0.6 * losses[0]
 

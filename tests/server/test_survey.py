@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import in_the_clear, meters, sites_of
 
 from fedids import InputError
 from fedids_server.stages.survey import survey
+from samples import in_the_clear, meters, sites_of
 
 ROWS = 1500
 TABLE = meters(ROWS)
@@ -62,12 +62,12 @@ def test_a_value_that_most_rows_share_takes_one_bin(tmp_path):
 
 
 def test_spellings_merge_and_tiny_classes_fold(tmp_path):
-    table = pd.concat([TABLE, *[meters(2, seed=4).assign(Label="Worm")] * 10], ignore_index=True)
+    table = pd.concat([TABLE, *[meters(3, seed=4).assign(Label="Worm")] * 7], ignore_index=True)
     table.loc[:40, "Label"] = " " + table["Label"][:41].str.upper() + " "
     found = surveyed(tmp_path, table)
     counts = TABLE["Label"].value_counts()
     assert found.plan.classes == ["Normal", "attack", "Flood", "Spoof"]
-    assert found.plan.class_rows == [counts["Normal"], 20, counts["Flood"], counts["Spoof"]]
+    assert found.plan.class_rows == [counts["Normal"], 21, counts["Flood"], counts["Spoof"]]
     assert found.folded == ["Worm"]
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import QUICK, meters, written
 
 from fedids import InputError, model_file
 from fedids_sim.simulation import simulate
+from samples import QUICK, meters, written
 
 
 def test_the_federation_matches_pooling_and_beats_each_site_alone(table_run):

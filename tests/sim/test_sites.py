@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import meters, written
 
 from fedids import InputError
 from fedids.records import Choices
 from fedids_sim.partitions import Partition
 from fedids_sim.sites import make_sites
 from fedids_sim.traffic import generate
+from samples import meters, written
 
 
 def dealt(files, sites, partition, share=0.3):

@@ -7,11 +7,14 @@ from fedids.fusion import Fusion
 from fedids.metrics import macro_f1
 from fedids_protocol.questions.judging import FitFusion, TryFusions
 from fedids_protocol.questions.learning import Plan
+from fedids_protocol.settings import Settings
 from fedids_server.minimise import minimise
 from fedids_server.stage import Stage, ask
 
 _STEPS = 6
-_PRIOR_ROWS = 10.0  # How many rows' worth of evidence it takes to move a weight from an equal vote.
+_WEIGHT_PRIOR_ROWS = 300.0  # How much evidence it takes to move a weight from its prior.
+_OFFSET_PRIOR_ROWS = 15.0
+_STRENGTHS = (0.6, 0.8, 1.0)  # A member is often too sure of itself.
 _SURE_ABOVE = (0.9, 0.97, 0.99, 0.997, 0.999, 0.9997, 0.9999, 1.0)
 _CASCADE_LOSS = 1.01
 _FALLBACK_MARGIN = 0.01
@@ -21,27 +24,45 @@ def equal_vote(classifiers: int, classes: int) -> Fusion:
     return Fusion(weights=[1 / classifiers] * classifiers, anomaly_weight=0, offsets=[0] * classes)
 
 
-def learn_fusion(classifiers: int, plan: Plan) -> Stage[tuple[Fusion, float]]:
+def learn_fusion(classifiers: int, plan: Plan, settings: Settings) -> Stage[tuple[Fusion, float]]:
     """The fusion, and the share of validation rows that need more than the plain head."""
     classes = len(plan.classes)
-    even = equal_vote(classifiers, classes)
-    start = np.array([[*even.weights, even.anomaly_weight, *even.offsets]])
-    opening = yield from ask(FitFusion(weights=start, with_curvature=True))
+    sizes = np.log(np.maximum(plan.class_rows, 1))
+    offsets = (settings.weight_power - settings.fusion_power) * (sizes - sizes.mean())
+    start = np.array([[*equal_vote(classifiers, classes).weights, 0, *offsets]])
+    alone = np.eye(classifiers)
+    singles = [_fusion(member * strength, 0, offsets) for member in alone for strength in _STRENGTHS]
+    (confusions, losses, _), opening = yield [
+        TryFusions(fusions=singles, classes=classes),
+        FitFusion(weights=start, with_curvature=True),
+    ]
+    rows, all_rows = max(1, confusions[0].sum()), sum(plan.class_rows)
+    prior = _prior(losses.reshape(classifiers, -1) * all_rows / rows, rows)
     fitted, _ = yield from minimise(
         lambda weights: FitFusion(weights=weights),
         start,
         opening,
         steps=_STEPS,
-        penalty=_PRIOR_ROWS / sum(plan.class_rows),
-        anchor=start,
+        penalty=np.repeat([_WEIGHT_PRIOR_ROWS, _OFFSET_PRIOR_ROWS], [classifiers + 1, classes]) / all_rows,
+        anchor=np.array([[*prior, 0, *offsets]]),
     )
-    weights, (anomaly_weight,), offsets = np.split(fitted[0], [classifiers, classifiers + 1])
-    learned = Fusion(weights=weights.tolist(), anomaly_weight=anomaly_weight, offsets=offsets.tolist())
-    alone = [even.model_copy(update={"weights": row.tolist()}) for row in np.eye(classifiers)]
-    options = [fusion.model_copy(update={"sure_above": sure}) for fusion in (learned, *alone) for sure in _SURE_ABOVE]
+    learned = _fusion(fitted[0, :classifiers], fitted[0, classifiers], fitted[0, classifiers + 1 :])
+    fusions = [learned, *(_fusion(member, 0, np.zeros(classes)) for member in alone)]
+    options = [fusion.model_copy(update={"sure_above": sure}) for fusion in fusions for sure in _SURE_ABOVE]
     confusions, losses, unsure = yield from ask(TryFusions(fusions=options, classes=classes))
     chosen = _choose(confusions, losses)
-    return options[chosen], float(unsure[chosen] / max(1, confusions[chosen].sum()))
+    return options[chosen], float(unsure[chosen] / rows)
+
+
+def _fusion(weights: Array, anomaly_weight: float, offsets: Array) -> Fusion:
+    return Fusion(weights=weights.tolist(), anomaly_weight=anomaly_weight, offsets=offsets.tolist())
+
+
+def _prior(mean_losses: Array, rows: int) -> Array:
+    """Members that the validation rows can hardly tell from the best share the vote, and the others start at zero."""
+    best = mean_losses.min(axis=1)
+    shares = np.exp(-2 * np.sqrt(rows) * (best - best.min()))
+    return np.asarray(shares / shares.sum() * np.take(_STRENGTHS, mean_losses.argmin(axis=1)))
 
 
 def _choose(confusions: Array, losses: Array) -> int:

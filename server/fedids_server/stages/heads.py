@@ -16,7 +16,8 @@ from fedids_protocol.settings import HeadSettings
 from fedids_server.minimise import minimise
 from fedids_server.stage import Stage, ask, gather
 
-_PENALTY_FACTOR = 2.0
+_PENALTY_FACTOR = 3.0
+_BUSY_LEAF_PENALTY = 10.0
 _MOST_FREE_VALUES = 50_000
 _LEAST_BEARING = 0.02  # As a share of the penalty.
 
@@ -68,7 +69,11 @@ def _refit(
 
     start, slopes, bends = (array.reshape(-1, 1)[is_free] for array in (values, gradient, curvature))
     opening = [losses, slopes, bends[:, None]]
-    weights, losses = yield from minimise(question, start, opening, steps=steps, penalty=penalty, first_step=1 / trees)
+    # As in boosting, a busy leaf is held back more than a small, pure one.
+    penalties = penalty + _BUSY_LEAF_PENALTY * np.sqrt(penalty * bends)
+    weights, losses = yield from minimise(
+        question, start, opening, steps=steps, penalty=penalties, first_step=1 / trees
+    )
     values = values.copy()
     values.flat[is_free] = weights.ravel()
     return values, losses

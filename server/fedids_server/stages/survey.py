@@ -11,6 +11,7 @@ from fedids.view import View
 from fedids_protocol.questions import survey as questions
 from fedids_protocol.questions.learning import Plan
 from fedids_protocol.questions.survey import NameKind, Trait
+from fedids_protocol.settings import WEIGHT_POWER
 from fedids_server import columns
 from fedids_server.classes import Classes, settle_classes
 from fedids_server.histogram import COARSE_EDGES, Histogram
@@ -96,7 +97,7 @@ def _classes_and_histograms(
         _histograms(dict.fromkeys(numbers, COARSE_EDGES), {}),
     )
     classes = settle_classes(labels, counts)
-    shares = questions.row_shares(classes.rows, weighted=True)
+    shares = questions.row_shares(classes.rows, WEIGHT_POWER)
     for _ in range(_REFINEMENTS):
         edges = {name: histogram.refined() for name, histogram in histograms.items()}
         histograms = yield from _histograms(edges, {label: float(shares[at]) for label, at in classes.class_of.items()})

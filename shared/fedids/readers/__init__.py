@@ -20,7 +20,7 @@ __all__ = ["read_batches", "read_table", "tidy"]
 
 
 def read_table(path: Path) -> pa.Table:
-    """The whole file. Its schema's metadata names the `format`, and counts `torn` lines."""
+    """The whole file. Its metadata names the `format`, counts `torn` lines, and marks an `open_ended` one."""
     batches = list(read_batches(path))
     return pa.concat_tables(batches).replace_schema_metadata(batches[-1].schema.metadata)
 

@@ -57,7 +57,9 @@ def batches(stream: IO[bytes], head: bytes) -> Iterator[pa.Table]:
     for table in text_batches(
         stream, names, start.separator, quoted=True, harmless=lambda line: bool(blank.fullmatch(line))
     ):
-        yield notation.standardise(_records_only(table, start.header)).replace_schema_metadata(about)
+        yield notation.standardise(_records_only(table, start.header)).replace_schema_metadata(
+            about | (table.schema.metadata or {})
+        )
 
 
 def _start(lines: list[str], separator: str) -> _Start | None:

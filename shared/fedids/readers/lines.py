@@ -25,7 +25,7 @@ def text_batches(
 
     for block in _blocks(stream, quoted):
         try:
-            yield pacsv.read_csv(
+            table = pacsv.read_csv(
                 pa.BufferReader(block),
                 pacsv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
                 pacsv.ParseOptions(delimiter=separator, quote_char='"' if quoted else False, invalid_row_handler=judge),
@@ -44,6 +44,7 @@ def text_batches(
             raise InputError(
                 f"{cause} has {row.actual_columns} fields, and the header has {len(names)}: {row.text[:60]!r}"
             ) from error
+        yield table.replace_schema_metadata({} if block.endswith((b"\n", b"\r")) else {"open_ended": "yes"})
 
 
 def _blocks(stream: IO[bytes], quoted: bool) -> Iterator[bytes]:

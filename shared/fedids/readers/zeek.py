@@ -43,7 +43,8 @@ def batches(stream: IO[bytes], head: bytes) -> Iterator[pa.Table]:
         if len(torn) > 1 + rows // 100:
             raise InputError(f"{len(torn):,} lines do not have the header's {len(fields)} fields: {torn[0][:60]!r}")
         columns = table.columns[:-1] + _unjoined(table.columns[-1], len(names) - len(fields) + 1)
-        yield pa.table(columns, names=names, metadata={"format": "Zeek log", "torn": str(len(torn))})
+        about = {"format": "Zeek log", "torn": str(len(torn))} | (table.schema.metadata or {})
+        yield pa.table(columns, names=names, metadata=about)
     if torn and _last_line(stream).endswith(torn[-1].strip().encode()):
         raise InputError(f"it is cut off: its last line is incomplete: {torn[-1][:60]!r}")
 

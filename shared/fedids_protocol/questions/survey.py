@@ -16,10 +16,13 @@ NAME_BYTES = 1 + MAX_NAME_BYTES
 VALUE_BYTES = 2 + 6  # The column's position, and the value's hash.
 
 
-def row_shares(class_rows: list[int], *, weighted: bool) -> Array:
-    """Each class's weight for one row. All the federation's rows add up to 1, which bounds every sum."""
+def row_shares(class_rows: list[int], power: float) -> Array:
+    """A row's weight in each class, in proportion to `rows ** -power`.
+
+    All the federation's rows add up to 1, which bounds every sum.
+    """
     rows = np.maximum(class_rows, 1)
-    weights = rows ** (-0.5 if weighted else 0.0)
+    weights = rows**-power
     return np.asarray(weights / (weights @ rows))
 
 
