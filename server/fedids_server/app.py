@@ -46,6 +46,8 @@ def server_app(
 def _results(outcome: Outcome, cost: Cost, sites: int, settings: Settings) -> Results:
     model, surveyed = outcome.model, outcome.surveyed
     notes = surveyed.notes()
+    if (rows := outcome.benign_validation_rows) * settings.alarm_budget < 1:
+        notes.append(f"Only {rows:,} benign validation rows could set the alarm threshold, so it is an estimate.")
     if not surveyed.plan.has_history:
         notes.append("The LSTM sat out: it needs flows in a sensor's order, or a table with --time and --entity.")
     return Results(

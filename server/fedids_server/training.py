@@ -35,6 +35,7 @@ class Outcome:
     surveyed: Surveyed
     evaluation: Evaluation
     unsure_share: float
+    benign_validation_rows: int
     losses: dict[str, list[float]]
 
 
@@ -74,7 +75,7 @@ def training(cohort: list[str], settings: Settings, announce: Callable[[str], No
     part = Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION
     evaluation, _ = yield from together(evaluate(model, part), ask(TakeModel(model=packed)))
     losses = {name: done.losses for name, done in (encoders | {PLAIN_HEAD: plain, ENCODER_HEAD: upper}).items()}
-    return Outcome(model, packed, surveyed, evaluation, unsure_share, losses)
+    return Outcome(model, packed, surveyed, evaluation, unsure_share, int(part_rows[Part.VALIDATION, 0]), losses)
 
 
 def _encoders_and_head(

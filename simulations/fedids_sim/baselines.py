@@ -12,8 +12,9 @@ from fedids_client.rows import SiteRows
 from fedids_client.site import Site
 from fedids_protocol.questions.judging import score_histogram
 from fedids_protocol.questions.learning import Part
+from fedids_sim.federation import site_workers
 
-_OPTIONS = {"objective": "multi:softprob", "max_depth": 8, "eta": 0.15}
+_OPTIONS = {"objective": "multi:softprob", "max_depth": 8, "eta": 0.15, "nthread": 1}
 _ROUNDS = 100
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -26,7 +27,6 @@ def baselines(sites: list[tuple[Site, SiteRows]]) -> tuple[list[Figures | None],
     parts = np.concatenate([rows.parts for _, rows in sites])
     owner = np.repeat(np.arange(len(sites)), [len(rows.parts) for _, rows in sites])
     kinds = ["c" if column.kind == "category" else "q" for column in plan.space.columns]
-    test = xgboost.DMatrix(values[parts == Part.TEST], feature_types=kinds, enable_categorical=True)
     truth = classes[parts == Part.TEST]
 
     def judged(learned: Array) -> Figures | None:
@@ -38,10 +38,10 @@ def baselines(sites: list[tuple[Site, SiteRows]]) -> tuple[list[Figures | None],
         if len(seen) > 1:
             weights = counts[labels] ** -0.5
             rows = xgboost.QuantileDMatrix(
-                values[learned], labels, weight=weights / weights.mean(), feature_types=kinds, enable_categorical=True
+                values[learned], labels, weight=weights / weights.mean(), feature_types=kinds, enable_categorical=True, nthread=1
             )
             booster = xgboost.train(_OPTIONS | {"num_class": len(seen)}, rows, _ROUNDS)
-            logits[:, seen] = booster.predict(test, output_margin=True)
+            logits[:, seen] = booster.inplace_predict(values[parts == Part.TEST], predict_type="margin")
         scores = attack_log_odds(log_softmax(logits))
         histograms = np.array([score_histogram(scores[truth == 0]), score_histogram(scores[truth > 0])])
         return metrics.figures(
@@ -49,7 +49,9 @@ def baselines(sites: list[tuple[Site, SiteRows]]) -> tuple[list[Figures | None],
         )
 
     learnable = np.isin(parts, [Part.TRAINING, Part.VALIDATION])
-    return [judged(learnable & (owner == at)) for at in range(len(sites))], judged(learnable)
+    with site_workers() as workers:
+        pooled, *alone = workers.map(judged, [learnable, *(learnable & (owner == at) for at in range(len(sites)))])
+    return alone, pooled
 
 
 def _own_values(site: Site, rows: SiteRows) -> Array:

@@ -18,7 +18,8 @@ def whole_groups(identities: Array, classes: Array, share: float, random: np.ran
     for members in pd.Series(shuffled).groupby(classes[first[shuffled]]).indices.values():
         candidates = shuffled[members]
         room = round(sizes[candidates].sum() * share)
+        largest = max(1, room // 2)  # A pattern that makes up much of a class cannot be spared from training.
         for candidate, size in zip(candidates.tolist(), sizes[candidates].tolist(), strict=True):
-            if size <= room:
+            if size <= min(room, largest):
                 held[candidate], room = True, room - size
     return held[group]
