@@ -10,6 +10,8 @@ from fedids_client.rows import Examples, SiteRows, equal_rows
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions.learning import AddTrees, FitLeaves, ProposeTrees, pack_shapes
 
+_RANDOM_SHARE = 0.3
+
 
 class Leaves:
     """Which leaves some rows fall in. Equal rows of a class are merged, since real traffic is full of them."""
@@ -48,15 +50,18 @@ class Head:
         if not trees or not len(self._training.codes):
             return [question.bag.fill([])]
         parts = [self._training, *self._synthetic]
+        random = self._site.random(question.head, question.generation)
+        unguided = min(trees - 1, int(trees * _RANDOM_SHARE + random.random()))
         shapes = proposals.grow(
             np.vstack([part.codes for part in parts]),
             np.concatenate([part.classes for part in parts]),
             np.concatenate([part.shares for part in parts]) * sum(self._site.plan.class_rows),
             np.vstack([part.margins(question.values) for part in parts]),
-            trees,
+            trees - unguided,
             question.depth,
-            seed=int(self._site.random(question.head, question.generation).integers(2**31)),
+            seed=int(random.integers(2**31)),
         )
+        shapes += proposals.random_trees(self._training.codes, shapes, unguided, random)
         return [question.bag.fill(pack_shapes(proposals.without_small_leaves(shapes, self._training.codes)))]
 
     def add(self, question: AddTrees) -> list[Array]:
@@ -83,6 +88,6 @@ class Head:
         training, validation = self._training, self._validation
         loss, slopes, chances = softmax.loss_and_slopes(training.margins(values), training.classes, training.shares)
         margins = validation.margins(values)
-        as_is, shrunk = (softmax.loss(margins * scale, validation.classes, validation.shares) for scale in (1, 0.8))
-        losses = np.array([loss, as_is - shrunk])
+        milder, much_milder = (softmax.loss(margins * by, validation.classes, validation.shares) for by in (0.9, 0.7))
+        losses = np.array([loss, milder - much_milder])
         return losses, training.member_of.T @ slopes, chances

@@ -1,4 +1,4 @@
-"""Tree shapes that XGBoost grows on one site's rows."""
+"""Tree shapes from one site's rows."""
 
 import json
 
@@ -9,6 +9,8 @@ from fedids.base import Array
 from fedids.shapes import LEAF, Shapes
 from fedids.space import CODES
 from fedids_protocol.questions.base import MIN_ROWS
+
+_LEAST_ROWS_TO_HALVE = 3 * MIN_ROWS
 
 
 def grow(codes: Array, classes: Array, weights: Array, margins: Array, trees: int, depth: int, seed: int) -> Shapes:
@@ -29,6 +31,28 @@ def grow(codes: Array, classes: Array, weights: Array, margins: Array, trees: in
     }
     model = json.loads(xgboost.train(options, rows, trees).save_raw("json"))
     return Shapes.from_xgboost(model["learner"]["gradient_booster"]["model"]["trees"], depth)[0]
+
+
+def random_trees(codes: Array, like: Shapes, trees: int, random: np.random.Generator) -> Shapes:
+    """Trees that cut the rows near their middle, on the columns that `like` uses.
+
+    They ignore the labels, so they also serve to tell apart classes that this site has never seen.
+    """
+    used = like.column[like.column != LEAF]
+    shapes = Shapes.blank(trees, like.depth)
+    pending = [(tree, 0, np.arange(len(codes))) for tree in range(trees) if len(used)]
+    while pending:
+        tree, node, rows = pending.pop()
+        if node >= shapes.column.shape[1] or len(rows) < _LEAST_ROWS_TO_HALVE:
+            continue
+        column = random.choice(used)
+        values = codes[rows, column]
+        ordered = np.sort(values, kind="stable")
+        threshold = max(int(ordered[int(random.uniform(0.25, 0.75) * len(rows))]), int(ordered[0]) + 1)
+        if threshold <= ordered[-1]:
+            shapes.column[tree, node], shapes.threshold[tree, node] = column, threshold
+            pending += [(tree, 2 * node + 1, rows[values < threshold]), (tree, 2 * node + 2, rows[values >= threshold])]
+    return shapes
 
 
 def without_small_leaves(shapes: Shapes, real_codes: Array) -> Shapes:

@@ -38,7 +38,12 @@ def baselines(sites: list[tuple[Site, SiteRows]]) -> tuple[list[Figures | None],
         if len(seen) > 1:
             weights = counts[labels] ** -0.5
             rows = xgboost.QuantileDMatrix(
-                values[learned], labels, weight=weights / weights.mean(), feature_types=kinds, enable_categorical=True, nthread=1
+                values[learned],
+                labels,
+                weight=weights / weights.mean(),
+                feature_types=kinds,
+                enable_categorical=True,
+                nthread=1,
             )
             booster = xgboost.train(_OPTIONS | {"num_class": len(seen)}, rows, _ROUNDS)
             logits[:, seen] = booster.inplace_predict(values[parts == Part.TEST], predict_type="margin")

@@ -68,26 +68,28 @@ def simulate(
             raise
         raise InputError(f"{paths[0]}{' and the other files' * (len(paths) > 1)}: {error}") from error
 
-    alone: list[Figures | None] = [None] * len(members)
-    pooled, notes = None, [note for site in members for note in site.records.notes]
     if results.evaluation.rows == "test":
         progress("baselines", results.cost.round_trips, results.cost.round_trips)
-        alone, pooled = baselines([(site, site.rows) for site in members if site.rows])
     elif test_share:
-        notes.append("No rows could be kept for testing, because too many are equal.")
-    part = Part.TEST if pooled else Part.VALIDATION
-    simulation = Simulation(
-        synthetic=synthetic,
-        partition=partition or "one file a site",
-        sites=[_described(site, outcome.model, part, own) for site, own in zip(members, alone, strict=True)],
-        pooled=pooled,
-    )
+        results.notes.append("No rows could be kept for testing, because too many are equal.")
+    results = compared(members, outcome.model, results, partition or "one file a site", synthetic=synthetic)
+    return Run(outcome.model, results, outcome.packed)
+
+
+def compared(sites: list[Site], model: Model, results: Results, partition: str, *, synthetic: bool) -> Results:
+    """Add what the coordinator cannot know: each site's own figures, and the baselines."""
+    part = Part.TEST if results.evaluation.rows == "test" else Part.VALIDATION
+    alone: list[Figures | None] = [None] * len(sites)
+    pooled = None
+    if part == Part.TEST:
+        alone, pooled = baselines([(site, site.rows) for site in sites if site.rows])
+    described = [_described(site, model, part, own) for site, own in zip(sites, alone, strict=True)]
     update = {
-        "simulation": simulation,
-        "left_out": members[0].records.left_out | results.left_out,
-        "notes": [*dict.fromkeys(notes), *results.notes],
+        "simulation": Simulation(synthetic=synthetic, partition=partition, sites=described, pooled=pooled),
+        "left_out": sites[0].records.left_out | results.left_out,
+        "notes": [*dict.fromkeys(note for site in sites for note in site.records.notes), *results.notes],
     }
-    return Run(outcome.model, results.model_copy(update=update), outcome.packed)
+    return results.model_copy(update=update)
 
 
 def _described(site: Site, model: Model, part: Part, alone: Figures | None) -> SimulatedSite:

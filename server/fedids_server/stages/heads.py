@@ -16,7 +16,7 @@ from fedids_protocol.settings import HeadSettings
 from fedids_server.minimise import minimise
 from fedids_server.stage import Stage, ask, gather
 
-_PENALTY_FACTOR = 3.0
+_PENALTY_FACTOR = 2.0
 _BUSY_LEAF_PENALTY = 10.0
 _MOST_FREE_VALUES = 50_000
 _LEAST_BEARING = 0.02  # As a share of the penalty.

@@ -110,7 +110,8 @@ class AddTrees(Question):
 class FitLeaves(Question):
     """Sums two losses, and the gradient of the leaf values that are free to move.
 
-    The first is the training loss. The second is what the validation loss gains when the margins shrink by a fifth.
+    The first is the training loss. The second is above zero if the validation rows would have the margins shrink by
+    more than about a fifth. Less than that is left to the fusion.
     """
 
     kind: Literal["fit_leaves"] = "fit_leaves"
