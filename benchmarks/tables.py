@@ -53,7 +53,7 @@ def print_all(folder: Path) -> None:
             "False alarms": f"{each(case, 'evaluation.alerts.false_alarm_rate').mean():.3%}",
             "Worst seed's 95% lower bound": f"{each(case, _false_alarm_bound).max():.3%}",
             "Trips": each(case, "cost.round_trips").max(),
-            "MB a site": f"{(each(case, 'cost.bytes_to_each_site') + each(case, 'cost.bytes_from_each_site')).max() / 1e6:.0f}",
+            "MB a site": f"{each(case, _megabytes).max():.0f}",
             "Rows past the plain head": f"{each(case, 'unsure_share').mean():.0%}",
         }
         for case in (*CASES, "iot-23")
@@ -105,6 +105,10 @@ def print_all(folder: Path) -> None:
 
 def _mean_alone(run: Results) -> float:
     return np.mean([site.alone.macro_f1 for site in run.simulation.sites if site.alone])
+
+
+def _megabytes(run: Results) -> float:
+    return (run.cost.bytes_to_each_site + run.cost.bytes_from_each_site) / 1e6
 
 
 def _false_alarm_bound(run: Results) -> float:

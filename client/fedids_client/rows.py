@@ -12,12 +12,12 @@ from fedids.records import Records
 from fedids.space import Coded, Coder
 from fedids.view import Inputs
 from fedids_client.balancing import synthetic_rows
-from fedids_client.survey import label_name
+from fedids_client.survey import label_name, row_identities
 from fedids_protocol.questions.base import MIN_ROWS
 from fedids_protocol.questions.learning import Begin, Part
 from fedids_protocol.questions.survey import row_shares
 
-_RUNS = 200
+_RUN_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,11 @@ class SiteRows:
         self.parts = np.where(is_test, Part.TEST, Part.TRAINING)
         self.parts[classes < 0] = -1
         learnable = np.flatnonzero(self.parts == Part.TRAINING)
-        groups = _runs(len(learnable)) if records.inputs.times_s is not None else equal_rows(coded.codes[learnable])
+        # Chance comes from the rows, not from the site's name, so that a deployment repeats its simulation.
+        identities = row_identities(records, self.plan.space.names)[learnable]
+        self._salt = int(identities.sum())
+        times_s = records.inputs.times_s
+        groups = identities if times_s is None else _runs(times_s[learnable])
         held = _validation(groups, classes[learnable], self.settings.validation_share, self.random("split"))
         self.parts[learnable[held]] = Part.VALIDATION
         self.training, self.validation, self.test = (
@@ -53,7 +57,7 @@ class SiteRows:
         )
 
     def random(self, purpose: str, turn: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, zlib.crc32(f"{self.name}/{purpose}".encode()), turn])
+        return np.random.default_rng([self.settings.seed, self._salt, zlib.crc32(purpose.encode()), turn])
 
     def counts(self) -> Array:
         parts = (self.training, self.validation, self.test)
@@ -85,22 +89,28 @@ def equal_rows(codes: Array) -> Array:
     return np.asarray(pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(codes), index=False))[0])
 
 
-def _runs(rows: int) -> Array:
-    return np.arange(rows) * min(rows, _RUNS) // max(rows, 1)
+def _runs(times_s: Array) -> Array:
+    """A number that a run of rows shares. The rows' own times mark where runs start, so new rows move none."""
+    hashed = pd.util.hash_array(times_s)
+    starts = np.maximum.accumulate(np.where(hashed % _RUN_ROWS == 0, np.arange(len(hashed)), 0))
+    return np.asarray(hashed[starts])
 
 
 def _validation(groups: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
-    """Hold back a share of each class in whole groups, so that validation rows are new to the model."""
+    """Hold back a share of each class, in whole groups.
+
+    The groups with the lowest hashes are taken. The next training then holds back nearly the same rows, so that they
+    are new to both models when a site compares them.
+    """
     held = np.zeros(len(groups), bool)
-    order = random.permutation(groups.max(initial=0) + 1)
     for members in pd.Series(classes).groupby(classes).indices.values():
         if len(members) < MIN_ROWS:
             continue
         # A pattern that makes up much of its class must be both learned and checked, so it is split by row.
-        is_bulk = np.bincount(groups[members])[groups[members]] > max(1, len(members) * share / 3)
+        _, group, sizes = np.unique(groups[members], return_inverse=True, return_counts=True)
+        is_bulk = sizes[group] > max(1, len(members) * share / 3)
         bulk, rest = members[is_bulk], members[~is_bulk]
         held[random.permutation(bulk)[: round(len(bulk) * share)]] = True
-        ranks = np.sort(order[groups[rest]])
-        if len(ranks):
-            held[rest] = order[groups[rest]] < ranks[round(len(ranks) * share)]
+        if len(rest):
+            held[rest] = groups[rest] < np.sort(groups[rest])[round(len(rest) * share)]
     return held

@@ -26,7 +26,6 @@ class Site:
         self.name, self.records, self.is_test = name, records, is_test
         self.rows: SiteRows | None = None
         self.judge: Judge | None = None
-        self.model: bytes | None = None
         self._survey: Survey | None = None
         self._embeddings: Embeddings | None = None
         self._trainers: dict[str, Trainer] = {}
@@ -65,8 +64,6 @@ class Site:
             case judging.TryModel():
                 self._embeddings, self._heads = None, {}
                 self.judge = Judge(rows, model_file.from_bytes(question.model))
-            case judging.TakeModel():
-                self.model = question.model
             case Judging():
                 return _prepared(self.judge).answer(question)
         return []

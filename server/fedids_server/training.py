@@ -14,7 +14,7 @@ from fedids.model import Model
 from fedids.results import Evaluation
 from fedids.space import Coded
 from fedids_protocol.members import ENCODERS
-from fedids_protocol.questions.judging import TakeModel, TryModel
+from fedids_protocol.questions.judging import TryModel
 from fedids_protocol.questions.learning import Begin, Part, Plan, UseEncoders
 from fedids_protocol.settings import Settings
 from fedids_server.stage import Stage, ask, together
@@ -73,7 +73,7 @@ def training(cohort: list[str], settings: Settings, announce: Callable[[str], No
     announce("evaluation")
     packed = model_file.to_bytes(model)
     part = Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION
-    evaluation, _ = yield from together(evaluate(model, part), ask(TakeModel(model=packed)))
+    evaluation = yield from evaluate(model, part)
     losses = {name: done.losses for name, done in (encoders | {PLAIN_HEAD: plain, ENCODER_HEAD: upper}).items()}
     return Outcome(model, packed, surveyed, evaluation, unsure_share, int(part_rows[Part.VALIDATION, 0]), losses)
 

@@ -1,7 +1,7 @@
 """Everything that a coordinator can ask of a site. Each question states the sums that answer it."""
 
 from fedids_protocol.questions.base import Question
-from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TakeModel, TryFusions, TryModel, ViewScores
+from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TryFusions, TryModel, ViewScores
 from fedids_protocol.questions.learning import (
     AddTrees,
     Begin,
@@ -42,7 +42,6 @@ AnyQuestion = (
     | TryFusions
     | ViewScores
     | Evaluate
-    | TakeModel
 )
 
 __all__ = ["AnyQuestion", "Judging", "Question", "Surveying"]

@@ -68,8 +68,3 @@ class Evaluate(Judging):
     def sums(self) -> list[Sum]:
         classes, judges = len(self.fusion.offsets), 1 + len(self.fusion.weights)
         return [Sum((judges, classes, classes)), Sum((judges + 1, 2, len(SCORE_EDGES))), Sum((classes,))]
-
-
-class TakeModel(Judging):
-    kind: Literal["take_model"] = "take_model"
-    model: bytes
