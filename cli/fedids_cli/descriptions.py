@@ -1,10 +1,11 @@
-"""What `fedids inspect` prints."""
+"""What `fedids inspect` and `fedids site preview` print."""
 
 from fedids.model import Model
 from fedids.records import Records
 from fedids.space import FeatureSpace
 from fedids.view import View
 from fedids_cli.terminal import say, show
+from fedids_client.service.preview import preview
 from fedids_report.summary import Table, left_out
 from fedids_sim.survey import survey_alone
 
@@ -42,6 +43,25 @@ def describe_model(model: Model) -> None:
     rows = [[name, size, f"{weights.get(name, model.fusion.anomaly_weight):.3f}"] for name, size in sizes.items()]
     show(Table("Members", ["member", "size", "fusion weight"], rows))
     show(_columns(model.space))
+
+
+def describe_contribution(records: Records, min_sites: int) -> None:
+    shown = preview(records)
+    say(
+        f"This site would learn from {sum(shown.class_rows.values()):,} labelled rows in: {records.source}",
+        "No row, address or free text leaves it. This preview has sent nothing.",
+        "",
+        "The coordinator is told openly: the site's name and public keys, its version of fedids, the names of the",
+        "columns below, and whether it refuses a request or a model, and why.",
+        "",
+        f"All the rest is masked, and can be read only as a total over at least {min_sites} sites: the class names and",
+        "counts below, what is listed for each column, changes to the networks, the shapes of decision trees,",
+        "gradients, and counts of scores and errors. Where no other site has a class, its totals are this site's,",
+        "although they do not say so. Every member receives the model.",
+    )
+    show(Table("Classes", ["name", "rows"], [[name, f"{rows:,}"] for name, rows in shown.class_rows.items()]))
+    show(Table("Columns", ["column", "the most that is told"], [list(pair) for pair in shown.columns.items()]))
+    show(left_out(records.left_out))
 
 
 def _order(view: View, has_history: bool) -> str:

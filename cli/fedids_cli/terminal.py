@@ -1,12 +1,17 @@
 """Printing. Text from users' files stays text: no markup, no control characters."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich import box, progress, table
 from rich.console import Console
 from rich.text import Text
 
+from fedids.records import NOT_IN_FLOW_RECORD
+from fedids.results import Results
+from fedids_report import summary
 from fedids_report.summary import Table
 
 
@@ -16,7 +21,7 @@ def printable(text: str) -> str:
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(printable(line))
+        print(printable(line), flush=True)
 
 
 def show(content: Table) -> None:
@@ -29,6 +34,27 @@ def show(content: Table) -> None:
         drawn.add_row(*(Text(printable(cell)) for cell in row))
     say("", content.title)
     Console().print(drawn)
+
+
+def show_results(results: Results, folder: Path) -> None:
+    if reasons := [f"{name} ({why})" for name, why in results.left_out.items() if why != NOT_IN_FLOW_RECORD]:
+        say(f"Left out: {', '.join(reasons)}.")
+    say(*results.notes, summary.cost(results), f"Wrote model.fedids, metrics.json and report.html to {folder}.")
+    show(summary.comparison(results))
+    say(summary.headline(results))
+
+
+class _PrintableLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+def log_to_stderr() -> None:
+    handler, log = logging.StreamHandler(), logging.getLogger("fedids")
+    handler.setFormatter(_PrintableLines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
 
 
 @contextmanager

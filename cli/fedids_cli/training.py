@@ -5,7 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fedids_cli.options import Benign, Drop, Entity, Keep, Label, Seed, Time
+from fedids_cli.options import (
+    Benign,
+    Drop,
+    Entity,
+    Keep,
+    Label,
+    OptionalSeed,
+    Recipe,
+    Seed,
+    SettingsFile,
+    Strategy,
+    Time,
+    chosen_settings,
+)
 
 if TYPE_CHECKING:
     from fedids_sim.simulation import Run
@@ -40,11 +53,11 @@ def simulate(
     entity: Entity = None,
     sites: Annotated[int | None, Option(min=1, metavar="N", help="Deal the rows out to this many sites.")] = None,
     partition: Annotated[str | None, Option(metavar="HOW", help="iid, dirichlet:ALPHA, solo or by:COL.")] = None,
-    recipe: Annotated[str | None, Option(metavar="NAME", help="The members to train.")] = None,
-    strategy: Annotated[str | None, Option(metavar="NAME", help="balanced, fedavg or fedprox.")] = None,
+    recipe: Recipe = None,
+    strategy: Strategy = None,
     test_share: Annotated[float, Option(metavar="F", help="Rows kept for testing; 0 skips the baselines.")] = 0.3,
-    seed: Annotated[int | None, Option(metavar="S", help="The same seed gives the same model.")] = None,
-    settings: Annotated[Path | None, Option(metavar="FILE", help="Further settings, as TOML.")] = None,
+    seed: OptionalSeed = None,
+    settings: SettingsFile = None,
 ) -> None:
     """Train one detector across simulated sites.
 
@@ -53,15 +66,9 @@ def simulate(
     from fedids.output import check_folder
     from fedids.records import Choices
     from fedids_cli import terminal
-    from fedids_protocol.settings import Settings, read_toml, validated
     from fedids_sim import simulation
 
-    flags = {
-        name: value
-        for name, value in {"recipe": recipe, "strategy": strategy, "seed": seed}.items()
-        if value is not None
-    }
-    chosen = validated(Settings, (read_toml(Settings, settings).model_dump() if settings else {}) | flags)
+    chosen = chosen_settings(settings, recipe=recipe, strategy=strategy, seed=seed)
     choices = Choices(label, benign or (), drop or (), keep or (), time, entity)
     check_folder(out)
     with terminal.trip_progress() as progress:
@@ -73,12 +80,6 @@ def simulate(
 
 def _finish(run: "Run", out: Path) -> None:
     from fedids_cli import terminal
-    from fedids_report import summary
 
     run.save(out)
-    results = run.results
-    if reasons := [f"{name} ({why})" for name, why in results.left_out.items() if why != "not part of the flow record"]:
-        terminal.say(f"Left out: {', '.join(reasons)}.")
-    terminal.say(*results.notes, summary.cost(results), f"Wrote model.fedids, metrics.json and report.html to {out}.")
-    terminal.show(summary.comparison(results))
-    terminal.say(summary.headline(results))
+    terminal.show_results(run.results, out)

@@ -1,29 +1,45 @@
-"""The Flower ClientApp. Only masked sums, or the reason for a refusal, come out of it."""
+"""The Flower ClientApp."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from fedids.errors import InputError
+from fedids_certs.documents import IdentityError
 from fedids_client.site import Site
 from fedids_protocol import flower, messages
-from fedids_protocol.errors import ProtocolError
+from fedids_protocol.errors import OutOfStepError, ProtocolError
 from fedids_protocol.masks import Masker
 from fedids_protocol.messages import Reply, Request
 
+Handler = Callable[[bytes], Reply]
 
-def client_app(site: Site, masker: Masker, on_refusal: Callable[[Exception], None]) -> flower.ClientApp:
-    """`on_refusal` hears the whole cause, which may quote the site's data and so stays at the site."""
-    app = flower.ClientApp()
 
-    @app.train()
-    def answer(message: flower.Message, context: flower.Context) -> flower.Message:
+def masked_answers(site: Site, masker: Masker, packed: bytes) -> Reply:
+    request = messages.unpack(Request, packed)
+    answers = [values for question in request.questions for values in site.answer(question)]
+    return Reply(masked=masker.mask(request, packed, answers))
+
+
+def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception], None]) -> flower.ClientApp:
+    """`handlers` are by type of message. `on_refusal` hears the whole cause, which may quote the site's data."""
+
+    def respond(handler: Handler, message: flower.Message, context: flower.Context) -> flower.Message:
         try:
-            packed = flower.blob_of(message)
-            request = messages.unpack(Request, packed)
-            answers = [values for question in request.questions for values in site.answer(question)]
-            reply = Reply(masked=masker.mask(request, packed, answers))
-        except (ProtocolError, InputError) as error:
+            reply = handler(flower.blob_of(message))
+        except Exception as error:  # Whatever the coordinator sent, the site answers and lives on.
             on_refusal(error)
-            reply = Reply(refusal=str(error) if isinstance(error, ProtocolError) else "its data could not be used")
+            reply = refusal(error)
         return flower.Message(flower.carrying(messages.pack(reply)), reply_to=message)
 
+    app = flower.ClientApp()
+    for kind, handler in handlers.items():
+        app.train(kind.removeprefix("train."))(partial(respond, handler))
     return app
+
+
+def refusal(error: Exception) -> Reply:
+    """Only causes that are known not to quote the site's data are passed on."""
+    if isinstance(error, ProtocolError | IdentityError):
+        return Reply(refusal=str(error)[:500], may_retry=isinstance(error, OutOfStepError))
+    what = "its data or its policy could not be used" if isinstance(error, InputError) else "it could not answer"
+    return Reply(refusal=f"{what}; the site's own log says why")

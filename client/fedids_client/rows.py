@@ -38,7 +38,8 @@ class SiteRows:
         self.name, self.plan, self.settings = name, begin.plan, begin.settings
         inputs = records.inputs if self.plan.has_history else Inputs(records.inputs.columns)
         coded = Coder(self.plan.space).code(inputs)
-        classes = records.labels.mapped([self.plan.class_of[label_name(label)] for label in records.labels.distinct])
+        # A label that the survey never heard of, as in a file that has changed since, is left out.
+        classes = records.labels.mapped([self.plan.class_of.get(label_name(x), -1) for x in records.labels.distinct])
         shares = row_shares(self.plan.class_rows, self.settings.weight_power)
         self.everything = Examples(coded, classes, shares[classes])
 

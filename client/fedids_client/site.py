@@ -13,7 +13,7 @@ from fedids_client.judging import Judge
 from fedids_client.networks import Trainer
 from fedids_client.rows import SiteRows
 from fedids_client.survey import Survey
-from fedids_protocol.errors import ProtocolError
+from fedids_protocol.errors import OutOfStepError, ProtocolError
 from fedids_protocol.questions import Judging, Question, Surveying, judging, learning
 
 Prepared = TypeVar("Prepared")
@@ -39,7 +39,7 @@ class Site:
                     return self._survey.answer(question)
                 case learning.Begin():
                     self.rows, self._survey = SiteRows(self.name, self.records, self.is_test, question), None
-                    return [self.rows.counts()]
+                    return [self.rows.counts()] * question.with_counts
             return self._learn(question, _prepared(self.rows))
 
     def _learn(self, question: Question, rows: SiteRows) -> list[Array]:
@@ -80,5 +80,5 @@ class Site:
 
 def _prepared(state: Prepared | None) -> Prepared:
     if state is None:
-        raise ProtocolError("a question came before the one that prepares for it")
+        raise OutOfStepError("it has not seen the beginning of this stage")
     return state

@@ -74,7 +74,7 @@ class Survey:
 
     def _traits(self, name: str) -> Array:
         traits = np.zeros(len(Trait), np.int64)
-        traits[[Trait.KEPT, Trait.VETTED]] = name in self._records.kept, self._records.vetted
+        traits[[Trait.NOT_KEPT, Trait.NOT_VETTED]] = name not in self._records.kept, not self._records.vetted
         values, text = cells.numbers_and_text(self._column(name))
         values = values[~np.isnan(values)]
         traits[[Trait.PRESENT, Trait.NUMBER]] = len(values)

@@ -1,51 +1,45 @@
 """The Flower ServerApp."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib.metadata import version
 
-from fedids.base import Array
 from fedids.results import Cost, Results
 from fedids_protocol import flower
-from fedids_protocol.questions import Question
 from fedids_protocol.settings import Settings
-from fedids_server.driver import Driver
-from fedids_server.stage import drive
-from fedids_server.training import Outcome, expected_trips, training
+from fedids_server.checkpoint import Checkpoint
+from fedids_server.driver import Driver, Sites
+from fedids_server.training import Listener, Outcome, Training
 
-# Hears the stage's name, the round trips so far, and how many there will be.
-Progress = Callable[[str, int, int], None]
+
+def train(
+    grid: flower.Grid, sites: Sites, settings: Settings, checkpoint: Checkpoint, listener: Listener
+) -> tuple[Outcome, Results]:
+    """Run the ServerApp on a Grid, whether that is simulated or real."""
+    outcomes: list[Outcome] = []
+    start = time.monotonic()
+    app = server_app(sites, settings, checkpoint, listener, outcomes.append)
+    app(grid, flower.context_for(grid.run.run_id, flower.COORDINATOR_NODE))
+    return outcomes[0], _results(outcomes[0], checkpoint, settings, time.monotonic() - start)
 
 
 def server_app(
-    nodes: Mapping[str, int], settings: Settings, progress: Progress, deliver: Callable[[Outcome, Results], None]
+    sites: Sites, settings: Settings, checkpoint: Checkpoint, listener: Listener, deliver: Callable[[Outcome], None]
 ) -> flower.ServerApp:
-    """`nodes` gives each site's Flower node."""
     app = flower.ServerApp()
 
     @app.main()
     def coordinate(grid: flower.Grid, context: flower.Context) -> None:
-        driver, stages, start = Driver(grid, nodes), list[str](), time.monotonic()
-
-        def trip(questions: list[Question]) -> list[list[Array]]:
-            progress(stages[-1], driver.trips, expected_trips(settings))
-            return driver.trip(questions)
-
-        outcome = drive(training(driver.cohort, settings, stages.append), trip)
-        cost = Cost(
-            round_trips=driver.trips,
-            bytes_to_each_site=driver.bytes_to_a_site,
-            bytes_from_each_site=driver.bytes_from_a_site,
-            seconds=time.monotonic() - start,
-        )
-        deliver(outcome, _results(outcome, cost, len(driver.cohort), settings))
+        deliver(Training(Driver(grid, sites, checkpoint), checkpoint, settings, listener).run())
 
     return app
 
 
-def _results(outcome: Outcome, cost: Cost, sites: int, settings: Settings) -> Results:
+def _results(outcome: Outcome, checkpoint: Checkpoint, settings: Settings, seconds: float) -> Results:
     model, surveyed = outcome.model, outcome.surveyed
     notes = surveyed.notes()
+    if checkpoint.dropped:
+        notes.append(f"Finished without {', '.join(checkpoint.dropped)}.")
     if (rows := outcome.benign_validation_rows) * settings.alarm_budget < 1:
         notes.append(f"Only {rows:,} benign validation rows could set the alarm threshold, so it is an estimate.")
     if not surveyed.plan.has_history:
@@ -53,7 +47,7 @@ def _results(outcome: Outcome, cost: Cost, sites: int, settings: Settings) -> Re
     return Results(
         versions={name: version(name) for name in ("fedids", "flwr", "torch", "onnxruntime")},
         settings=settings.model_dump(),
-        sites=sites,
+        sites=len(checkpoint.cohort),
         classes=model.classes,
         columns=model.space.names,
         left_out=surveyed.left_out,
@@ -64,6 +58,11 @@ def _results(outcome: Outcome, cost: Cost, sites: int, settings: Settings) -> Re
         unsure_share=outcome.unsure_share,
         threshold=model.alarm.threshold,
         alarm_budget=model.alarm.budget,
-        losses=outcome.losses,
-        cost=cost,
+        losses=checkpoint.losses,
+        cost=Cost(
+            round_trips=checkpoint.trips,
+            bytes_to_each_site=checkpoint.bytes_to_a_site,
+            bytes_from_each_site=checkpoint.bytes_from_a_site,
+            seconds=seconds,
+        ),
     )

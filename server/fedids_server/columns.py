@@ -1,7 +1,5 @@
 """Which columns become features, decided from sums."""
 
-from typing import Literal
-
 import numpy as np
 
 from fedids.base import Array
@@ -13,28 +11,28 @@ _ENOUGH_TO_JUDGE = 50
 _LEAK_ERROR = 0.005
 
 
-def kind_or_reason(traits: Array, sites: int) -> Literal["number", "category"] | str:
-    """What a column is, or else why it is left out."""
+def kind_or_reason(traits: Array) -> str:
+    """`number` or `category`, or else why it is left out."""
     if not traits[Trait.PRESENT]:
         return "empty"
     share = traits / traits[Trait.PRESENT]
     if share[Trait.ADDRESS] > 0.5:
         return "addresses"
     if share[Trait.NUMBER] >= 0.95 or (
-        share[Trait.NUMBER] >= 0.5 and share[Trait.RARE] > 0.2 and not traits[Trait.VETTED]
+        share[Trait.NUMBER] >= 0.5 and share[Trait.RARE] > 0.2 and traits[Trait.NOT_VETTED]
     ):
-        if is_open_to_doubt(traits, sites) and share[Trait.UNIX_TIME] > 0.99:
+        if is_open_to_doubt(traits) and share[Trait.UNIX_TIME] > 0.99:
             return "times"
-        return ROW_NUMBER if is_open_to_doubt(traits, sites) and _nearly_all(traits, Trait.ASCENDING) else "number"
-    if traits[Trait.KEPT] == sites:
+        return ROW_NUMBER if is_open_to_doubt(traits) and _nearly_all(traits, Trait.ASCENDING) else "number"
+    if not traits[Trait.NOT_KEPT]:
         return "category"
     reasons = {"times": share[Trait.DATE] > 0.5, "free text": share[Trait.TEXT] > 0.3}
     reasons["too many distinct values"] = share[Trait.RARE] > 0.5
     return next((reason for reason, applies in reasons.items() if applies), "category")
 
 
-def is_open_to_doubt(traits: Array, sites: int) -> bool:
-    return bool(traits[Trait.KEPT] < sites and traits[Trait.VETTED] < sites)
+def is_open_to_doubt(traits: Array) -> bool:
+    return bool(traits[Trait.NOT_KEPT] and traits[Trait.NOT_VETTED])
 
 
 def is_serial(traits: Array) -> bool:

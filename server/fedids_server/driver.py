@@ -1,56 +1,75 @@
 """Round trips over a Flower Grid."""
 
-import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from fedids.base import Array
 from fedids_protocol import flower, masks, messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Reply, Request
 from fedids_protocol.questions import Question
+from fedids_server.checkpoint import Checkpoint
 
-_POLL_S = 0.01
+_POLL_S = 0.005
+
+
+class InterruptedTripError(Exception):
+    """A trip cannot end, but the training can go on: without the sites that have gone, or with one that restarted."""
+
+    def __init__(self, cause: str, gone: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.gone = list(gone)
+
+
+@dataclass(frozen=True)
+class Sites:
+    nodes: Mapping[str, int]
+    is_gone: Callable[[str, float], bool] = lambda site, waited_s: False
+
+    def replies(
+        self, grid: flower.Grid, names: Sequence[str], kind: str, packed: bytes
+    ) -> Iterator[tuple[str, Reply | None]]:
+        """Each site's reply as it arrives, or None once the site has gone."""
+        sent = [flower.Message(flower.carrying(packed), self.nodes[site], kind) for site in names]
+        waiting, start = dict(zip(grid.push_messages(sent), names, strict=True)), time.monotonic()
+        while waiting:
+            for message in grid.pull_messages(list(waiting)):
+                site = waiting.pop(message.metadata.reply_to_message_id)
+                try:
+                    reply = messages.unpack(Reply, flower.blob_of(message))
+                except ProtocolError as error:
+                    raise ProtocolError(f"{site}: {error}") from error
+                yield site, reply
+            for message_id in [key for key, site in waiting.items() if self.is_gone(site, time.monotonic() - start)]:
+                yield waiting.pop(message_id), None
+            time.sleep(_POLL_S * bool(waiting))
 
 
 class Driver:
-    """Puts the same questions to every site, and returns only their totals."""
+    """Puts the same questions to the whole cohort, and returns only their totals."""
 
-    def __init__(self, grid: flower.Grid, nodes: Mapping[str, int]) -> None:
-        self._grid, self._nodes = grid, nodes
-        self._run = secrets.token_hex(16)  # Never from the seed: it makes the mask streams fresh.
-        self.cohort = sorted(nodes)
-        self.trips = self.bytes_to_a_site = self.bytes_from_a_site = 0
+    def __init__(self, grid: flower.Grid, sites: Sites, checkpoint: Checkpoint) -> None:
+        self._grid, self._sites, self._at = grid, sites, checkpoint
 
     def trip(self, questions: list[Question]) -> list[list[Array]]:
+        at = self._at
         request = Request.model_validate(
-            {"run": self._run, "attempt": 0, "trip": self.trips, "cohort": self.cohort, "questions": questions}
+            at.model_dump(include={"run", "attempt", "cohort"}) | {"trip": at.trips, "questions": questions}
         )
-        packed = messages.pack(request)
-        replies = self._exchange(packed)
-        self.trips += 1
-        self.bytes_to_a_site += len(packed)
-        self.bytes_from_a_site += max(map(len, replies.values()))
-        totals = iter(masks.unmask(request.sums(), [_masked(site, reply) for site, reply in replies.items()]))
+        packed, masked = messages.pack(request), []
+        for site, reply in self._sites.replies(self._grid, at.cohort, messages.TRAIN, packed):
+            if reply is None:
+                raise InterruptedTripError(f"{site} has gone, so the others go on without it.", [site])
+            if reply.may_retry:
+                raise InterruptedTripError(f"{site} has restarted, so the stage starts again.")
+            if reply.refusal is not None:
+                raise ProtocolError(f"{site} refused: {reply.refusal}")
+            if list(map(len, reply.masked)) != masks.reply_sizes(request.sums()):
+                raise ProtocolError(f"{site}: a message is malformed (it does not have the size that was asked for)")
+            masked.append(reply.masked)
+        at.trips += 1
+        at.bytes_to_a_site += len(packed)
+        at.bytes_from_a_site += sum(map(len, masked[0]))
+        totals = iter(masks.unmask(request.sums(), masked))
         return [[next(totals) for _ in question.sums()] for question in questions]
-
-    def _exchange(self, packed: bytes) -> dict[str, bytes]:
-        sent = [flower.Message(flower.carrying(packed), self._nodes[site], "train") for site in self.cohort]
-        waiting = dict(zip(self._grid.push_messages(sent), self.cohort, strict=True))
-        replies = {}
-        while True:
-            for message in self._grid.pull_messages(list(waiting)):
-                site = waiting.pop(message.metadata.reply_to_message_id)
-                if message.has_error():
-                    raise ProtocolError(f"{site} did not answer")
-                replies[site] = flower.blob_of(message)
-            if not waiting:
-                return replies
-            time.sleep(_POLL_S)
-
-
-def _masked(site: str, packed: bytes) -> list[bytes]:
-    reply = messages.unpack(Reply, packed)
-    if reply.refusal is not None:
-        raise ProtocolError(f"{site} refused: {reply.refusal}")
-    return reply.masked

@@ -1,4 +1,4 @@
-"""A whole training, stage after stage."""
+"""A whole training, stage after stage, and what it does when a site is lost."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,25 +7,34 @@ import numpy as np
 
 from fedids import model_file
 from fedids.base import Array
-from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
 from fedids.errors import InputError, listed
 from fedids.fusion import Alarm
 from fedids.model import Model
 from fedids.results import Evaluation
-from fedids.space import Coded
-from fedids_protocol.members import ENCODERS
-from fedids_protocol.questions.judging import TryModel
-from fedids_protocol.questions.learning import Begin, Part, Plan, UseEncoders
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.questions import Question
+from fedids_protocol.questions.judging import Evaluate, TryModel, evaluation
+from fedids_protocol.questions.learning import Begin, Part
 from fedids_protocol.settings import Settings
-from fedids_server.stage import Stage, ask, together
-from fedids_server.stages import fusion, heads, networks
-from fedids_server.stages.evaluation import evaluate
+from fedids_server.checkpoint import Checkpoint
+from fedids_server.driver import Driver, InterruptedTripError
+from fedids_server.stage import Stage, ask, drive, together
+from fedids_server.stages import fusion, members
 from fedids_server.stages.survey import Surveyed, survey
 from fedids_server.stages.threshold import set_alarm
-from fedids_server.strategies import STRATEGIES
 
-_UPPER_GENERATIONS = 2
-_OTHER_TRIPS = 18  # The survey, fusion, threshold and evaluation.
+_SURVEY_TRIPS, _JUDGING_TRIPS = 8, 10
+_MOST_RESTARTS = 20
+
+# Hears the stage's name, the round trips so far, and how many there will be.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Listener:
+    progress: Progress = lambda stage, trips, expected: None
+    tell: Callable[[str], None] = lambda line: None
+    save: Callable[[Checkpoint], None] = lambda checkpoint: None
 
 
 @dataclass(frozen=True)
@@ -33,70 +42,80 @@ class Outcome:
     model: Model
     packed: bytes
     surveyed: Surveyed
+    begin: Begin
     evaluation: Evaluation
     unsure_share: float
     benign_validation_rows: int
-    losses: dict[str, list[float]]
 
 
-def expected_trips(settings: Settings) -> int:
-    generation = settings.heads.steps + 2
-    learning = max(settings.networks.rounds + _UPPER_GENERATIONS * generation, settings.heads.generations * generation)
-    return _OTHER_TRIPS + learning
+class Training:
+    def __init__(self, driver: Driver, checkpoint: Checkpoint, settings: Settings, listener: Listener) -> None:
+        self._driver, self._at, self._settings, self._listener = driver, checkpoint, settings, listener
+        self._stage, self._expected_trips, self._restarts = "", 0, 0
 
+    def run(self) -> Outcome:
+        if self._at.surveyed is None:
+            self._enter("survey", _SURVEY_TRIPS + members.trips(self._settings))
+            self._at.surveyed = drive(survey(), self._patient_trip)
+            _check_trainable(self._at.surveyed)
+            self._listener.save(self._at)
+        while True:
+            try:
+                return drive(self._learn_and_judge(self._at.surveyed), self._trip)
+            except InterruptedTripError as interruption:
+                self._start_attempt(interruption)
 
-def training(cohort: list[str], settings: Settings, announce: Callable[[str], None]) -> Stage[Outcome]:
-    announce("survey")
-    surveyed = yield from survey(len(cohort))
-    plan = surveyed.plan
-    _check_trainable(surveyed)
-    (part_rows,) = yield from ask(Begin(plan=plan, settings=settings))
+    def _learn_and_judge(self, surveyed: Surveyed) -> Stage[Outcome]:
+        at, plan = self._at, surveyed.plan
+        settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(at.dropped)) % 2**32})
+        self._enter(*(("fusion", 1) if at.members else ("encoders and heads", 1 + members.trips(settings))))
+        begin = Begin(plan=plan, settings=settings, with_counts=at.part_rows is None)
+        counts = yield from ask(begin)
+        part_rows = np.array(at.part_rows) if at.part_rows else counts[0]
+        at.part_rows = part_rows.tolist()
 
-    announce("encoders and heads")
-    plain, (encoders, readouts, upper) = yield from together(
-        heads.grow_head(PLAIN_HEAD, plan.space, plan, cohort, settings.heads),
-        _encoders_and_head(plan, cohort, settings),
-    )
-    runnable = {name: encoder.network for name, encoder in encoders.items()}
-    ensemble = Ensemble(runnable, readouts, {PLAIN_HEAD: plain.forest, ENCODER_HEAD: upper.forest})
+        if at.members is None:
+            ensemble, at.losses = yield from members.learn_members(plan, at.cohort, settings)
+            vote = fusion.equal_vote(len(ensemble.classifiers), len(plan.classes))
+            alarm = Alarm(budget=0.5, log_odds=0, anomaly=0)
+            at.members = model_file.to_bytes(Model(surveyed.view, plan.classes, plan.space, ensemble, vote, alarm))
+            self._listener.save(at)
 
-    announce("fusion")
-    vote = fusion.equal_vote(len(ensemble.classifiers), len(plan.classes))
-    model = Model(surveyed.view, plan.classes, plan.space, ensemble, vote, Alarm(budget=0.5, log_odds=0, anomaly=0))
-    _, (learned, unsure_share) = yield from together(
-        ask(TryModel(model=model_file.to_bytes(model))), fusion.learn_fusion(len(ensemble.classifiers), plan, settings)
-    )
+        self._enter("fusion", 0)
+        model = model_file.from_bytes(at.members)
+        _, (learned, unsure_share) = yield from together(
+            ask(TryModel(model=at.members)), fusion.learn_fusion(len(model.ensemble.classifiers), plan, settings)
+        )
+        self._stage = "threshold"
+        model = replace(model, fusion=learned, alarm=(yield from set_alarm(learned, settings.alarm_budget)))
+        self._stage = "evaluation"
+        part = Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION
+        figures = evaluation((yield from ask(Evaluate(fusion=learned, alarm=model.alarm, part=part))), model, part)
+        benign_rows = int(part_rows[Part.VALIDATION, 0])
+        return Outcome(model, model_file.to_bytes(model), surveyed, begin, figures, unsure_share, benign_rows)
 
-    announce("threshold")
-    model = replace(model, fusion=learned, alarm=(yield from set_alarm(learned, settings.alarm_budget)))
+    def _enter(self, stage: str, trips_before_judging: int) -> None:
+        self._stage, self._expected_trips = stage, self._at.trips + trips_before_judging + _JUDGING_TRIPS
 
-    announce("evaluation")
-    packed = model_file.to_bytes(model)
-    part = Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION
-    evaluation = yield from evaluate(model, part)
-    losses = {name: done.losses for name, done in (encoders | {PLAIN_HEAD: plain, ENCODER_HEAD: upper}).items()}
-    return Outcome(model, packed, surveyed, evaluation, unsure_share, int(part_rows[Part.VALIDATION, 0]), losses)
+    def _trip(self, questions: list[Question]) -> list[list[Array]]:
+        self._listener.progress(self._stage, self._at.trips, self._expected_trips)
+        return self._driver.trip(questions)
 
+    def _patient_trip(self, questions: list[Question]) -> list[list[Array]]:
+        """The survey goes on from where it is, so that no total is asked for a second time."""
+        while True:
+            try:
+                return self._trip(questions)
+            except InterruptedTripError as interruption:
+                self._start_attempt(interruption)
 
-def _encoders_and_head(
-    plan: Plan, cohort: list[str], settings: Settings
-) -> Stage[tuple[dict[str, networks.Trained], dict[str, Array], heads.Grown]]:
-    members = [name for name, encoder in ENCODERS.items() if plan.has_history or not encoder.reads_history]
-    trained = yield from together(*(networks.average_network(name, plan, settings) for name in members))
-    encoders: dict[str, networks.Trained] = dict(zip(members, trained, strict=True))
-
-    blank = Coded(plan.space, np.zeros((1, len(plan.space.columns)), np.uint8))
-    width = sum(encoder.network.embed(blank).shape[1] for encoder in encoders.values())
-    head = settings.heads
-    smaller = {"generations": _UPPER_GENERATIONS, "trees": (head.trees + 1) // 2, "depth": min(head.depth, 5)}
-    readouts = {name: encoder.readout for name, encoder in encoders.items() if encoder.readout is not None}
-    refitted = list(readouts) if STRATEGIES[settings.strategy].refit_readout else []
-    _, upper, *layers = yield from together(
-        ask(UseEncoders(graphs={name: encoder.network.graph for name, encoder in encoders.items()})),
-        heads.grow_head(ENCODER_HEAD, width, plan, cohort, head.model_copy(update=smaller)),
-        *(networks.refit_readout(name, readouts[name], plan, _UPPER_GENERATIONS * head.steps) for name in refitted),
-    )
-    return encoders, readouts | dict(zip(refitted, layers, strict=True)), upper
+    def _start_attempt(self, interruption: InterruptedTripError) -> None:
+        self._listener.tell(str(interruption))
+        self._at.start_attempt(interruption.gone)
+        self._restarts += not interruption.gone
+        if not self._at.cohort or self._restarts > _MOST_RESTARTS:
+            raise ProtocolError("the sites keep restarting" if self._at.cohort else "every site has gone")
+        self._listener.save(self._at)
 
 
 def _check_trainable(surveyed: Surveyed) -> None:

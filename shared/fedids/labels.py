@@ -1,6 +1,6 @@
 """Each row's class."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -37,14 +37,18 @@ class Labels:
     index: Array  # Each row's position in `distinct`, or -1 where it has no label.
 
     @classmethod
-    def read(cls, column: pa.ChunkedArray, benign: Collection[str], blank: str = "") -> Self:
+    def read(cls, column: pa.ChunkedArray, benign: Collection[str], blank: str, renamed: Mapping[str, str]) -> Self:
         """`blank` is the class of rows whose cell is empty."""
         written = cells.spellings(column)
         benign_keys = {label_key(name) for name in benign}
         # Dashes around a label are what is left of Zeek's empty neighbours in some copies of IoT-23.
         spelt = [" ".join(word for word in value.split() if word != "-") for value in written.values]
         spelt = [spelling if label_key(spelling) else blank for spelling in spelt]
-        found = [Label(label_key(name) not in benign_keys, name) if name else None for name in spelt]
+        new_names = {label_key(name): new for name, new in renamed.items()}
+        found: list[Label | None] = []
+        for name in spelt:
+            new = new_names.get(label_key(name), name)
+            found.append(Label(benign_keys.isdisjoint({label_key(name), label_key(new)}), new) if new else None)
         distinct = sorted({label for label in found if label})
         if (classes := len({label.key for label in distinct})) > MAX_CLASSES:
             raise InputError(f"the label column has {classes:,} classes, and the limit is {MAX_CLASSES}")

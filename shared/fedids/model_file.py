@@ -5,6 +5,8 @@ import io
 import json
 import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -23,7 +25,7 @@ from fedids.space import Coded, FeatureSpace
 from fedids.view import View
 
 FORMAT_VERSION = 1
-_MANIFEST = "manifest.json"
+_MANIFEST, _SIGNATURE = "manifest.json", "signature.json"
 
 
 class Manifest(Strict):
@@ -75,9 +77,34 @@ def to_bytes(model: Model) -> bytes:
 
 
 def from_bytes(packed: bytes) -> Model:
+    with _opened(packed) as archive:
+        return _unpack(archive)
+
+
+def manifest_sha256(packed: bytes) -> str:
+    """Stands for the whole model, since the manifest holds the other parts' checksums."""
+    with _opened(packed) as archive:
+        return hashlib.sha256(archive.read(_MANIFEST)).hexdigest()
+
+
+def with_signature(packed: bytes, text: str) -> bytes:
+    with zipfile.ZipFile(signed := io.BytesIO(packed), "a") as archive:
+        archive.writestr(zipfile.ZipInfo(_SIGNATURE), text)
+    return signed.getvalue()
+
+
+def signature(packed: bytes) -> bytes:
+    with _opened(packed) as archive:
+        return archive.read(_SIGNATURE)
+
+
+@contextmanager
+def _opened(packed: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
-            return _unpack(archive)
+            if sum(file.file_size for file in archive.infolist()) > MAX_MODEL_BYTES:
+                raise InputError(f"it unpacks to more than the limit of {MAX_MODEL_BYTES:,} bytes")
+            yield archive
     except InputError:
         raise
     except Exception as error:  # zip, JSON, protobuf and the ONNX runtime each have errors of their own.
@@ -86,8 +113,6 @@ def from_bytes(packed: bytes) -> Model:
 
 
 def _unpack(archive: zipfile.ZipFile) -> Model:
-    if sum(file.file_size for file in archive.infolist()) > MAX_MODEL_BYTES:
-        raise InputError(f"it unpacks to more than the limit of {MAX_MODEL_BYTES:,} bytes")
     fields = json.loads(archive.read(_MANIFEST))
     if fields["format_version"] > FORMAT_VERSION:
         raise InputError(f"it has format version {fields['format_version']}, and needs a newer release of fedids")

@@ -1,7 +1,7 @@
 """A labelled file, understood: which column is the label, which may be features, and why the rest may not."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -18,6 +18,7 @@ from fedids.limits import MAX_NAME_BYTES
 from fedids.readers import read_table
 from fedids.view import Extractor, Inputs, View
 
+NOT_IN_FLOW_RECORD = "not part of the flow record"
 _USUAL_LABELS = ("attack_cat", "attack_type", "label", "class", "attack", "target")
 _END = "(src|source|dst|dest|destination|client|server|orig|resp|remote|local|s|d)?"
 _NEVER_FEATURES = {  # Matched against the name without its punctuation.
@@ -43,6 +44,8 @@ class Choices:
     keep: Sequence[str] = ()
     time: str | None = None
     entity: str | None = None
+    only: Sequence[str] = ()  # If there are any, no other column may be a feature.
+    class_names: Mapping[str, str] = field(default_factory=dict)  # The file's name for a class: the federation's.
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,40 @@ def read_records(path: Path, choices: Choices) -> tuple[Records, pa.Table]:
     return Records(str(path), form, view, inputs, label_column, labels, left_out, kept, vetted, tuple(notes)), table
 
 
+def read_labelled(path: Path, choices: Choices) -> tuple[Records, pa.Table]:
+    records, table = read_records(path, choices)
+    if records.label_column is None:
+        raise InputError(
+            f"{path}: it has no label column; name it with --label (it has {listed(table.column_names, 50)})"
+        )
+    if not records.labels.distinct:
+        raise InputError(f"{path}: its label column {records.label_column!r} is empty")
+    return records, table
+
+
+def check_alike(parts: Sequence[Records]) -> None:
+    first = parts[0]
+    for part in parts[1:]:
+        if part.view != first.view:
+            raise InputError(f"{part.source}: its columns make it another kind of input than {first.source}")
+        wanted, there = (set(records.inputs.columns.column_names) for records in (first, part))
+        differences = {"lacks": sorted(wanted - there), "also has": sorted(there - wanted)}
+        if causes := [f"{verb} {listed(names)}" for verb, names in differences.items() if names]:
+            raise InputError(
+                f"{part.source}: its columns differ from those of {first.source}: it {' and '.join(causes)}"
+            )
+
+
+def pooled(parts: Sequence[Records]) -> Records:
+    return replace(
+        parts[0],
+        source=", ".join(dict.fromkeys(part.source for part in parts)),
+        inputs=joined([part.inputs for part in parts]),
+        labels=Labels.joined([part.labels for part in parts]),
+        notes=tuple(note for part in parts for note in part.notes),
+    )
+
+
 def _column(name: str, option: str, *tables: pa.Table) -> str:
     there = [column for table in tables for column in table.column_names]
     if plain(name) not in there:
@@ -125,7 +162,7 @@ def _labels(
         column = zeek_labels(table, with_detail=name != "label" or not choices.label)
     benign = choices.benign or (*USUAL_BENIGN, *([known.benign] if known else []))
     blank = known.benign if known and known.blank_is_benign and name == known.label else ""
-    return name, Labels.read(column, benign, blank)
+    return name, Labels.read(column, benign, blank, choices.class_names)
 
 
 def _inputs(table: pa.Table, view: View) -> tuple[Inputs, list[str]]:
@@ -170,7 +207,7 @@ def _left_out(
         if reason := next((why for why, pattern in _NEVER_FEATURES.items() if re.fullmatch(pattern, bare)), None):
             reasons[name] = reason
         elif view.kind == "flows" and name not in (*flows.ZEEK_REQUIRED, *features.column_names):
-            reasons[name] = "not part of the flow record"
+            reasons[name] = NOT_IN_FLOW_RECORD
     if known:
         reasons |= {known.label: datasets.LABEL} | known.reasons()
     reasons |= {name: why for name, why in ((view.time, datasets.TIME), (view.entity, "the entity")) if name}
@@ -181,6 +218,8 @@ def _left_out(
         if _column(name, "--drop", table, features) not in (*features.column_names, *reasons):
             raise InputError(f"--drop {name}: for flows, name a feature: {listed(features.column_names, 50)}")
         reasons[plain(name)] = "dropped on request"
+    if allowed := {_column(name, "only", features) for name in choices.only}:
+        reasons = dict.fromkeys(sorted(set(features.column_names) - allowed), "not among those allowed") | reasons
     if label_column:
         reasons[label_column] = "the label"
     return {name: why for name, why in reasons.items() if name in (*table.column_names, *features.column_names)}

@@ -1,7 +1,8 @@
 """Pairwise masks, which hide each site's answer and cancel in the total."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from fedids.base import Array
-from fedids_protocol.errors import ProtocolError
+from fedids_protocol.errors import OutOfStepError, ProtocolError
 from fedids_protocol.messages import Request
 from fedids_protocol.sums import Sum
 
@@ -27,17 +28,23 @@ def neighbours(site: str, cohort: Sequence[str]) -> list[str]:
 class Masker:
     """One site's side of the masks."""
 
-    def __init__(self, name: str, key: X25519PrivateKey, peers: Mapping[str, X25519PublicKey]) -> None:
-        self._name, self._key, self._peers = name, key, peers
+    def __init__(
+        self,
+        name: str,
+        key: X25519PrivateKey,
+        peers: Mapping[str, X25519PublicKey],
+        claim: Callable[[Request], bool] | None = None,
+    ) -> None:
+        """`claim` records a request's stream, and says whether it was unused. By default it does so in memory."""
+        self._name, self._key, self._peers, self._claim = name, key, peers, claim or self._claim_in_memory
         self._used: set[tuple[str, int, int]] = set()
 
     def mask(self, request: Request, packed_request: bytes, answers: list[Array]) -> list[bytes]:
         """The stream depends on the whole request, so sites that were asked different things do not unmask."""
         if self._name not in request.cohort or not set(request.cohort) <= set(self._peers):
             raise ProtocolError("the cohort does not match the roster")
-        if (stream_id := (request.run, request.attempt, request.trip)) in self._used:
-            raise ProtocolError("this request's mask stream has been used before")
-        self._used.add(stream_id)
+        if not self._claim(request):
+            raise OutOfStepError("this request's mask stream has been used before")
 
         pairs = zip([*request.sums(), _CHECK], [*answers, np.ones(1)], strict=True)
         words = [total.encode(values, len(request.cohort)).ravel() for total, values in pairs]
@@ -50,14 +57,21 @@ class Masker:
                 (np.add if self._name < peer else np.subtract)(part, mask, out=part)
         return [part.tobytes() for part in words]
 
+    def _claim_in_memory(self, request: Request) -> bool:
+        count = len(self._used)
+        self._used.add((request.run, request.attempt, request.trip))
+        return len(self._used) > count
+
+
+def reply_sizes(sums: list[Sum]) -> list[int]:
+    return [math.prod(total.shape) * total.word.itemsize for total in (*sums, _CHECK)]
+
 
 def unmask(sums: list[Sum], replies: list[list[bytes]]) -> list[Array]:
     """Add up the whole cohort's replies."""
     sums = [*sums, _CHECK]
     totals = [np.zeros(total.shape, total.word).ravel() for total in sums]
     for reply in replies:
-        if list(map(len, reply)) != [total.nbytes for total in totals]:
-            raise ProtocolError("a reply does not have the size that its question asks for")
         for total, part in zip(totals, reply, strict=True):
             total += np.frombuffer(part, total.dtype)
     *values, check = (total.decode(words, len(replies)) for total, words in zip(sums, totals, strict=True))

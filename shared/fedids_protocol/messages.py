@@ -1,18 +1,22 @@
 """What crosses the network: one MessagePack blob each way, checked on arrival."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgpack
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from fedids.base import Array, Strict
 from fedids.errors import problems
 from fedids.limits import MAX_SITES
+from fedids.results import Results
+from fedids.view import View
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import AnyQuestion
+from fedids_protocol.questions.learning import Begin
 from fedids_protocol.sums import Sum
 
+HELLO, TRAIN, OFFER = "train.hello", "train.sums", "train.offer"  # Flower's types of message.
 _ARRAY_TYPES = ("<f4", "<f8", "<i2", "|u1")
 
 
@@ -20,18 +24,48 @@ class Request(Strict):
     """One round trip's questions. Every site in the cohort gets the same bytes."""
 
     run: str = Field(max_length=64)
-    attempt: int = Field(ge=0)
-    trip: int = Field(ge=0)
+    attempt: int = Field(ge=0, lt=2**31)
+    trip: int = Field(ge=0, lt=2**31)
     cohort: list[str] = Field(min_length=1, max_length=MAX_SITES)
-    questions: list[Annotated[AnyQuestion, Field(discriminator="kind")]]
+    questions: list[Annotated[AnyQuestion, Field(discriminator="kind")]] = Field(max_length=64)
+
+    @field_validator("cohort")
+    @classmethod
+    def _distinct(cls, cohort: list[str]) -> list[str]:
+        if len(set(cohort)) < len(cohort):
+            raise ValueError("it names a site twice")
+        return cohort
 
     def sums(self) -> list[Sum]:
         return [total for question in self.questions for total in question.sums()]
 
 
+class Hello(Strict):
+    run: str = Field(max_length=64)
+    roster: str  # Signed JSON.
+
+
+class Offer(Strict):
+    run: str = Field(max_length=64)
+    model: bytes  # Signed.
+    begin: Begin  # Tells a site which of its rows were held back.
+    results: Results
+
+
+class Introduction(Strict):
+    version: str = Field(max_length=40)
+    view: View
+    columns: list[str]
+
+
 class Reply(Strict):
+    """One of: masked sums, an introduction, a verdict on a model, or a refusal."""
+
     masked: list[bytes] = Field(default_factory=list)
+    introduction: Introduction | None = None
+    verdict: Literal["taken", "held"] | None = None
     refusal: str | None = Field(None, max_length=500)
+    may_retry: bool = False
 
 
 Message = TypeVar("Message", bound=Strict)

@@ -2,16 +2,25 @@
 
 import base64
 import io
+from pathlib import Path
 
 import jinja2
 from matplotlib.figure import Figure
 
+from fedids.output import replacing
 from fedids.results import Results
 from fedids_report import summary
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fedids_report", "."), autoescape=True, undefined=jinja2.StrictUndefined
 )
+
+
+def save_results(folder: Path, results: Results, model: bytes | None = None) -> None:
+    files = {"metrics.json": results.model_dump_json(indent=1).encode(), "report.html": render(results).encode()}
+    for name, content in (files | ({"model.fedids": model} if model else {})).items():
+        with replacing(folder / name) as file:
+            file.write(content)
 
 
 def render(results: Results) -> str:

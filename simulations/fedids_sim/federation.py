@@ -4,39 +4,44 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from threadpoolctl import threadpool_limits
 
 from fedids.results import Results
-from fedids_client.app import client_app
+from fedids_client.app import client_app, masked_answers
 from fedids_client.site import Site
-from fedids_protocol import flower
+from fedids_protocol import flower, messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import Masker
 from fedids_protocol.settings import Settings
-from fedids_server.app import Progress, server_app
-from fedids_server.training import Outcome
-from fedids_sim.grid import COORDINATOR_NODE, RUN_ID, LocalGrid
+from fedids_server.app import train
+from fedids_server.checkpoint import Checkpoint
+from fedids_server.driver import Sites
+from fedids_server.training import Listener, Outcome, Progress
+from fedids_sim.grid import LocalGrid
 
 
 def federate(sites: list[Site], settings: Settings, progress: Progress) -> tuple[Outcome, Results]:
     keys = {site.name: X25519PrivateKey.generate() for site in sites}
     roster = {name: key.public_key() for name, key in keys.items()}
-    nodes = {site.name: node for node, site in enumerate(sites, COORDINATOR_NODE + 1)}
+    nodes = {site.name: node for node, site in enumerate(sites, flower.COORDINATOR_NODE + 1)}
     refusals: list[Exception] = []
-    delivered: list[tuple[Outcome, Results]] = []
-    apps = {nodes[s.name]: client_app(s, Masker(s.name, keys[s.name], roster), refusals.append) for s in sites}
-    coordinator = server_app(nodes, settings, progress, lambda *result: delivered.append(result))
-    with site_workers() as workers:
-        try:
-            coordinator(LocalGrid(apps, workers), flower.context_for(RUN_ID, COORDINATOR_NODE))
-        except ProtocolError as error:
-            if refusals:  # Here the user runs the sites too, and may see the whole cause.
-                raise min(refusals, key=str) from error
-            raise
-    return delivered[0]
+    apps = {}
+    for site in sites:
+        answers = partial(masked_answers, site, Masker(site.name, keys[site.name], roster))
+        apps[nodes[site.name]] = client_app({messages.TRAIN: answers}, refusals.append)
+    try:
+        with site_workers() as workers:
+            return train(
+                LocalGrid(apps, workers), Sites(nodes), settings, Checkpoint(cohort=sorted(nodes)), Listener(progress)
+            )
+    except ProtocolError as error:
+        if refusals:  # Here the user runs the sites too, and may see the whole cause.
+            raise min(refusals, key=str) from error
+        raise
 
 
 @contextmanager

@@ -8,15 +8,14 @@ from pathlib import Path
 from fedids.errors import InputError
 from fedids.metrics import Figures
 from fedids.model import Model
-from fedids.output import replacing
 from fedids.records import Choices
 from fedids.results import Results, SimulatedSite, Simulation
 from fedids_client.site import Site
+from fedids_protocol.questions.judging import evaluation
 from fedids_protocol.questions.learning import Part
 from fedids_protocol.settings import Settings
-from fedids_report.page import render
-from fedids_server.app import Progress
-from fedids_server.stages.evaluation import evaluation
+from fedids_report.page import save_results
+from fedids_server.training import Progress
 from fedids_sim.baselines import baselines
 from fedids_sim.federation import federate
 from fedids_sim.partitions import Partition
@@ -31,14 +30,7 @@ class Run:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write model.fedids, metrics.json and report.html."""
-        files = {
-            "metrics.json": self.results.model_dump_json(indent=1).encode(),
-            "report.html": render(self.results).encode(),
-            "model.fedids": self.model_bytes,
-        }
-        for name, content in files.items():
-            with replacing(Path(folder) / name) as file:
-                file.write(content)
+        save_results(Path(folder), self.results, self.model_bytes)
 
 
 def simulate(

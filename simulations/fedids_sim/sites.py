@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from fedids import cells
 from fedids.base import Array
-from fedids.errors import InputError, listed, naming
-from fedids.labels import Labels
+from fedids.errors import InputError, naming
 from fedids.limits import MAX_SITES
-from fedids.records import Choices, Records, joined, read_records
+from fedids.records import Choices, Records, check_alike, pooled, read_labelled
 from fedids.view import require
 from fedids_client.site import Site
 from fedids_client.survey import row_identities
@@ -36,34 +35,30 @@ def make_sites(
         raise InputError(f"a simulation takes from 1 to {MAX_SITES} sites")
     column = cells.plain(partition.column) if partition else ""
     parts, values = zip(*(_read(file, choices, column) for file in files), strict=True)
-    _check_alike(parts)
+    check_alike(parts)
     random = np.random.default_rng(seed)
     if partition is None:
         return _with_test_rows(list(parts), test_share, random)
 
-    pooled = _pooled(parts)
-    order = np.arange(len(pooled))
-    if timed := pooled.inputs.times_s is not None:  # Interleave the files, and keep each one's own order.
+    whole = pooled(parts)
+    order = np.arange(len(whole))
+    if timed := whole.inputs.times_s is not None:  # Interleave the files, and keep each one's own order.
         clocks = [np.fmax.accumulate(part.inputs.times_s) for part in parts]
         order = np.argsort(np.concatenate(clocks), kind="stable")
-    with naming(pooled.source):
+    with naming(whole.source):
         if column:
             site = partitions.by_value(np.concatenate(values)[order], count)
         else:
-            classes = pooled.labels.classes()[order]
+            classes = whole.labels.classes()[order]
             site = partitions.by_class(partition, classes, count or partitions.DEFAULT_SITES, timed, random)
-    return _with_test_rows([pooled.take(order[site == at]) for at in range(site.max() + 1)], test_share, random)
+    return _with_test_rows([whole.take(order[site == at]) for at in range(site.max() + 1)], test_share, random)
 
 
 def _read(file: Path, choices: Choices, partition_column: str) -> tuple[Records, Array | None]:
-    records, table = read_records(file, choices)
+    records, table = read_labelled(file, choices)
+    if not partition_column:
+        return records, None
     with naming(file):
-        if records.label_column is None:
-            raise InputError(f"it has no label column; name it with --label (it has {listed(table.column_names, 50)})")
-        if not records.labels.distinct:
-            raise InputError(f"its label column {records.label_column!r} is empty")
-        if not partition_column:
-            return records, None
         require(table, [partition_column], "for --partition, it lacks")
     features: pa.Table = records.inputs.columns
     if partition_column in set(features.column_names) - records.kept:
@@ -72,37 +67,14 @@ def _read(file: Path, choices: Choices, partition_column: str) -> tuple[Records,
     return records, cells.words(table[partition_column]).identities()
 
 
-def _check_alike(parts: Sequence[Records]) -> None:
-    first = parts[0]
-    for part in parts[1:]:
-        if part.view != first.view:
-            raise InputError(f"{part.source}: its columns make it another kind of input than {first.source}")
-        wanted, there = (set(records.inputs.columns.column_names) for records in (first, part))
-        differences = {"lacks": sorted(wanted - there), "also has": sorted(there - wanted)}
-        if causes := [f"{verb} {listed(names)}" for verb, names in differences.items() if names]:
-            raise InputError(
-                f"{part.source}: its columns differ from those of {first.source}: it {' and '.join(causes)}"
-            )
-
-
-def _pooled(parts: Sequence[Records]) -> Records:
-    return replace(
-        parts[0],
-        source=", ".join(dict.fromkeys(part.source for part in parts)),
-        inputs=joined([part.inputs for part in parts]),
-        labels=Labels.joined([part.labels for part in parts]),
-        notes=tuple(note for part in parts for note in part.notes),
-    )
-
-
 def _with_test_rows(parts: list[Records], share: float, random: np.random.Generator) -> list[Site]:
     held = [holdout.last_rows(len(part), share) for part in parts]
     untimed = [at for at, part in enumerate(parts) if part.inputs.times_s is None]
     if share and untimed:
-        pooled = _pooled([parts[at] for at in untimed])
+        whole = pooled([parts[at] for at in untimed])
         # Rows are equal by what a model could see: a row number would make them all differ.
-        identities = row_identities(pooled, survey_alone(pooled).plan.space.names)
-        together = holdout.whole_groups(identities, pooled.labels.classes(), share, random)
+        identities = row_identities(whole, survey_alone(whole).plan.space.names)
+        together = holdout.whole_groups(identities, whole.labels.classes(), share, random)
         for at, own in zip(untimed, np.split(together, np.cumsum([len(parts[at]) for at in untimed])), strict=False):
             held[at] = own
     return [Site(f"site-{at}", part, held[at]) for at, part in enumerate(parts)]

@@ -18,4 +18,4 @@ def survey_alone(records: Records) -> Surveyed:
         return [site.answer(question) for question in questions if isinstance(question, Surveying)]
 
     with naming(records.source):
-        return drive(survey(1), answers)
+        return drive(survey(), answers)

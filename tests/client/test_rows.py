@@ -19,7 +19,7 @@ NUMBER, CATEGORY = NumberColumn(name="n", edges=[]), CategoryColumn(name="c", ha
 
 def begun(folder, table, **settings):
     (site,) = sites_of(folder, [table])
-    plan = in_the_clear(survey(1), [site]).plan
+    plan = in_the_clear(survey(), [site]).plan
     in_the_clear(ask(Begin(plan=plan, settings=QUICK.model_copy(update=settings))), [site])
     return site
 

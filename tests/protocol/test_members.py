@@ -19,7 +19,7 @@ from samples import QUICK, in_the_clear
 @pytest.fixture(scope="module")
 def sites(flow_files):
     sites = make_sites(flow_files, Choices(), None, None, test_share=0, seed=0)
-    in_the_clear(ask(Begin(plan=in_the_clear(survey(3), sites).plan, settings=QUICK)), sites)
+    in_the_clear(ask(Begin(plan=in_the_clear(survey(), sites).plan, settings=QUICK)), sites)
     return sites
 
 

@@ -38,11 +38,12 @@ def test_summed_gradients_reach_the_pooled_optimum():
     np.testing.assert_allclose(weights, pooled.coef_, atol=0.01)
 
 
-@pytest.mark.parametrize("rows", [100, 500, 2000, 20_000])
+@pytest.mark.parametrize("rows", [100, 500, 2000, 3000, 20_000])
 @pytest.mark.parametrize("shape", ["normal", "logistic", "gumbel"])
 def test_false_alarms_keep_to_the_budget_however_few_rows_there_are(rows, shape):
     draw = getattr(np.random.default_rng(0), shape)
     new = np.sort(draw(-5, 1, 1_000_000))
     thresholds = [threshold(score_histogram(draw(-5, 1, rows)), 0.001) for _ in range(200)]
-    rate = np.mean(1 - np.searchsorted(new, thresholds) / len(new))
-    assert 0.00005 < rate < 0.00115
+    rates = 1 - np.searchsorted(new, thresholds) / len(new)
+    assert 0.00005 < rates.mean() < 0.00115
+    assert rows < 2000 or np.mean(rates > 0.002) < 0.03

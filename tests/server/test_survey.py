@@ -13,7 +13,7 @@ RANDOM = np.random.default_rng(1)
 
 
 def surveyed(folder, table, **choices):
-    return in_the_clear(survey(3), sites_of(folder, [table[site::3] for site in range(3)], **choices))
+    return in_the_clear(survey(), sites_of(folder, [table[site::3] for site in range(3)], **choices))
 
 
 @pytest.mark.parametrize(
@@ -74,4 +74,4 @@ def test_spellings_merge_and_tiny_classes_fold(tmp_path):
 def test_the_coordinator_sees_that_columns_differ(tmp_path):
     sites = [*sites_of(tmp_path, [TABLE]), *sites_of(tmp_path, [TABLE.drop(columns="Volts")])]
     with pytest.raises(InputError, match="not all have 'volts'"):
-        in_the_clear(survey(2), sites)
+        in_the_clear(survey(), sites)

@@ -40,11 +40,11 @@ class _Names:
     labels: list[str]
 
 
-def survey(sites: int) -> Stage[Surveyed]:
-    names = yield from _names(sites)
+def survey() -> Stage[Surveyed]:
+    names = yield from _names()
     profile, sites_with_hosts = yield from ask(questions.ProfileColumns(columns=names.columns))
     traits = dict(zip(names.columns, profile, strict=True))
-    kinds = {name: columns.kind_or_reason(traits[name], sites) for name in names.columns}
+    kinds = {name: columns.kind_or_reason(traits[name]) for name in names.columns}
     numbers, categories = ([name for name in kinds if kinds[name] == kind] for kind in ("number", "category"))
     left_out = {name: reason for name, reason in kinds.items() if name not in (*numbers, *categories)}
 
@@ -59,7 +59,7 @@ def survey(sites: int) -> Stage[Surveyed]:
 
     counts = dict(zip(draft.names, code_counts, strict=True))
     left_out |= {name: "constant" for name in counts if np.count_nonzero(counts[name].sum(axis=0)) < 2}
-    doubted = [name for name in counts if name not in left_out and columns.is_open_to_doubt(traits[name], sites)]
+    doubted = [name for name in counts if name not in left_out and columns.is_open_to_doubt(traits[name])]
     for name in set(doubted) & set(numbers):
         if columns.numbers_shuffled_rows(traits[name], histograms[name].span()):
             left_out[name] = columns.ROW_NUMBER
@@ -76,9 +76,10 @@ def survey(sites: int) -> Stage[Surveyed]:
     return Surveyed(view=names.view, plan=plan, left_out=dict(sorted(left_out.items())), folded=classes.folded)
 
 
-def _names(sites: int) -> Stage[_Names]:
+def _names() -> Stage[_Names]:
     items = yield from gather(lambda bag: questions.ListNames(bag=bag), _USUAL_NAMES, questions.NAME_BYTES)
     holders = {item.decode(errors="replace"): count for item, count in items.items()}
+    sites = sum(count for name, count in holders.items() if name[:1] == NameKind.INPUT)
     labels = [name for name in holders if name[:1] in (NameKind.BENIGN, NameKind.ATTACK)]
     if disputed := [name[1:] for name, count in holders.items() if count != sites and name not in labels]:
         raise InputError(f"the sites' columns differ: not all have {listed(disputed)}")

@@ -1,6 +1,7 @@
 """Stage 5: where alarms begin."""
 
 import numpy as np
+from scipy.stats import poisson
 
 from fedids.base import Array
 from fedids.fusion import MAX_LOG_ODDS, Alarm, Fusion
@@ -8,7 +9,7 @@ from fedids_protocol.questions.judging import SCORE_EDGES, ViewScores
 from fedids_server.stage import Stage, ask
 
 _ANOMALY_SHARE = 0.1
-_ROWS_BEYOND = 3  # With fewer expected above the threshold, counting them says little.
+_RISK_OF_TWICE = 0.01
 _TAIL_ROWS = 20
 
 
@@ -29,9 +30,11 @@ def threshold(histogram: Array, share: float) -> float:
     def highest(rank: int | Array) -> Array:
         return np.asarray(SCORE_EDGES[::-1][np.searchsorted(from_top, rank)])
 
-    # A new row passes the k-th highest of n with probability k / (n + 1).
-    counted = float(highest(max(1, int(share * (rows + 1)))))
-    if share * rows >= _ROWS_BEYOND:
+    # A new row passes the k-th highest of n with probability k / (n + 1) on average. The second limit on k also
+    # leaves only a small risk that this one threshold lets twice the share through.
+    rank = int(min(share * (rows + 1), poisson.ppf(_RISK_OF_TWICE, 2 * share * rows)))
+    counted = float(highest(max(1, rank)))
+    if rank:
         return counted
     # Too few rows: go on along an exponential tail through the highest, one standard error on the safe side.
     tail = min(_TAIL_ROWS, rows // 2)

@@ -4,8 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from fedids import metrics
 from fedids.base import Array
+from fedids.ensemble import AUTOENCODER
 from fedids.fusion import MAX_LOG_ODDS, Alarm, Fusion
+from fedids.model import Model
+from fedids.results import Evaluation
 from fedids_protocol.questions.base import Question
 from fedids_protocol.questions.learning import Fit, Part
 from fedids_protocol.sums import Sum
@@ -68,3 +72,17 @@ class Evaluate(Judging):
     def sums(self) -> list[Sum]:
         classes, judges = len(self.fusion.offsets), 1 + len(self.fusion.weights)
         return [Sum((judges, classes, classes)), Sum((judges + 1, 2, len(SCORE_EDGES))), Sum((classes,))]
+
+
+def evaluation(totals: list[Array], model: Model, part: Part) -> Evaluation:
+    """The figures in an answer to `Evaluate`, be it the total or one site's own."""
+    confusions, histograms, alerts = totals
+    fused, *members = (metrics.figures(*pair, model.classes) for pair in zip(confusions, histograms[:-1], strict=True))
+    return Evaluation(
+        rows="test" if part == Part.TEST else "validation",
+        fused=fused,
+        alerts=metrics.detection(confusions[0].sum(axis=1), alerts),
+        alerts_by_class=dict(zip(model.classes, alerts.tolist(), strict=True)),
+        members=dict(zip(model.ensemble.classifiers, members, strict=True)),
+        anomaly_members={AUTOENCODER: metrics.ranking(histograms[-1])},
+    )

@@ -36,14 +36,15 @@ class Plan(Strict):
 
 
 class Begin(Question):
-    """Code, split and balance the rows. Counts each part's rows by class."""
+    """Code, split and balance the rows. Counts each part's rows by class, if asked."""
 
     kind: Literal["begin"] = "begin"
     plan: Plan
     settings: Settings
+    with_counts: bool = True
 
     def sums(self) -> list[Sum]:
-        return [Sum((len(Part), len(self.plan.classes)), bits=64)]
+        return [Sum((len(Part), len(self.plan.classes)), bits=64)] * self.with_counts
 
 
 class TrainNetwork(Question):

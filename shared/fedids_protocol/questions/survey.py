@@ -50,8 +50,8 @@ class Trait(IntEnum):
     TEXT = 7
     RARE = 8
     COMMON_VALUES = 9  # Distinct values that the site would list.
-    KEPT = 10  # Sites that asked to keep it.
-    VETTED = 11  # Sites that know it not to be leaky.
+    NOT_KEPT = 10  # Sites that did not ask to keep it.
+    NOT_VETTED = 11  # Sites that do not know whether it is leaky.
 
 
 class Surveying(Question):

@@ -1,0 +1,1 @@
+"""Identity: the federation's authority, the sites' keys, and the roster."""

@@ -1,0 +1,94 @@
+"""A site's commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedids_cli.options import Benign, Drop, Entity, Folder, Keep, Label, Time
+
+
+def init(
+    folder: Folder,
+    invitation: Annotated[Path, Option(metavar="FILE", help="The federation's invitation.json.")],
+    data: Annotated[list[Path], Option(metavar="FILE...", help="This site's labelled tables or Zeek logs.")],
+    more_data: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The site's name. By default, that of DIR.")
+    ] = None,
+    label: Label = None,
+    benign: Benign = None,
+    drop: Drop = None,
+    keep: Keep = None,
+    time: Time = None,
+    entity: Entity = None,
+) -> None:
+    """Make this site's keys, its policy, and DIR/request.json for the coordinator."""
+    from fedids.output import check_folder, replacing
+    from fedids_certs.invitation import Invitation
+    from fedids_certs.site import SiteIdentity
+    from fedids_cli.terminal import say
+    from fedids_client.service.policy import Data, Policy
+
+    invited = Invitation.read(invitation)
+    given = {"label": label, "benign": benign, "drop": drop, "keep": keep, "time": time, "entity": entity}
+    files = [str(file.absolute()) for file in (*data, *(more_data or ()))]
+    policy = Policy(data=Data.model_validate({"files": files} | {key: value for key, value in given.items() if value}))
+    check_folder(folder)
+    records = policy.records(folder)
+    identity = SiteIdentity.create(folder, invited, name or folder.resolve().name)
+    with replacing(folder / "site.toml") as file:
+        file.write(policy.as_toml().encode())
+    benign_names = [label.spelling for label in records.labels.distinct if not label.is_attack]
+    say(
+        f"Read {len(records):,} rows. Benign: {', '.join(benign_names) or 'none; if that is wrong, edit site.toml'}.",
+        f"See what they would contribute with: fedids site preview {folder}",
+        f"Send {folder / 'request.json'} to the coordinator. It holds only public keys.",
+        "Compare these fingerprints with the coordinator's, by another channel:",
+        f"  the federation at {invited.address}: {invited.fingerprint}",
+        f"  this site, {identity.request.name}: {identity.request.fingerprint}",
+    )
+
+
+def run(folder: Folder) -> None:
+    """Take part in the federation until stopped."""
+    from fedids.running import running
+    from fedids_certs.site import SiteIdentity
+    from fedids_cli.terminal import log_to_stderr
+
+    SiteIdentity(folder)
+    log_to_stderr()
+    with running(folder):
+        (folder / "connection.json").unlink(missing_ok=True)
+        from fedids_client.service.loop import SiteLoop
+
+        SiteLoop(folder).run()
+
+
+def preview(folder: Folder) -> None:
+    """Show, offline and in plain words, what this site's data would contribute."""
+    from fedids_cli.descriptions import describe_contribution
+    from fedids_client.service.policy import Policy
+
+    policy = Policy.read(folder)
+    describe_contribution(policy.records(folder), policy.limits.min_sites)
+
+
+def approve(folder: Folder) -> None:
+    """Put the model that is waiting for approval to use."""
+    from fedids_certs.site import SiteIdentity
+    from fedids_client.service import models
+
+    print(f"Model {models.approve(folder, SiteIdentity(folder).invitation)} is now model.fedids.")
+
+
+def trust(
+    folder: Folder,
+    peer: Annotated[str, Argument(metavar="PEER")],
+    fingerprint: Annotated[str, Argument(metavar="FINGERPRINT", help="As the peer itself reads it to you.")],
+) -> None:
+    """Pin a peer's new key."""
+    from fedids_certs.site import SiteIdentity
+
+    SiteIdentity(folder).trust(peer, fingerprint)
+    print(f"Pinned the new key of {peer}.")

@@ -1,0 +1,1 @@
+"""A site as a long-lived process in a real federation."""

@@ -1,0 +1,94 @@
+"""`fedids site run`: one warm process that dials out, and runs only its installed ClientApp."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from fedids.errors import InputError
+from fedids_certs.documents import IdentityError
+from fedids_certs.site import SiteIdentity
+from fedids_client.app import client_app, refusal
+from fedids_client.service import audit
+from fedids_client.service.policy import Policy
+from fedids_client.service.state import Connection
+from fedids_client.service.station import Station
+from fedids_protocol import flower, messages
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.flower.fleet import Fleet, LinkError
+
+_BEAT_S = 2
+_LONGEST_PAUSE_S = 5
+
+log = logging.getLogger("fedids")
+
+
+class SiteLoop:
+    def __init__(self, folder: Path) -> None:
+        identity, most_bytes = SiteIdentity(folder), int(Policy.read(folder).limits.max_message_mb * 1e6)
+        self._folder, self._address = folder, identity.invitation.address
+        self._fleet = Fleet(self._address, identity.invitation.authority, identity.login_key, most_bytes)
+        self._handlers = Station(folder, identity).handlers()
+        self._app = client_app(self._handlers, _log_refusal)
+        self._connection: Connection | None = None
+        self._last_answer = ("", b"")
+
+    def run(self) -> None:
+        """Until the process is stopped, or the site is revoked."""
+        torch.set_num_threads(1)  # Faster on such small matrices, and a deployment then repeats its simulation.
+        threadpool_limits(1)
+        threading.Thread(target=self._beat, daemon=True).start()
+        pause_s = 0.0
+        while True:
+            try:
+                self._fleet.activate()
+                while True:
+                    self._note(True, f"Connected to {self._address}.")
+                    if message := self._fleet.receive():
+                        self._fleet.send(self._reply(message))
+                    pause_s = 0.0
+            except LinkError as error:
+                if error.status == HTTPStatus.GONE:
+                    raise ProtocolError(str(error)) from error
+                self._note(False, f"Not connected, and trying again: {error}.")
+                time.sleep(pause_s := min(_LONGEST_PAUSE_S, pause_s + 0.25))
+
+    def _reply(self, message: flower.Message) -> flower.Message:
+        """A message that comes again, because its reply was lost, gets the very same bytes."""
+        kind, message_id, start = message.metadata.message_type, message.metadata.message_id, time.monotonic()
+        if message_id != self._last_answer[0]:
+            if kind in self._handlers:
+                context = flower.context_for(message.metadata.run_id, self._fleet.node_id)
+                self._last_answer = message_id, flower.blob_of(self._app(message, context))
+            else:
+                _log_refusal(error := ProtocolError("a message is malformed (its type is unknown)"))
+                self._last_answer = message_id, messages.pack(refusal(error))
+        asked = b""
+        with suppress(ProtocolError):
+            asked = flower.blob_of(message)
+        audit.record(self._folder, kind, asked, self._last_answer[1], time.monotonic() - start)
+        return flower.Message(flower.carrying(self._last_answer[1]), reply_to=message)
+
+    def _beat(self) -> None:
+        """So that the coordinator can tell a site that computes from one that has gone."""
+        while True:
+            time.sleep(_BEAT_S)
+            if self._connection and self._connection.is_connected:
+                with suppress(LinkError):
+                    self._fleet.beat()
+
+    def _note(self, is_connected: bool, line: str) -> None:
+        if (connection := Connection(is_connected=is_connected, line=line)) != self._connection:
+            self._connection = connection
+            log.info("%s", line)
+            connection.write(self._folder / "connection.json")
+
+
+def _log_refusal(error: Exception) -> None:
+    is_explained = isinstance(error, ProtocolError | InputError | IdentityError)
+    log.info("Refused the coordinator: %s.", error, exc_info=None if is_explained else error)

@@ -1,0 +1,1 @@
+"""The coordinator as a long-lived process, with real sites."""
