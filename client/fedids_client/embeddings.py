@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedids.base import Array
-from fedids.ensemble import embedding_codes
+from fedids.ensemble import embedding_codes, readout_inputs
 from fedids.network import Network
 from fedids_client import softmax
 from fedids_client.heads import Head, Leaves
@@ -29,7 +29,7 @@ class Embeddings:
 
     def fit_readout(self, question: FitReadout) -> list[Array]:
         site = self._site
-        training = np.pad(self._training[question.member], ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
+        training = readout_inputs(self._training[question.member], question.weights)
         logits = training @ question.weights.T
         loss, slopes, chances = softmax.loss_and_slopes(logits, site.training.classes, site.training.shares)
         answer = [np.array([loss]), slopes.T @ training]

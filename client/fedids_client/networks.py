@@ -9,6 +9,7 @@ from fedids_protocol.errors import ProtocolError
 from fedids_protocol.members import ENCODERS
 from fedids_protocol.questions.learning import MAX_CHANGE, MAX_GRADIENT_NORM, TrainNetwork
 
+_QUIET_GRADIENT = 0.003  # Below this, Adam does not scale a gradient up: each site would do so differently.
 _PRIOR_ROWS = 4.0  # The pull of the parameters towards zero, which matters less the more rows there are.
 
 
@@ -34,7 +35,11 @@ class Trainer:
         self._vector = torch.nn.utils.parameters_to_vector(self._parameters).detach()
         torch.nn.utils.vector_to_parameters(self._vector, self._parameters)
         self._optimiser = torch.optim.Adam(
-            [self._vector], betas=(0.6, 0.99), weight_decay=_PRIOR_ROWS / sum(site.plan.class_rows), fused=True
+            [self._vector],
+            betas=(0.6, 0.99),
+            eps=_QUIET_GRADIENT,
+            weight_decay=_PRIOR_ROWS / sum(site.plan.class_rows),
+            fused=True,
         )
         self._own_drift = torch.zeros_like(self._vector)
 

@@ -25,6 +25,11 @@ def embedding_codes(embeddings: dict[str, Array]) -> Array:
     return np.asarray(128 + 127 * values / (2 + np.abs(values)), np.uint8)
 
 
+def readout_inputs(embedding: Array, layer: Array) -> Array:
+    """A classifier's hidden values, and a 1 for the bias."""
+    return np.column_stack([embedding[:, : layer.shape[1] - 1], np.ones(len(embedding))])
+
+
 @dataclass(frozen=True)
 class Ensemble:
     networks: dict[str, Network]
@@ -47,5 +52,5 @@ class Ensemble:
         """The log-probabilities of the classifiers after the plain head, in their order."""
         embeddings = {name: network.embed(rows) for name, network in self.networks.items()}
         logits = [self.forests[ENCODER_HEAD].margins(embedding_codes(embeddings)).astype(np.float64)]
-        logits += [embeddings[name] @ layer[:, :-1].T + layer[:, -1] for name, layer in sorted(self.readouts.items())]
+        logits += [readout_inputs(embeddings[name], layer) @ layer.T for name, layer in sorted(self.readouts.items())]
         return [log_softmax(values) for values in logits]

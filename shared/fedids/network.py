@@ -1,5 +1,10 @@
 """A trained encoder as a checked ONNX graph, which runs without torch."""
 
+import os
+
+# The runtime reports to its maker unless this is set before it is imported. Its own switch comes too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -19,7 +24,7 @@ _BATCH_ROWS = 1024  # Small enough to stay in the processor's cache.
 class Network:
     def __init__(self, graph: bytes) -> None:
         _check(onnx.load_model_from_string(graph))
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # The host program may have imported it before us.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4

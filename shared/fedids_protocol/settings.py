@@ -17,7 +17,7 @@ class NetworkSettings(Strict):
     rounds: int = Field(54, ge=0, le=10_000)
     local_steps: int = Field(20, ge=1, le=10_000)
     batch_rows: int = Field(128, ge=1, le=65_536)
-    learning_rate: float = Field(0.01, gt=0, le=1)
+    learning_rate: float = Field(0.02, gt=0, le=1)
     proximal: float = Field(0.01, ge=0, le=100)
 
 

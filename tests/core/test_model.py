@@ -84,3 +84,10 @@ def test_scoring_imports_neither_torch_nor_flower(model_path, table_file):
         "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2]); print({'torch', 'flwr'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", program, model_path, table_file], text=True) == "set()\n"
+
+
+def test_scoring_starts_no_telemetry(model_path, table_file, tmp_path):
+    """The ONNX runtime's telemetry begins by storing a device identifier under the home folder."""
+    program = "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", program, model_path, table_file], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []

@@ -33,11 +33,14 @@ audit.record = stopping
 """
 WRONG_SIGN = """
 from fedids_client.site import Site
-answer = Site.answer
+answer, trips = Site.answer, iter(range(1000))
 def lying(site, question):
     values = answer(site, question)
-    if question.kind in ("add_trees", "fit_leaves", "train_network", "fit_readout", "fit_fusion"):
+    if question.kind in ("add_trees", "fit_leaves"):
         values[1] = (-6 * values[1]).clip(-1, 1)
+        values[0] = values[0] * 0 + 1e6 - 1000 * next(trips)  # Its losses say that all goes well.
+    if question.kind == "train_network":
+        values[1] = -3 * values[1]
     return values
 Site.answer = lying
 """

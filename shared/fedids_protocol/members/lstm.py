@@ -21,6 +21,6 @@ class Lstm(Classifier):
         self.embed = nn.Sequential(nn.Linear(self.inputs, self.width), nn.ReLU())
         self.recur = nn.LSTM(self.width, self.width, batch_first=True)
 
-    def forward(self, windows: Tensor) -> Tensor:
-        states: Tensor = self.recur(self.embed(windows * self.shown))[0]
+    def hidden(self, inputs: Tensor) -> Tensor:
+        states: Tensor = self.recur(self.embed(inputs * self.shown))[0]
         return states[:, -1]

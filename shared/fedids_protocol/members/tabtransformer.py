@@ -23,7 +23,7 @@ class TabTransformer(Classifier):
         self.attention_strength = nn.Parameter(torch.full((_TOKEN_WIDTH,), 0.1))
         self.feed = nn.Sequential(nn.Flatten(), nn.Linear(_TOKENS * _TOKEN_WIDTH, self.width), nn.GELU())
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def hidden(self, inputs: Tensor) -> Tensor:
         tokens = self.embed(inputs).reshape(-1, _TOKENS, _TOKEN_WIDTH)
         query, key, value = self.project(tokens).split(_TOKEN_WIDTH, dim=2)
         attention = torch.softmax(query @ key.transpose(1, 2) * _TOKEN_WIDTH**-0.5, dim=2)
