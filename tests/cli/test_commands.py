@@ -103,3 +103,50 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, table_run, line, compla
     assert (status, error.count("\n")) == (2, 1)
     assert error.startswith(f"fedids: {complaint}")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.fixture
+def invited(run):
+    printed = run("federation init fed --host 127.0.0.1 --port 8443")[1]
+    for seed in (1, 2):
+        meters(300, seed).assign(Peer="192.0.2.1").to_csv(f"{seed}.csv", index=False)
+    return printed.split()[-1]
+
+
+def test_both_sides_print_the_same_fingerprints(run, invited):
+    at_site = run("site init plant --invitation fed/invitation.json --data 1.csv 2.csv --label Label")[1]
+    assert "Read 600 rows" in at_site
+    assert invited in at_site
+    assert run("federation admit fed plant/request.json")[1].split()[-1] == at_site.split()[-1]
+    assert run("status plant --check")[0] == 1
+
+
+def test_the_preview_follows_the_policy(run, invited):
+    run("site init plant --invitation fed/invitation.json --data 1.csv")
+    policy = Path("plant/site.toml")
+    edited = policy.read_text().replace('# "DoS attacks-Hulk" =', '"FLOOD" =')
+    policy.write_text(edited.replace("only = []", 'only = ["Proto", "Hertz"]'))
+    printed = " ".join(run("site preview plant")[1].split())
+    assert all(words in printed for words in ("dos ", "icmp, tcp, udp", "volts not among those allowed"))
+    assert "Flood" not in printed
+    assert "192.0.2.1" not in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("site init s --invitation fed/invitation.json --data 1.csv --label kind", "no column 'kind'"),
+        ("site init s --invitation fed/invitation.json --data absent.csv", "absent.csv: no such file"),
+        ("site init s --invitation 1.csv --data 1.csv", "1.csv: it is damaged, or is no invitation"),
+        ("federation admit fed fed/invitation.json", "is no request"),
+        ("federation revoke fed nobody", "no site called 'nobody'"),
+        ("train fed", "no site is on the roster"),
+        ("coordinator s", "s: it is not a federation's folder"),
+        ("site run s", "s: it is not a site's folder"),
+    ],
+)
+def test_bad_set_up_gets_one_line_and_leaves_nothing(run, invited, line, complaint):
+    status, _, error = run(line)
+    assert (status, error.count("\n")) == (2, 1)
+    assert complaint in error
+    assert not Path("s").exists()

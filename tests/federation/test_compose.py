@@ -1,0 +1,101 @@
+"""The compose file's own commands, each service with its own network, mounts and volumes, as a container has."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+import fedids
+from federation_rig import ENVIRONMENT, FEDIDS, wait_for
+
+DOCKER = Path(__file__).parents[2] / "docker"
+SERVICES = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]
+ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(SERVICES, 2)}
+SITES = [name for name, service in SERVICES.items() if "SITE" in service.get("environment", {})]
+
+pytestmark = pytest.mark.skipif(
+    os.geteuid() != 0 or not (shutil.which("ip") and shutil.which("strace")),
+    reason="network namespaces need root, iproute2 and strace",
+)
+
+
+def namespace(name):
+    return f"fedids-{os.getpid()}-{name}"
+
+
+def ip(name, line):
+    subprocess.run(["ip", "-n", namespace(name), *line.split()], check=True)
+
+
+@pytest.fixture
+def network():
+    """The services on one bridge, with no way out."""
+    for name in ("bridge", *SERVICES):
+        subprocess.run(["ip", "netns", "add", namespace(name)], check=True)
+    ip("bridge", "link add br0 up type bridge")
+    for name, service in SERVICES.items():
+        ip(name, "link set lo up")
+        if service.get("network_mode") != "none":
+            ip("bridge", f"link add {name} up master br0 type veth peer eth0 netns {namespace(name)}")
+            ip(name, f"address add {ADDRESSES[name]}/24 dev eth0")
+            ip(name, "link set eth0 up")
+    yield
+    for name in ("bridge", *SERVICES):
+        subprocess.run(["ip", "netns", "delete", namespace(name)], check=True)
+
+
+def start(root, name, command, prefix=()):
+    service, mounts = SERVICES[name], ["mount -t tmpfs none /srv", f"mount --bind {root}/hosts /etc/hosts"]
+    for volume, place in (entry.split(":") for entry in service["volumes"]):
+        (root / volume).mkdir(exist_ok=True)
+        mounts.append(f"mkdir {place} && mount --bind {root / volume} {place}")
+    workdir = re.search(r"WORKDIR (.*)", (DOCKER / "Dockerfile").read_text())[1]
+    script = " && ".join([*mounts, f"cd {workdir}", f"exec {shlex.join([*prefix, *command]).replace('$$', '$')}"])
+    environment = ENVIRONMENT | service.get("environment", {}) | {"PATH": f"{Path(FEDIDS).parent}:{os.environ['PATH']}"}
+    isolated = ["ip", "netns", "exec", namespace(name), "unshare", "--mount", "sh", "-c", script]
+    return subprocess.Popen(isolated, env=environment, start_new_session=True)
+
+
+def test_compose_ends_with_a_trained_model_and_nobody_calls_anyone_else(network, tmp_path):
+    (tmp_path / "hosts").write_text("".join(f"{address} {name}\n" for name, address in ADDRESSES.items()))
+    health_check = yaml.safe_load(re.search(r"HEALTHCHECK .* CMD (.*)", (DOCKER / "Dockerfile").read_text())[1])
+    processes = {}
+
+    def up(name):
+        calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
+        watch = ["strace", "--seccomp-bpf", "-f", "-qq", "-s0", "-e", calls, "-o", f"{tmp_path}/{name}.calls"]
+        processes[name] = start(tmp_path, name, SERVICES[name]["command"], watch)
+
+    try:
+        for name in SERVICES["train"]["depends_on"]:
+            up(name)
+        wait_for(lambda: all((tmp_path / site / "own/connection.json").exists() for site in SITES), 300)
+        for name in SERVICES["train"]["depends_on"]:
+            wait_for(lambda name=name: start(tmp_path, name, health_check).wait() == 0)
+        up("train")
+        assert processes["train"].wait(600) == 0
+        listening = {
+            name: subprocess.check_output(["ip", "netns", "exec", namespace(name), "ss", "-Hltun"], text=True).split()[
+                4::6
+            ]
+            for name in SERVICES
+        }
+    finally:
+        for process in processes.values():
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    assert {name: ports for name, ports in listening.items() if ports} == {"coordinator": ["0.0.0.0:8443"]}
+    for name in SERVICES:
+        calls = [line for line in (tmp_path / f"{name}.calls").read_text().splitlines() if " bind(" not in line]
+        called = {found for line in calls for found in re.findall(r'port=htons\((\d+)\).*?"([^"]+)"', line)}
+        assert called == ({("8443", ADDRESSES["coordinator"])} if name in SITES else set())
+    scores = fedids.load(tmp_path / "campus/own/model.fedids").score(tmp_path / "plant/conn.log")
+    assert scores["prediction"].value_counts()["scan"] > 400, "campus has never seen a scan itself"
