@@ -57,9 +57,8 @@ def overheads_s(root: Path) -> pd.Series:
 def main(files: list[Path]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         seconds = deploy(files, root := Path(scratch))
-        print(
-            f"{len(files)} sites: {seconds:.0f} s; median trip beyond its computation {overheads_s(root).median():.3f} s"
-        )
+        overhead_s = overheads_s(root).median()
+        print(f"{len(files)} sites: {seconds:.0f} s; median trip beyond its computation {overhead_s:.3f} s")
         deployed = model_file.manifest_sha256((root / "federation/model.fedids").read_bytes())
     simulated = model_file.manifest_sha256(simulate(files, test_share=0).model_bytes)
     print("The same model as the simulation:", deployed == simulated)

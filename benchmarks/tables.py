@@ -89,8 +89,10 @@ def print_all(folder: Path) -> None:
         for case in (*CASES, *FLOW_CASES)
     )
     print_table(
-        {"Case": case} | {f"LSTM / {other}": paired(case, member("lstm"), other) for other in ("untrained", "shuffled")}
+        {"Case": case, "Figure": name}
+        | {f"LSTM / {other}": paired(case, figure, other) for other in ("untrained", "shuffled")}
         for case in FLOW_CASES
+        for name, figure in (("macro-F1", member("lstm")), ("MCC", lambda run: run.evaluation.members["lstm"].mcc))
     )
     print_table({"Case": case, "balanced / fedavg": paired(case, member("tabtransformer"), "fedavg")} for case in CASES)
     means = [np.mean([each(case, member("tabtransformer"), how) for case in CASES], 0) for how in ("default", "fedavg")]

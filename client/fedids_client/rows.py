@@ -17,8 +17,6 @@ from fedids_protocol.questions.base import MIN_ROWS
 from fedids_protocol.questions.learning import Begin, Part
 from fedids_protocol.questions.survey import row_shares
 
-_RUN_ROWS = 32
-
 
 @dataclass(frozen=True)
 class Examples:
@@ -50,8 +48,8 @@ class SiteRows:
         identities = row_identities(records, self.plan.space.names)[learnable]
         self._salt = int(identities.sum())
         times_s = records.inputs.times_s
-        groups = identities if times_s is None else _runs(times_s[learnable])
-        held = _validation(groups, classes[learnable], self.settings.validation_share, self.random("split"))
+        ranks = identities if times_s is None else -np.nan_to_num(times_s[learnable])
+        held = _validation(ranks, classes[learnable], self.settings.validation_share, self.random("split"))
         self.parts[learnable[held]] = Part.VALIDATION
         self.training, self.validation, self.test = (
             self.everything.take(np.flatnonzero(self.parts == p)) for p in Part
@@ -90,28 +88,22 @@ def equal_rows(codes: Array) -> Array:
     return np.asarray(pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(codes), index=False))[0])
 
 
-def _runs(times_s: Array) -> Array:
-    """A number that a run of rows shares. The rows' own times mark where runs start, so new rows move none."""
-    hashed = pd.util.hash_array(times_s)
-    starts = np.maximum.accumulate(np.where(hashed % _RUN_ROWS == 0, np.arange(len(hashed)), 0))
-    return np.asarray(hashed[starts])
+def _validation(ranks: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
+    """Hold back each class's share of rows with the lowest ranks. Rows of equal rank stay on one side.
 
-
-def _validation(groups: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
-    """Hold back a share of each class, in whole groups.
-
-    The groups with the lowest hashes are taken. The next training then holds back nearly the same rows, so that they
-    are new to both models when a site compares them.
+    Rows with times are ranked latest first, so that fusion and threshold meet some drift, as the detector will.
+    Others are ranked by a hash of their content. Either way, an earlier model has hardly learned from any of the rows
+    that a later training holds back, so a site can compare the two fairly.
     """
-    held = np.zeros(len(groups), bool)
+    held = np.zeros(len(ranks), bool)
     for members in pd.Series(classes).groupby(classes).indices.values():
         if len(members) < MIN_ROWS:
             continue
         # A pattern that makes up much of its class must be both learned and checked, so it is split by row.
-        _, group, sizes = np.unique(groups[members], return_inverse=True, return_counts=True)
+        _, group, sizes = np.unique(ranks[members], return_inverse=True, return_counts=True)
         is_bulk = sizes[group] > max(1, len(members) * share / 3)
         bulk, rest = members[is_bulk], members[~is_bulk]
         held[random.permutation(bulk)[: round(len(bulk) * share)]] = True
         if len(rest):
-            held[rest] = groups[rest] < np.sort(groups[rest])[round(len(rest) * share)]
+            held[rest] = ranks[rest] < np.sort(ranks[rest])[round(len(rest) * share)]
     return held

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fedids.base import Array
 from fedids_protocol import flower, masks, messages
@@ -26,11 +26,15 @@ class InterruptedTripError(Exception):
 class Sites:
     nodes: Mapping[str, int]
     is_gone: Callable[[str, float], bool] = lambda site, waited_s: False
+    most_bytes: dict[str, int] = field(default_factory=dict)
 
     def replies(
         self, grid: flower.Grid, names: Sequence[str], kind: str, packed: bytes
     ) -> Iterator[tuple[str, Reply | None]]:
         """Each site's reply as it arrives, or None once the site has gone."""
+        for site in names:
+            if len(packed) > self.most_bytes.get(site, len(packed)):
+                raise ProtocolError(f"a message of {len(packed) / 1e6:.1f} MB is above the max_message_mb of {site}")
         sent = [flower.Message(flower.carrying(packed), self.nodes[site], kind) for site in names]
         waiting, start = dict(zip(grid.push_messages(sent), names, strict=True)), time.monotonic()
         while waiting:

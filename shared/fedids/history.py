@@ -39,7 +39,7 @@ class History:
         # One line: for each slot, its stored records and then its new ones.
         position = np.empty(len(hosts), np.int32)
         position[order] = np.arange(len(hosts)) + (group + 1) * depth
-        stored: Array = (first + np.arange(len(slots)) * depth)[:, None] + np.arange(depth)
+        stored = (first + np.arange(len(slots)) * depth)[:, None] + np.arange(depth)
         line_hosts = np.empty(len(hosts) + stored.size)
         line = np.empty((len(line_hosts), records.shape[1]), self._records.dtype)
         line_hosts[stored], line[stored] = self._hosts[slots], self._records[slots]
@@ -47,5 +47,5 @@ class History:
 
         newest = stored + np.bincount(group)[:, None]
         self._hosts[slots], self._records[slots] = line_hosts[newest], line[newest]
-        index = position[:, None] + np.arange(-depth, 0, dtype=np.int32)
+        index: Array = position[:, None] + np.arange(-depth, 0, dtype=np.int32)
         return Past(line, index, line_hosts[index] == hosts[:, None])

@@ -1,6 +1,5 @@
 """A labelled file, understood: which column is the label, which may be features, and why the rest may not."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,20 +15,11 @@ from fedids.errors import InputError, listed, naming
 from fedids.labels import USUAL_BENIGN, ZEEK_DETAIL_COLUMNS, Labels, zeek_labels
 from fedids.limits import MAX_NAME_BYTES
 from fedids.readers import read_table
-from fedids.view import Extractor, Inputs, View
+from fedids.unfit_names import reason_by_name
+from fedids.view import Extractor, Inputs, View, joined
 
 NOT_IN_FLOW_RECORD = "not part of the flow record"
 _USUAL_LABELS = ("attack_cat", "attack_type", "label", "class", "attack", "target")
-_END = "(src|source|dst|dest|destination|client|server|orig|resp|remote|local|s|d)?"
-_NEVER_FEATURES = {  # Matched against the name without its punctuation.
-    datasets.ADDRESS: (
-        rf"(ipv[46])?{_END}(ip(v[46])?|(ip|mac)?addr(ess)?|mac|host(name)?)|(ip|mac|eth){_END}|id(orig|resp)h"
-    ),
-    "a source port": r"(l4|tcp|udp)?(src|source|client|orig|s)port|idorigp",
-    datasets.TIME: r"ts|date|datetime|[sl]?time|(start|end)(time|date)|.*timestamp|(first|last)seen",
-    datasets.IDENTIFIER: r"u{0,2}id|index|(row|flow|record|session|event)(id|no|num|number)|(unnamed|indexlevel)\d+",
-    datasets.LABEL: r"(attack|binary|detailed|det)?label|attack(cat|category|type)|isattack",
-}
 _SHUFFLED_SHARE = 0.42  # A sensor writes up to 30% of flows out of order, and a shuffle gives 50%.
 _BATCH_ROWS = 1 << 16
 
@@ -108,29 +98,6 @@ def read_labelled(path: Path, choices: Choices) -> tuple[Records, pa.Table]:
     return records, table
 
 
-def check_alike(parts: Sequence[Records]) -> None:
-    first = parts[0]
-    for part in parts[1:]:
-        if part.view != first.view:
-            raise InputError(f"{part.source}: its columns make it another kind of input than {first.source}")
-        wanted, there = (set(records.inputs.columns.column_names) for records in (first, part))
-        differences = {"lacks": sorted(wanted - there), "also has": sorted(there - wanted)}
-        if causes := [f"{verb} {listed(names)}" for verb, names in differences.items() if names]:
-            raise InputError(
-                f"{part.source}: its columns differ from those of {first.source}: it {' and '.join(causes)}"
-            )
-
-
-def pooled(parts: Sequence[Records]) -> Records:
-    return replace(
-        parts[0],
-        source=", ".join(dict.fromkeys(part.source for part in parts)),
-        inputs=joined([part.inputs for part in parts]),
-        labels=Labels.joined([part.labels for part in parts]),
-        notes=tuple(note for part in parts for note in part.notes),
-    )
-
-
 def _column(name: str, option: str, *tables: pa.Table) -> str:
     there = [column for table in tables for column in table.column_names]
     if plain(name) not in there:
@@ -182,17 +149,6 @@ def _is_shuffled(times_s: Array | None) -> bool:
     return times_s is not None and len(times_s) >= 200 and bool(np.mean(np.diff(times_s) < 0) > _SHUFFLED_SHARE)
 
 
-def joined(parts: Sequence[Inputs]) -> Inputs:
-    """The parts' rows one after another. Hosts and times are kept where every part has them."""
-    tables = [part.columns for part in parts]
-    if any(table.schema != tables[0].schema for table in tables):  # CSV has text where Parquet has numbers.
-        tables = [table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string()))) for table in tables]
-    hosts = [part.hosts for part in parts if part.hosts is not None]
-    times = [part.times_s for part in parts if part.times_s is not None]
-    whole = [np.concatenate(values) if len(values) == len(parts) else None for values in (hosts, times)]
-    return Inputs(pa.concat_tables(tables), *whole)
-
-
 def _left_out(
     table: pa.Table,
     features: pa.Table,
@@ -203,8 +159,7 @@ def _left_out(
 ) -> dict[str, str]:
     reasons = {}
     for name in table.column_names:
-        bare = re.sub(r"[\W_]", "", name)
-        if reason := next((why for why, pattern in _NEVER_FEATURES.items() if re.fullmatch(pattern, bare)), None):
+        if reason := reason_by_name(name):
             reasons[name] = reason
         elif view.kind == "flows" and name not in (*flows.ZEEK_REQUIRED, *features.column_names):
             reasons[name] = NOT_IN_FLOW_RECORD

@@ -1,5 +1,6 @@
 """From a file's columns to a model's inputs. Training and scoring both come through here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -42,6 +43,17 @@ class Inputs:
     def take(self, rows: Array) -> Self:
         hosts, times_s = (None if values is None else values[rows] for values in (self.hosts, self.times_s))
         return type(self)(self.columns.take(rows), hosts, times_s)
+
+
+def joined(parts: Sequence[Inputs]) -> Inputs:
+    """The parts' rows one after another. Hosts and times are kept where every part has them."""
+    tables = [part.columns for part in parts]
+    if any(table.schema != tables[0].schema for table in tables):  # CSV has text where Parquet has numbers.
+        tables = [table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string()))) for table in tables]
+    hosts = [part.hosts for part in parts if part.hosts is not None]
+    times = [part.times_s for part in parts if part.times_s is not None]
+    whole = [np.concatenate(values) if len(values) == len(parts) else None for values in (hosts, times)]
+    return Inputs(pa.concat_tables(tables), *whole)
 
 
 class Extractor:

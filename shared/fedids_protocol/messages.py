@@ -56,6 +56,7 @@ class Introduction(Strict):
     version: str = Field(max_length=40)
     view: View
     columns: list[str]
+    most_bytes: int  # In one message. It stops reading a larger one, and so could not even refuse it.
 
 
 class Reply(Strict):

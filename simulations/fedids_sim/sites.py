@@ -11,7 +11,8 @@ from fedids import cells
 from fedids.base import Array
 from fedids.errors import InputError, naming
 from fedids.limits import MAX_SITES
-from fedids.records import Choices, Records, check_alike, pooled, read_labelled
+from fedids.pooling import check_alike, pooled
+from fedids.records import Choices, Records, read_labelled
 from fedids.view import require
 from fedids_client.site import Site
 from fedids_client.survey import row_identities

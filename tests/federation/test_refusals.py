@@ -113,7 +113,10 @@ def test_an_oversized_message_is_not_even_read(rig):
 
 def test_after_the_cohort_shrinks_no_answer_is_the_same_again(rig):
     """Otherwise two totals would differ by exactly the answer of the site that left."""
-    station, roster = Station(rig.root / "b", SiteIdentity(rig.root / "b")), rig.authority.sign(rig.authority.roster())
+    station, roster = (
+        Station(rig.root / "b", SiteIdentity(rig.root / "b"), 10**6),
+        rig.authority.sign(rig.authority.roster()),
+    )
     rig.edit_policy("b", "min_sites = 3", "min_sites = 1")
     station.handlers()[messages.HELLO](messages.pack(Hello(run="run", roster=roster.model_dump_json())))
 

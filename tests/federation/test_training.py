@@ -250,6 +250,15 @@ def test_a_site_with_other_columns_is_named_before_training(rig):
     assert sum(line["masked_sums"] for line in rig.audit("north")) == answered
 
 
+def test_a_message_above_a_sites_limit_ends_the_training_at_once(rig):
+    rig.edit_policy("west", "max_message_mb = 200.0", "max_message_mb = 0.02")
+    start_west(rig)  # It keeps to this limit for arriving messages until it restarts.
+    rig.edit_policy("west", "max_message_mb = 0.02", "max_message_mb = 200.0")
+    printed = rig.train(status=1)
+    start_west(rig)
+    assert "is above the max_message_mb of west" in printed
+
+
 def test_a_site_with_another_version_is_named(rig):
     start_west(rig, "from fedids_client.service import station\nstation.version = lambda name: '0.0.1'")
     printed = rig.train(status=2)

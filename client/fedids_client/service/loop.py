@@ -23,6 +23,7 @@ from fedids_protocol.errors import ProtocolError
 from fedids_protocol.flower.fleet import Fleet, LinkError
 
 _BEAT_S = 2
+_ENVELOPE_BYTES = 4096
 _LONGEST_PAUSE_S = 5
 
 log = logging.getLogger("fedids")
@@ -32,8 +33,10 @@ class SiteLoop:
     def __init__(self, folder: Path) -> None:
         identity, most_bytes = SiteIdentity(folder), int(Policy.read(folder).limits.max_message_mb * 1e6)
         self._folder, self._address = folder, identity.invitation.address
-        self._fleet = Fleet(self._address, identity.invitation.authority, identity.login_key, most_bytes)
-        self._handlers = Station(folder, identity).handlers()
+        self._fleet = Fleet(
+            self._address, identity.invitation.authority, identity.login_key, most_bytes + _ENVELOPE_BYTES
+        )
+        self._handlers = Station(folder, identity, most_bytes).handlers()
         self._app = client_app(self._handlers, _log_refusal)
         self._connection: Connection | None = None
         self._last_answer = ("", b"")

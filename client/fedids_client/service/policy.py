@@ -10,7 +10,8 @@ from pydantic import Field
 from fedids.base import Strict
 from fedids.errors import InputError
 from fedids.limits import MAX_MESSAGE_BYTES
-from fedids.records import Choices, Records, check_alike, pooled, read_labelled
+from fedids.pooling import check_alike, pooled
+from fedids.records import Choices, Records, read_labelled
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import reply_sizes
 from fedids_protocol.messages import Request

@@ -46,7 +46,8 @@ class _Run:
 
 
 class Station:
-    def __init__(self, folder: Path, identity: SiteIdentity) -> None:
+    def __init__(self, folder: Path, identity: SiteIdentity, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
         self._folder, self._identity, self._ledger = folder, identity, Ledger(folder / "masks.sqlite")
         self._run: _Run | None = None
 
@@ -63,7 +64,8 @@ class Station:
             log.info("No row here is benign. If that is wrong, name the benign class in site.toml.")
         log.info("Joining a training with %s rows.", f"{len(records):,}")
         columns = records.inputs.columns.column_names
-        return Reply(introduction=Introduction(version=version("fedids"), view=records.view, columns=columns))
+        about = Introduction(version=version("fedids"), view=records.view, columns=columns, most_bytes=self._most_bytes)
+        return Reply(introduction=about)
 
     def _answer(self, packed: bytes) -> Reply:
         request = messages.unpack(Request, packed)

@@ -71,6 +71,7 @@ class Conductor:
         if refusals or not introductions:
             raise ProtocolError("; ".join(sorted(refusals)) or "no site is there; admit some, and start them")
         _check_agreement(introductions)
+        self._sites.most_bytes.update({name: site.most_bytes for name, site in introductions.items()})
         absent = [site for site in checkpoint.cohort if site not in introductions]
         if resumed or absent:
             checkpoint.start_attempt(absent)
@@ -84,7 +85,8 @@ class Conductor:
         signed = model_file.with_signature(outcome.packed, self._authority.sign(release).model_dump_json())
         save_results(self._training.path, results, signed)
         offer = messages.pack(Offer(run=checkpoint.run, model=signed, begin=outcome.begin, results=results))
-        back = [site for site in checkpoint.dropped if site in self._keys and not self._is_gone(site, 0)]
+        greeted = self._sites.most_bytes.keys()
+        back = [site for site in checkpoint.dropped if site in greeted and not self._is_gone(site, 0)]
         refusing, content = [], 0
         for site, reply in self._sites.replies(self._link, [*checkpoint.cohort, *back], messages.OFFER, offer):
             if reply is None:

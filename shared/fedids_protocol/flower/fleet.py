@@ -80,7 +80,7 @@ class Fleet:
                 for chunk in response.iter_raw():
                     body += chunk
                     if len(body) > self._most_bytes:
-                        raise LinkError(f"a message is oversized: the site's policy allows {self._most_bytes:,} bytes")
+                        raise LinkError("a message is oversized: it is above max_message_mb in the site's policy")
             finally:
                 response.close()
         except httpx.HTTPError as error:
