@@ -18,6 +18,8 @@ from fedids_server.stage import Stage, ask, gather
 
 _PENALTY_FACTOR = 2.0
 _BUSY_LEAF_PENALTY = 10.0
+_MIDDLING_VALUE = 0.08
+_FIRST_STEP = 0.3  # The share of its own Newton step that a new leaf can be expected to take.
 _MOST_FREE_VALUES = 50_000
 _LEAST_BEARING = 0.02  # As a share of the penalty.
 
@@ -69,14 +71,22 @@ def _refit(
 
     start, slopes, bends = (array.reshape(-1, 1)[is_free] for array in (values, gradient, curvature))
     opening = [losses, slopes, bends[:, None]]
-    # As in boosting, a busy leaf is held back more than a small, pure one.
-    penalties = penalty + _BUSY_LEAF_PENALTY * np.sqrt(penalty * bends)
+    penalties = _penalties(start, slopes, bends, penalty)
     weights, losses = yield from minimise(
         question, start, opening, steps=steps, penalty=penalties, first_step=1 / trees
     )
     values = values.copy()
     values.flat[is_free] = weights.ravel()
     return values, losses
+
+
+def _penalties(values: Array, slopes: Array, bends: Array, penalty: float) -> Array:
+    """Each value's own L2 penalty, shaped to act as boosting does."""
+    # A busy leaf is held back more than a small, pure one.
+    penalties = penalty + _BUSY_LEAF_PENALTY * np.sqrt(penalty * bends)
+    # Large values are held back less. Otherwise a small class is spread over thousands of leaves that fit it by chance.
+    likely_size = np.abs(np.where(values == 0, _FIRST_STEP * slopes / (bends + penalties), values))
+    return np.asarray(penalties * 2 * _MIDDLING_VALUE / (likely_size + _MIDDLING_VALUE))
 
 
 def _proposals(head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings) -> Stage[Shapes]:
