@@ -44,7 +44,7 @@ class SiteLoop:
     def run(self) -> None:
         """Until the process is stopped, or the site is revoked."""
         torch.set_num_threads(1)  # Faster on such small matrices, and a deployment then repeats its simulation.
-        threadpool_limits(1)
+        threadpool_limits(1, "blas")
         threading.Thread(target=self._beat, daemon=True).start()
         pause_s = 0.0
         while True:
