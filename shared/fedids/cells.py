@@ -1,6 +1,7 @@
 """What a column's cells mean: numbers, words or times, however they were typed or stored."""
 
 import re
+import unicodedata
 import warnings
 from dataclasses import dataclass
 
@@ -20,8 +21,8 @@ _HEX = re.compile(r"0x[0-9a-f]{1,16}")
 
 
 def plain(text: str) -> str:
-    """The form in which names and values are compared: no letter case, no stray spaces."""
-    return " ".join(text.split()).casefold()
+    """The form in which names and values are compared: one Unicode form, no letter case, no stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", " ").split()).casefold()
 
 
 def as_number(word: str) -> float | None:

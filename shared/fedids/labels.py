@@ -88,8 +88,9 @@ class Labels:
 
 
 def label_key(spelling: str) -> str:
-    """As for category values, except that `none` is a name that people give to benign rows."""
-    return "none" if cells.plain(spelling) == "none" else cells.canonical(spelling)
+    """As for category values, but without a final full stop. And `none` is no gap: people call benign rows that."""
+    word = cells.plain(spelling).rstrip(".")
+    return word if word == "none" else cells.canonical(word)
 
 
 def zeek_labels(table: pa.Table, *, with_detail: bool) -> pa.ChunkedArray:
