@@ -36,7 +36,7 @@ from fedids_client.site import Site
 answer, trips = Site.answer, iter(range(1000))
 def lying(site, question):
     values = answer(site, question)
-    if question.kind in ("add_trees", "fit_leaves"):
+    if question.kind in ("add_trees", "fit_leaves", "fit_readout", "fit_fusion"):
         values[1] = (-6 * values[1]).clip(-1, 1)
         values[0] = values[0] * 0 + 1e6 - 1000 * next(trips)  # Its losses say that all goes well.
     if question.kind == "train_network":
@@ -57,6 +57,8 @@ def rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("real")) as rig:
         for site in SITES:
             rig.add_site(site)
+            # On so few rows the threshold differs widely between trainings, and a site would rightly object.
+            rig.edit_policy(site, "max_fall_in_caught = 0.1", "max_fall_in_caught = 1")
         for name in ("coordinator", *SITES[:3]):
             rig.start(name)
         start_west(rig)
