@@ -53,7 +53,7 @@ def measure(folder: Path, case: str, variant: str, seed: int) -> None:
         sites = [ShuffledSite(site.name, site.records, site.is_test) for site in sites]
     outcome, results = federate(sites, Settings(seed=seed, **VARIANTS[variant]), lambda *progress: None)
     if variant == "default":
-        results = compared(sites, outcome.model, results, case, synthetic=case == "synthetic")
+        results = compared(sites, outcome, results, case, synthetic=case == "synthetic")
     tables.path(folder, case, variant, seed).write_text(results.model_dump_json())
 
 

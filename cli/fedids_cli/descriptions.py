@@ -5,6 +5,7 @@ from fedids.records import Records
 from fedids.space import FeatureSpace
 from fedids.view import View
 from fedids_cli.terminal import say, show
+from fedids_client.service.policy import Policy
 from fedids_client.service.preview import preview
 from fedids_report.summary import Table, left_out
 from fedids_sim.survey import survey_alone
@@ -29,30 +30,37 @@ def describe_records(records: Records) -> None:
 
 
 def describe_model(model: Model) -> None:
-    ensemble = model.ensemble
+    ensemble, fusion, (benign, attack) = model.ensemble, model.fusion, model.fusion.sure_above
     say(
-        f"Model for: {'Zeek conn logs' if model.view.kind == 'flows' else 'tables'}",
+        f"Model for: {'flows from any sensor' if model.view.kind == 'flows' else 'tables'}",
+        f"Version: {model.version}",
         f"Order: {_order(model.view, model.view.has_hosts)}",
         f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
         f"Alerts: above {model.alarm.threshold:.6g}, for a budget of {model.alarm.budget * 100:g}% false alarms",
-        f"Cascade: the plain head decides alone above a probability of {model.fusion.sure_above:g}",
+        f"Fusion: {model.fusion.rule}. The first member decides alone above a probability of {benign:g} for benign"
+        f" and of {attack:g} for an attack",
     )
-    weights = dict(zip(ensemble.classifiers, model.fusion.weights, strict=True))
+    weights = dict(
+        zip([*ensemble.classifiers, *ensemble.anomaly_members], [*fusion.weights, *fusion.anomaly_weights], strict=True)
+    )
     sizes = {name: f"{len(forest.shapes)} trees" for name, forest in ensemble.forests.items()}
     sizes |= {name: f"{len(network.graph) / 1e3:.0f} kB network" for name, network in ensemble.networks.items()}
-    rows = [[name, size, f"{weights.get(name, model.fusion.anomaly_weight):.3f}"] for name, size in sizes.items()]
+    rows = [[name, size, f"{weights.get(name, 0):.3f}"] for name, size in sizes.items()]
     show(Table("Members", ["member", "size", "fusion weight"], rows))
     show(_columns(model.space))
 
 
-def describe_contribution(records: Records, min_sites: int) -> None:
-    shown = preview(records)
+def describe_contribution(records: Records, policy: Policy) -> None:
+    shown, min_sites = preview(records), policy.limits.min_sites
     say(
-        f"This site would learn from {sum(shown.class_rows.values()):,} labelled rows in: {records.source}",
+        f"This site would learn from {sum(shown.class_rows.values()):,} labelled rows"
+        f" and {records.is_unlabelled.sum():,} unlabelled ones in: {records.source}",
         "No row, address or free text leaves it. This preview has sent nothing.",
         "",
         "The coordinator is told openly: the site's name and public keys, its version of fedids, its largest message,",
-        "the names of the columns below, and whether it refuses a request or a model, and why.",
+        "the names of the columns below, whether it has labels, which model it uses, and whether it refuses a request",
+        "or a model, and why."
+        + " Digests are on: also its counts of alerts, its drift and its health." * policy.detector.send_digests,
         "",
         f"All the rest is masked, and can be read only as a total over at least {min_sites} sites: the class names and",
         "counts below, what is listed for each column, changes to the networks, the shapes of decision trees,",
@@ -67,12 +75,13 @@ def describe_contribution(records: Records, min_sites: int) -> None:
 def _order(view: View, has_history: bool) -> str:
     if view.time:
         return f"by {view.time}" + (f", with history for each {view.entity}" if view.entity else ", without hosts")
-    return "as the sensor wrote them, with history for each host" if has_history else "none, so the LSTM sits out"
+    return (
+        "as the sensor wrote them, with history for each host"
+        if has_history
+        else "none, so the sequence models sit out"
+    )
 
 
 def _columns(space: FeatureSpace) -> Table:
-    rows = [
-        [column.name, column.kind, str(1 + len(column.edges if column.kind == "number" else column.hashes))]
-        for column in space.columns
-    ]
+    rows = [[column.name, column.kind, str(column.bins - (column.kind == "number"))] for column in space.columns]
     return Table("Columns used", ["column", "kind", "bins"], rows)

@@ -1,11 +1,12 @@
 """The coordinator's commands."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from fedids_cli.options import Folder, OptionalSeed, Recipe, SettingsFile, Strategy, chosen_settings
+from fedids_cli.options import Folder, OptionalSeed, Recipe, SettingsFile, Strategy
 
 
 def init(
@@ -52,22 +53,42 @@ def renew(folder: Folder) -> None:
 def coordinator(
     folder: Folder,
     listen: Annotated[str | None, Option(metavar="ADDRESS", help="Listen on this address alone.")] = None,
+    update_every: Annotated[float | None, Option(min=0.001, metavar="HOURS", help="Run quick updates.")] = None,
+    train_every: Annotated[float | None, Option(min=0.001, metavar="HOURS", help="Run full trainings.")] = None,
+    on_digests: Annotated[bool, Option(help="Train on drift, and update on new verdicts.")] = True,
+    least_gap: Annotated[float, Option(min=0, metavar="MINUTES", help="Before a training that nobody asked for.")] = 15,
+    call_every: Annotated[float, Option(min=0.2, metavar="S", help="How often to ask for digests.")] = 30,
+    webhook: Annotated[str | None, Option(metavar="URL", envvar="FEDIDS_WEBHOOK", help="Post notices here.")] = None,
 ) -> None:
     """Run the coordinator until it is stopped."""
+    from fedids.errors import InputError
     from fedids.running import running
     from fedids_certs.authority import Authority
     from fedids_cli.terminal import log_to_stderr
 
     Authority(folder)
+    if webhook and not re.match(r"https?://[\w\[]\S*$", webhook):
+        raise InputError("--webhook: give an address that begins with https:// or http://")
     log_to_stderr()
     with running(folder):
         from fedids_server.service.coordinator import serve
+        from fedids_server.service.watch import Schedule
 
-        serve(folder, listen)
+        serve(folder, listen, Schedule(call_every, update_every, train_every, least_gap, on_digests, webhook))
+
+
+def console(
+    folder: Folder, port: Annotated[int, Option(min=0, max=65535, metavar="N", help="On loopback.")] = 8480
+) -> None:
+    """Serve a page that shows the federation."""
+    from fedids_server.service.console import serve
+
+    serve(folder, port, lambda address: print(f"Open {address}", flush=True))
 
 
 def train(
     folder: Folder,
+    update: Annotated[bool, Option("--update", help="Adapt the current model to the latest labels, quickly.")] = False,
     recipe: Recipe = None,
     strategy: Strategy = None,
     seed: OptionalSeed = None,
@@ -84,12 +105,20 @@ def train(
     from fedids_certs.authority import Authority
     from fedids_cli import terminal
     from fedids_protocol.errors import ProtocolError
+    from fedids_protocol.settings import Settings
     from fedids_server.service import orders
 
     if not Authority(folder).roster().sites:
         raise InputError(f"{folder}: no site is on the roster; add some with fedids federation admit")
-    chosen = chosen_settings(settings, recipe=recipe, strategy=strategy, seed=seed)
-    training = orders.place(folder, orders.Order(settings=chosen, patience_s=patience, deadline_s=deadline))
+    if update and (recipe or strategy):
+        raise InputError("an update keeps the model's recipe and strategy")
+    current = orders.adopted(folder) if update else None
+    earlier = current.order.settings if current and current.order else None
+    chosen = (
+        earlier.changed(settings, seed=seed) if earlier else Settings.of(recipe, settings, strategy=strategy, seed=seed)
+    )
+    order = orders.Order(settings=chosen, is_update=update, patience_s=patience, deadline_s=deadline)
+    training = orders.place(folder, order)
     told = 0
     with terminal.trip_progress() as progress:
         for report in orders.follow(folder, training):

@@ -5,7 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedids_cli.options import Benign, Drop, Entity, Keep, Label, Seed, Time
+from fedids_cli.options import (
+    Alerts,
+    AsFlows,
+    Benign,
+    Days,
+    Drop,
+    Entity,
+    Incidents,
+    Keep,
+    Label,
+    Memory,
+    Seed,
+    Text,
+    Time,
+    Unlabelled,
+    choices_from,
+)
 
 
 def generate(
@@ -25,25 +41,30 @@ def generate(
 
 
 def inspect(
-    file: Annotated[Path, Argument(metavar="FILE|MODEL")],
+    file: Annotated[Path, Argument(metavar="FILE|DIR|MODEL")],
     label: Label = None,
     benign: Benign = None,
     drop: Drop = None,
     keep: Keep = None,
     time: Time = None,
     entity: Entity = None,
+    text: Text = None,
+    unlabelled: Unlabelled = False,
+    incidents: Incidents = None,
+    alerts: Alerts = None,
+    as_flows: AsFlows = False,
+    days: Days = None,
+    memory_mb: Memory = None,
 ) -> None:
     """Show how a data file is understood, or what a model holds."""
     from fedids import model_file
-    from fedids.records import Choices, read_records
+    from fedids.loading import read_records
     from fedids_cli import descriptions
 
     if model_file.is_model_file(file):
         descriptions.describe_model(model_file.load(file))
     else:
-        descriptions.describe_records(
-            read_records(file, Choices(label, benign or (), drop or (), keep or (), time, entity))[0]
-        )
+        descriptions.describe_records(read_records(file, choices_from(locals())))
 
 
 def score(

@@ -2,25 +2,39 @@
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
-from fedids_cli import federation, files, site, status, training
+from fedids_cli import alerts, comparing, detecting, federation, files, models, site, status, training
 
 
-def _group(summary: str, *commands: Callable[..., None]) -> typer.Typer:
+def _group(summary: str, *commands: Callable[..., None], default: str = "") -> typer.Typer:
+    class Group(TyperGroup):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            """`fedids alerts DIR` is `fedids alerts list DIR`."""
+            is_bare = default and args and args[0] not in (*self.commands, "--help")
+            return super().parse_args(ctx, [default, *args] if is_bare else args)
+
     group = typer.Typer(
-        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+        cls=Group,
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
     )
     for command in commands:
-        group.command()(command)
+        group.command(command.__name__.rstrip("_"))(command)
     return group
 
 
 app = _group(
     "A federated intrusion detector for IoT and smart-grid networks.",
     *(training.demo, files.generate, files.inspect, training.simulate, files.score),
-    *(federation.coordinator, federation.train, status.status),
+    *(detecting.detect, detecting.calibrate, comparing.compare, comparing.partition),
+    *(federation.coordinator, federation.train, federation.console, status.status),
 )
 app.add_typer(
     _group(
@@ -35,15 +49,21 @@ app.add_typer(
 app.add_typer(
     _group("Take part in a federation.", site.init, site.run, site.preview, site.approve, site.trust), name="site"
 )
+app.add_typer(
+    _group("List a detector's alerts, and give verdicts.", alerts.list_, alerts.mark, default="list"), name="alerts"
+)
+app.add_typer(
+    _group("List, pin and roll back models.", models.list_, models.pin, models.unpin, models.rollback, default="list"),
+    name="models",
+)
 
 
 def main() -> None:
     try:
         app()
     except Exception as error:
-        from fedids.errors import InputError
+        from fedids.errors import InputError, printable
         from fedids_certs.documents import IdentityError
-        from fedids_cli.terminal import printable
         from fedids_protocol.errors import ProtocolError
 
         if not isinstance(error, InputError | IdentityError | ProtocolError | OSError):

@@ -1,12 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from fedids_protocol.settings import Settings
+    from fedids.records import Choices
 
 Folder = Annotated[Path, Argument(metavar="DIR")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column that holds each row's class.")]
@@ -15,16 +15,30 @@ Drop = Annotated[list[str] | None, Option(metavar="COL", help="A column to leave
 Keep = Annotated[list[str] | None, Option(metavar="COL", help="A column to use although it looks leaky or like text.")]
 Time = Annotated[str | None, Option(metavar="COL", help="A table's time column. Its last rows are then the test rows.")]
 Entity = Annotated[str | None, Option(metavar="COL", help="A table's host or device column, for the sequence models.")]
+Text = Annotated[list[str] | None, Option(metavar="COL", help="A text column whose common words may be features.")]
+Unlabelled = Annotated[bool, Option("--unlabelled", help="Use the rows as traffic of unknown kind.")]
+Incidents = Annotated[Path | None, Option(metavar="FILE", help="Labels from a CSV of host, from, to and class.")]
+Alerts = Annotated[list[Path] | None, Option(metavar="FILE", help="Labels from the alerts in Suricata's EVE file.")]
+AsFlows = Annotated[bool, Option("--as-flows", help="Read a table that has addresses as flows.")]
+Days = Annotated[float | None, Option(min=0.01, metavar="N", help="Of a folder, read so many days' logs (30).")]
+Memory = Annotated[float | None, Option(min=1, metavar="MB", help="Sample each site's flows to fit in this (2000).")]
+Allow = Annotated[Path | None, Option(metavar="FILE", help="An allowlist: a CSV of host, port, class and until.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="S", help="The same seed gives the same result.")]
 OptionalSeed = Annotated[int | None, Option(metavar="S", help="The same seed gives the same model.")]
-Recipe = Annotated[str | None, Option(metavar="NAME", help="The members to train.")]
-Strategy = Annotated[str | None, Option(metavar="NAME", help="balanced, fedavg or fedprox.")]
+Recipe = Annotated[str | None, Option(metavar="NAME|FILE", help="default, a published method, or a TOML file.")]
+Strategy = Annotated[str | None, Option(metavar="NAME", help="balanced, fedavg, fedprox or package.module:Class.")]
 SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Further settings, as TOML.")]
 
 
-def chosen_settings(file: Path | None, **flags: object) -> "Settings":
-    """Flags win over the file."""
-    from fedids_protocol.settings import Settings, read_toml, validated
+def about_data(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that say how to read its data, where they were given."""
+    from fedids.records import Choices
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    return validated(Settings, (read_toml(Settings, file).model_dump() if file else {}) | given)
+    return {name: value for name, value in arguments.items() if name in Choices.__dataclass_fields__ and value}
+
+
+def choices_from(arguments: dict[str, Any]) -> "Choices":
+    from fedids.records import Choices
+
+    return Choices(**about_data(arguments))

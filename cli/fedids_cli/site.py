@@ -5,13 +5,29 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedids_cli.options import Benign, Drop, Entity, Folder, Keep, Label, Time
+from fedids_cli.options import (
+    Alerts,
+    AsFlows,
+    Benign,
+    Days,
+    Drop,
+    Entity,
+    Folder,
+    Incidents,
+    Keep,
+    Label,
+    Memory,
+    Text,
+    Time,
+    Unlabelled,
+    about_data,
+)
 
 
 def init(
     folder: Folder,
     invitation: Annotated[Path, Option(metavar="FILE", help="The federation's invitation.json.")],
-    data: Annotated[list[Path], Option(metavar="FILE...", help="This site's labelled tables or Zeek logs.")],
+    data: Annotated[list[Path], Option(metavar="FILE...", help="This site's tables, logs, or folders of logs.")],
     more_data: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The site's name. By default, that of DIR.")
@@ -22,26 +38,42 @@ def init(
     keep: Keep = None,
     time: Time = None,
     entity: Entity = None,
+    text: Text = None,
+    unlabelled: Unlabelled = False,
+    incidents: Incidents = None,
+    alerts: Alerts = None,
+    as_flows: AsFlows = False,
+    days: Days = None,
+    memory_mb: Memory = None,
+    send_digests: Annotated[bool, Option("--send-digests", help="Tell the coordinator counts of alerts.")] = False,
 ) -> None:
     """Make this site's keys, its policy, and DIR/request.json for the coordinator."""
     from fedids.output import check_folder, replacing
     from fedids_certs.invitation import Invitation
     from fedids_certs.site import SiteIdentity
     from fedids_cli.terminal import say
-    from fedids_client.service.policy import Data, Policy
+    from fedids_client.service.policy import Data, Detector, Policy
 
     invited = Invitation.read(invitation)
-    given = {"label": label, "benign": benign, "drop": drop, "keep": keep, "time": time, "entity": entity}
-    files = [str(file.absolute()) for file in (*data, *(more_data or ()))]
-    policy = Policy(data=Data.model_validate({"files": files} | {key: value for key, value in given.items() if value}))
+    given = about_data(locals()) | {"files": [str(file.absolute()) for file in (*data, *(more_data or ()))]}
+    given |= {
+        "incidents": str(incidents.absolute()) if incidents else "",
+        "alerts": [str(a.absolute()) for a in alerts or ()],
+    }
+    policy = Policy(data=Data.model_validate(given), detector=Detector(send_digests=send_digests))
     check_folder(folder)
     records = policy.records(folder)
     identity = SiteIdentity.create(folder, invited, name or folder.resolve().name)
     with replacing(folder / "site.toml") as file:
         file.write(policy.as_toml().encode())
     benign_names = [label.spelling for label in records.labels.distinct if not label.is_attack]
+    named = ", ".join(benign_names) or "none; if that is wrong, edit site.toml"
     say(
-        f"Read {len(records):,} rows. Benign: {', '.join(benign_names) or 'none; if that is wrong, edit site.toml'}.",
+        f"Read {len(records):,} rows. " + ("It joins without labels." if unlabelled else f"Benign: {named}."),
+        *records.notes,
+        f"Digests are {'on' if send_digests else 'off'} (send_digests in site.toml). They tell the coordinator,"
+        " unmasked, this site's counts of alerts by class, severity and minute, its drift and its health."
+        " They hold no address.",
         f"See what they would contribute with: fedids site preview {folder}",
         f"Send {folder / 'request.json'} to the coordinator. It holds only public keys.",
         "Compare these fingerprints with the coordinator's, by another channel:",
@@ -71,7 +103,7 @@ def preview(folder: Folder) -> None:
     from fedids_client.service.policy import Policy
 
     policy = Policy.read(folder)
-    describe_contribution(policy.records(folder), policy.limits.min_sites)
+    describe_contribution(policy.own_records(folder)[0], policy)
 
 
 def approve(folder: Folder) -> None:

@@ -6,63 +6,58 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from fedids_cli.options import Folder
+from fedids_cli.options import AsJson, Folder
 
 
 def status(
     folder: Folder,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     check: Annotated[
-        bool, Option("--check", help="Exit with 1 unless it is running and, if a site, connected.")
+        bool, Option("--check", help="Exit with 1 unless it is running, connected, and not stalled.")
     ] = False,
 ) -> None:
-    """Show the state of a coordinator or a site."""
+    """Show the state of a coordinator, a site or a detector."""
     from fedids.errors import InputError
-    from fedids_certs.authority import is_federation
-    from fedids_certs.site import is_site
     from fedids_cli.terminal import say
+    from fedids_detect import health, store
 
-    if not is_federation(folder) and not is_site(folder):
-        raise InputError(f"{folder}: it is neither a federation's folder nor a site's")
-    facts = _coordinator(folder) if is_federation(folder) else _site(folder)
+    facts: dict[str, Any] = {}
+    if (folder / store.NAME).exists():
+        facts = {"role": "detector"} | health.status(folder)
+    if (folder / "invitation.json").exists():  # The detector's slim install never gets here.
+        facts = _party(folder, facts)
+    if not facts:
+        raise InputError(f"{folder}: it is not the folder of a federation, a site or a detector")
     if as_json:
         print(json.dumps({"format_version": 1} | facts, indent=1))
     else:
         for key, value in facts.items():
             entries = [f"  {_words(entry)}" for entry in value] if isinstance(value, list) else []
             say(f"{key.replace('_', ' ')}: {len(value) if isinstance(value, list) else _words(value)}", *entries)
-    if check and not facts.get("connected", facts["running"]):
+    detector = facts.get("detector", facts)
+    if check and (not facts.get("connected", facts["running"]) or detector.get("stalled") or detector.get("problem")):
         raise Exit(1)
 
 
 def _words(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_words(each)}" for key, each in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_words, value)) or "none"
     return ("yes" if value else "no") if isinstance(value, bool) else "none" if value is None else str(value)
 
 
-def _coordinator(folder: Path) -> dict[str, Any]:
-    from fedids.running import is_running
-    from fedids_certs.authority import Authority
-    from fedids_client.service.models import CURRENT, stored_version
-    from fedids_server.service import orders
+def _party(folder: Path, detector: dict[str, Any]) -> dict[str, Any]:
+    from fedids_certs.authority import is_federation
+    from fedids_certs.site import is_site
 
-    authority, running, training = Authority(folder), is_running(folder), orders.latest(folder)
-    presence, roster = orders.Presence.read(folder / "presence.json"), authority.roster()
-    present = presence.sites if presence and running else []
-    shown = {"state", "stage", "trips", "failure"}
-    return {
-        "role": "coordinator",
-        "running": running,
-        "address": authority.invitation.address,
-        "fingerprint": authority.invitation.fingerprint,
-        "certificate_expires": f"{authority.server_expires:%Y-%m-%d}",
-        "authority_expires": f"{authority.invitation.expires:%Y-%m-%d}",
-        "model_version": stored_version(folder / CURRENT, authority.invitation),
-        "training": training and {"number": training.number} | training.report.model_dump(include=shown),
-        "sites": [{"name": s.name, "connected": s.name in present, "fingerprint": s.fingerprint} for s in roster.sites],
-        "revoked": [site.name for site in roster.revoked],
-    }
+    if is_federation(folder):
+        from fedids_server.service.overview import overview
+
+        return overview(folder)
+    if not is_site(folder):
+        return detector
+    return _site(folder) | ({"detector": detector, "drift": detector.get("drift")} if detector else {})
 
 
 def _site(folder: Path) -> dict[str, Any]:

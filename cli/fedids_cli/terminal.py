@@ -9,14 +9,11 @@ from rich import box, progress, table
 from rich.console import Console
 from rich.text import Text
 
+from fedids.errors import printable
 from fedids.records import NOT_IN_FLOW_RECORD
 from fedids.results import Results
 from fedids_report import summary
 from fedids_report.summary import Table
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def say(*lines: str) -> None:
@@ -33,14 +30,17 @@ def show(content: Table) -> None:
     for row in content.rows:
         drawn.add_row(*(Text(printable(cell)) for cell in row))
     say("", content.title)
-    Console().print(drawn)
+    console = Console()
+    console.width = console.width if console.is_terminal else max(console.width, 160)  # A file has no width.
+    console.print(drawn)
 
 
 def show_results(results: Results, folder: Path) -> None:
     if reasons := [f"{name} ({why})" for name, why in results.left_out.items() if why != NOT_IN_FLOW_RECORD]:
         say(f"Left out: {', '.join(reasons)}.")
     say(*results.notes, summary.cost(results), f"Wrote model.fedids, metrics.json and report.html to {folder}.")
-    show(summary.comparison(results))
+    if results.evaluation.alerts.attack_rows:
+        show(summary.comparison(results))
     say(summary.headline(results))
 
 

@@ -1,23 +1,33 @@
 """Commands that train on one machine."""
 
+import shlex
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from fedids_cli.options import (
+    Alerts,
+    AsFlows,
     Benign,
+    Days,
     Drop,
     Entity,
+    Incidents,
     Keep,
     Label,
+    Memory,
     OptionalSeed,
     Recipe,
     Seed,
     SettingsFile,
     Strategy,
+    Text,
     Time,
-    chosen_settings,
+    Unlabelled,
+    choices_from,
 )
 
 if TYPE_CHECKING:
@@ -27,12 +37,12 @@ Out = Annotated[Path, Option(metavar="DIR", help="Where model.fedids, metrics.js
 
 
 def demo(out: Out = Path("runs/demo"), seed: Seed = 0) -> None:
-    """Train four sites on synthetic traffic."""
+    """Train four sites on synthetic traffic, and detect attacks that one of them has never seen."""
     from fedids.output import check_folder
-    from fedids_cli import terminal
+    from fedids_cli import detecting, terminal
     from fedids_protocol.settings import Settings
     from fedids_sim import simulation
-    from fedids_sim.demo import write_demo_sites
+    from fedids_sim.demo import write_demo_sites, write_new_traffic
 
     check_folder(out)
     files = write_demo_sites(out, seed)
@@ -40,10 +50,11 @@ def demo(out: Out = Path("runs/demo"), seed: Seed = 0) -> None:
     with terminal.trip_progress() as progress:
         run = simulation.simulate(files, settings=Settings(seed=seed), progress=progress, synthetic=True)
     _finish(run, out)
+    detecting.show_demo_alerts(out, write_new_traffic(out, seed))
 
 
 def simulate(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables or labelled Zeek conn logs.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables, sensors' logs, or folders of them.")],
     out: Out,
     label: Label = None,
     benign: Benign = None,
@@ -51,6 +62,13 @@ def simulate(
     keep: Keep = None,
     time: Time = None,
     entity: Entity = None,
+    text: Text = None,
+    unlabelled: Unlabelled = False,
+    incidents: Incidents = None,
+    alerts: Alerts = None,
+    as_flows: AsFlows = False,
+    days: Days = None,
+    memory_mb: Memory = None,
     sites: Annotated[int | None, Option(min=1, metavar="N", help="Deal the rows out to this many sites.")] = None,
     partition: Annotated[str | None, Option(metavar="HOW", help="iid, dirichlet:ALPHA, solo or by:COL.")] = None,
     recipe: Recipe = None,
@@ -64,12 +82,11 @@ def simulate(
     Without --sites, each file is one site.
     """
     from fedids.output import check_folder
-    from fedids.records import Choices
     from fedids_cli import terminal
+    from fedids_protocol.settings import Settings
     from fedids_sim import simulation
 
-    chosen = chosen_settings(settings, recipe=recipe, strategy=strategy, seed=seed)
-    choices = Choices(label, benign or (), drop or (), keep or (), time, entity)
+    choices, chosen = choices_from(locals()), Settings.of(recipe, settings, strategy=strategy, seed=seed)
     check_folder(out)
     with terminal.trip_progress() as progress:
         run = simulation.simulate(
@@ -81,5 +98,6 @@ def simulate(
 def _finish(run: "Run", out: Path) -> None:
     from fedids_cli import terminal
 
-    run.save(out)
+    command = {"command": shlex.join(["fedids", *sys.argv[1:]])}
+    replace(run, results=run.results.model_copy(update=command)).save(out)
     terminal.show_results(run.results, out)

@@ -14,8 +14,8 @@ from fedids_protocol.messages import Reply, Request
 Handler = Callable[[bytes], Reply]
 
 
-def masked_answers(site: Site, masker: Masker, packed: bytes) -> Reply:
-    request = messages.unpack(Request, packed)
+def masked_answers(site: Site, masker: Masker, packed: bytes, request: Request | None = None) -> Reply:
+    request = request or messages.unpack(Request, packed)
     answers = [values for question in request.questions for values in site.answer(question)]
     return Reply(masked=masker.mask(request, packed, answers))
 

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from fedids.base import Array
 from fedids.shapes import Shapes
-from fedids_client import proposals, softmax
+from fedids_client import leafwise, proposals, softmax
 from fedids_client.rows import Examples, SiteRows, equal_rows
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions.learning import AddTrees, FitLeaves, ProposeTrees, pack_shapes
@@ -42,7 +42,7 @@ class Head:
     def __init__(self, site: SiteRows, training: Leaves, validation: Leaves, synthetic: list[Leaves]) -> None:
         self._site, self._training, self._validation, self._synthetic = site, training, validation, synthetic
         self._values = np.zeros((0, len(site.plan.classes)), np.float32)
-        self._free = np.zeros(0, np.intp)
+        self._free, self._parts = np.zeros(0, np.intp), (training, validation, *synthetic)
 
     def propose(self, question: ProposeTrees) -> list[Array]:
         trees = question.trees.get(self._site.name, 0)
@@ -52,7 +52,7 @@ class Head:
         parts = [self._training, *self._synthetic]
         random = self._site.random(question.head, question.generation)
         unguided = min(trees - 1, int(trees * _RANDOM_SHARE + random.random()))
-        shapes = proposals.grow(
+        shapes = (leafwise if question.proposer == "lightgbm" else proposals).grow(
             np.vstack([part.codes for part in parts]),
             np.concatenate([part.classes for part in parts]),
             np.concatenate([part.shares for part in parts]) * sum(self._site.plan.class_rows),
@@ -64,13 +64,25 @@ class Head:
         shapes += proposals.random_trees(self._training.codes, shapes, unguided, random)
         return [question.bag.fill(pack_shapes(proposals.without_small_leaves(shapes, self._training.codes)))]
 
-    def add(self, question: AddTrees) -> list[Array]:
-        shapes = question.shapes()
+    def extend(self, shapes: Shapes) -> None:
         if not shapes.is_sound(self._training.codes.shape[1]):
             raise ProtocolError("a tree is malformed")
-        for part in (self._training, self._validation, *self._synthetic):
+        for part in self._parts:
             part.add(shapes)
         self._values = np.pad(self._values, ((0, shapes.leaf_count), (0, 0)))
+
+    def weigh_leaves(self) -> list[Array]:
+        rows = self._training
+        by_class = (rows.classes[:, None] == np.arange(self._values.shape[1])) * rows.shares[:, None]
+        return [rows.member_of.T @ by_class.astype(np.float32)]
+
+    def add(self, question: AddTrees) -> list[Array]:
+        if question.kept is not None:
+            kept = np.flatnonzero(np.unpackbits(question.kept, count=self._training.member_of.shape[1]))
+            for part in self._parts:
+                part.member_of = part.member_of[:, kept]
+        self._values = self._values if question.values is None else question.values
+        self.extend(question.shapes())
         losses, gradient, chances = self._slopes(self._values)
         return [losses, gradient, self._training.member_of.T @ softmax.bends(chances, self._training.shares)]
 

@@ -1,32 +1,46 @@
 """A site's verdicts on a trained model, from rows that it did not learn from."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from fedids.alarm import SCORE_EDGES, Alarm, score_histogram
 from fedids.base import Array
 from fedids.fusion import Fusion, attack_log_odds, fusion_terms
+from fedids.influence import with_each_column_usual
 from fedids.metrics import confusion
-from fedids.model import Model
-from fedids_client import softmax
+from fedids.model import Model, Verdicts
+from fedids.space import HORIZON
+from fedids_client import forecasts, softmax
 from fedids_client.rows import Examples, SiteRows
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import judging as ask
 from fedids_protocol.questions.learning import Part
 from fedids_protocol.questions.survey import row_shares
 
+_IMPORTANCE_CELLS = 6_000  # Rows times columns, at each site.
+
 
 class _Opinions:
     """What every member thinks of some rows."""
 
     def __init__(self, model: Model, examples: Examples) -> None:
-        self.classes = examples.classes
-        self.each = [model.ensemble.plain_opinion(examples.rows), *model.ensemble.further_opinions(examples.rows)]
-        self.anomaly = model.ensemble.anomaly(examples.rows)
+        self.classes, self._class_count = examples.classes, len(model.classes)
+        self.each = model.ensemble.opinions(examples.rows, model.ensemble.classifiers)
+        self.anomalies = model.ensemble.anomalies(examples.rows)
 
     def cascade(self, fusion: Fusion) -> Array:
-        return np.where(fusion.is_unsure(self.each[0])[:, None], fusion.fuse(self.each, self.anomaly), self.each[0])
+        fused = fusion.fuse(self.each, self.anomalies)
+        return np.where(fusion.is_unsure(self.each[0])[:, None], fused, self.each[0]) if self.each else fused
+
+    def verdicts(self, chances: Array, fusion: Fusion, alarm: Alarm) -> Verdicts:
+        return Verdicts(chances, attack_log_odds(chances), fusion.strangeness(self.anomalies), alarm)
+
+    def benign_histograms(self, scores: Array | list[Array]) -> Array:
+        return np.reshape([score_histogram(values[self.classes == 0]) for values in scores], (-1, len(SCORE_EDGES)))
 
     def confusion(self, log_chances: Array) -> Array:
-        return confusion(self.classes, log_chances.argmax(axis=1), log_chances.shape[1])
+        return confusion(self.classes, log_chances.argmax(axis=1), self._class_count)
 
 
 class Judge:
@@ -39,6 +53,8 @@ class Judge:
     def answer(self, question: ask.Judging) -> list[Array]:
         rows = self._validation
         match question:
+            case ask.TryModel():
+                return [rows.benign_histograms(rows.anomalies)]
             case ask.FitFusion():
                 return self._fit_fusion(question)
             case ask.TryFusions():
@@ -46,11 +62,12 @@ class Judge:
                 return [
                     np.array([rows.confusion(chances) for chances in fused]),
                     np.array([softmax.loss(chances, rows.classes, self._shares) for chances in fused]),
-                    np.array([fusion.is_unsure(rows.each[0]).sum() for fusion in question.fusions]),
                 ]
             case ask.ViewScores():
-                scores = attack_log_odds(rows.cascade(question.fusion)), rows.anomaly
-                return [np.array([ask.score_histogram(values[rows.classes == 0]) for values in scores])]
+                pairs = [[attack_log_odds(rows.cascade(f)), f.strangeness(rows.anomalies)] for f in question.fusions]
+                return [np.array([rows.benign_histograms(pair) for pair in pairs])]
+            case ask.TryGates():
+                return [self._try_gates(question)]
             case ask.Evaluate():
                 self.evaluation = self._evaluate(question)
                 return self.evaluation
@@ -58,7 +75,9 @@ class Judge:
 
     def _fit_fusion(self, question: ask.FitFusion) -> list[Array]:
         rows = self._validation
-        terms = fusion_terms(rows.each, rows.anomaly)
+        terms = fusion_terms(
+            rows.each, rows.anomalies - np.reshape(question.anomaly_levels, (-1, 1)), len(self._model.classes)
+        )
         weights, offsets = np.split(question.weights[0], [len(terms)])
         logits = np.tensordot(weights, terms, axes=1) + offsets
         loss, slopes, chances = softmax.loss_and_slopes(logits, rows.classes, self._shares)
@@ -73,14 +92,37 @@ class Judge:
             answer.append((moments - (means.T * self._shares) @ means)[None])
         return answer
 
+    def _try_gates(self, question: ask.TryGates) -> Array:
+        rows, first = self._validation, self._validation.each[0]
+        alone, fused = (
+            rows.verdicts(c, question.fusion, question.alarm) for c in (first, rows.cascade(question.fusion))
+        )
+        is_changed = (alone.alerts != fused.alerts) | (first.argmax(axis=1) != fused.chances.argmax(axis=1))
+        is_sure = np.exp(first.max(axis=1)) > np.reshape(question.gates, (-1, 1))
+        sides = [is_sure & ((first.argmax(axis=1) > 0) == is_attack) for is_attack in (False, True)]
+        return np.array([np.column_stack([side.sum(axis=1), (side & is_changed).sum(axis=1)]) for side in sides])
+
     def _evaluate(self, question: ask.Evaluate) -> list[Array]:
-        rows = _Opinions(self._model, self._site.test) if question.part == Part.TEST else self._validation
-        fused, alarm = rows.cascade(question.fusion), question.alarm
-        log_odds = attack_log_odds(fused)
-        scores = [alarm.suspicion(log_odds, rows.anomaly), *map(attack_log_odds, rows.each), rows.anomaly]
+        examples = self._site.test if question.part == Part.TEST else self._site.validation
+        rows = _Opinions(self._model, examples) if question.part == Part.TEST else self._validation
+        verdicts = rows.verdicts(rows.cascade(question.fusion), question.fusion, question.alarm)
+        scores = [verdicts.suspicion, *map(attack_log_odds, rows.each), *rows.anomalies]
         sides = rows.classes == 0, rows.classes > 0
+        forecaster = self._model.ensemble.networks.get(question.forecaster or "")
         return [
-            np.array([rows.confusion(chances) for chances in (fused, *rows.each)]),
-            np.array([[ask.score_histogram(values[side]) for side in sides] for values in scores]),
-            np.bincount(rows.classes[alarm.scores(log_odds, rows.anomaly) > alarm.threshold], minlength=fused.shape[1]),
+            np.array([rows.confusion(chances) for chances in (verdicts.chances, *rows.each)]),
+            np.array([[score_histogram(values[side]) for side in sides] for values in scores]),
+            np.bincount(rows.classes[verdicts.alerts], minlength=len(self._model.classes)),
+            self._importance(replace(self._model, fusion=question.fusion), examples, verdicts.chances)
+            if question.columns
+            else np.zeros(1),
+            forecasts.squared_errors(forecaster, examples.rows) if forecaster else np.zeros(2 * HORIZON + 1),
         ]
+
+    def _importance(self, model: Model, examples: Examples, chances: Array) -> Array:
+        """The summed move of some rows' probabilities when each column is made usual, and the count of those rows."""
+        columns = len(model.space.columns)
+        some = self._site.random("importance").permutation(len(examples))[: max(10, _IMPORTANCE_CELLS // columns)]
+        moved = np.exp(model.verdicts(with_each_column_usual(examples.rows.take(some))).chances)
+        moves = np.abs(moved.reshape(len(some), columns, chances.shape[1]) - np.exp(chances[some])[:, None]) / 2
+        return np.append(moves.sum(axis=(0, 2)), len(some))

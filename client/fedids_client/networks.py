@@ -1,12 +1,14 @@
 """A site's steps on a shared network."""
 
+import math
+
 import numpy as np
 import torch
 
 from fedids.base import Array
 from fedids_client.rows import SiteRows
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.members import ENCODERS
+from fedids_protocol.members import build
 from fedids_protocol.questions.learning import MAX_CHANGE, MAX_GRADIENT_NORM, TrainNetwork
 
 _QUIET_GRADIENT = 0.003  # Below this, Adam does not scale a gradient up: each site would do so differently.
@@ -17,13 +19,14 @@ class Trainer:
     """Keeps its optimiser's moments and its own last mean gradient from round to round."""
 
     def __init__(self, member: str, site: SiteRows) -> None:
-        if member not in ENCODERS:
-            raise ProtocolError(f"no member called {member[:60]!r} is installed")
+        if member not in site.settings.members:
+            raise ProtocolError(f"the recipe has no member called {member[:60]!r}")
         self._site = site
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._network = network = ENCODERS[member](site.plan.space, len(site.plan.classes)).to(self._device)
+        network = build(member, site.settings.members[member], site.plan.space, len(site.plan.classes))
+        self._network = network.to(self._device)
         if network.benign_only:
-            self._examples = site.training.take(np.flatnonzero(site.training.classes == 0))
+            self._examples = site.benign()
         else:  # A synthetic row has no history.
             self._examples = site.training if network.reads_history else site.balanced()
         real = self._examples if network.benign_only else site.training
@@ -31,14 +34,15 @@ class Trainer:
         self._cumulative_shares = np.cumsum(self._examples.shares)
 
         # The parameters are views of one vector, so that a step costs a few operations however many layers there are.
-        self._parameters = list(network.parameters())
-        self._vector = torch.nn.utils.parameters_to_vector(self._parameters).detach()
-        torch.nn.utils.vector_to_parameters(self._vector, self._parameters)
+        self._parameters, statistics = network.shared_state()
+        self._vector = torch.nn.utils.parameters_to_vector([*self._parameters, *statistics]).detach()
+        torch.nn.utils.vector_to_parameters(self._vector, [*self._parameters, *statistics])
+        self._no_slope = [torch.zeros_like(values) for values in statistics]
         self._optimiser = torch.optim.Adam(
             [self._vector],
             betas=(0.6, 0.99),
             eps=_QUIET_GRADIENT,
-            weight_decay=_PRIOR_ROWS / sum(site.plan.class_rows),
+            weight_decay=site.settings.networks.weight_decay or _PRIOR_ROWS / sum(site.plan.class_rows),
             fused=True,
         )
         self._own_drift = torch.zeros_like(self._vector)
@@ -46,11 +50,11 @@ class Trainer:
     def answer(self, question: TrainNetwork) -> list[Array]:
         if question.parameters.shape != self._vector.shape:
             raise ProtocolError(f"the parameters do not fit the member {question.member!r}")
-        if not len(self._examples):
+        if not len(self._examples) or self._site.name not in (question.sites or [self._site.name]):
             return [np.zeros(total.shape) for total in question.sums()]
         start = self._tensor(question.parameters)
         loss, gradient = self._steps(question, start)
-        by_rows = self._real_rows / sum(self._site.plan.class_rows)
+        by_rows = self._real_rows / (sum(self._site.plan.class_rows) + self._site.plan.unlabelled_rows)
         share = self._real_share if question.share_by_class_weight else by_rows
         vectors = [
             (self._vector - start).clamp(-MAX_CHANGE, MAX_CHANGE),
@@ -60,7 +64,8 @@ class Trainer:
 
     def _steps(self, question: TrainNetwork, start: torch.Tensor) -> tuple[float, torch.Tensor]:
         """The mean loss and gradient on the way."""
-        steps = self._site.settings.networks.local_steps
+        schedule = self._site.settings.networks
+        steps = math.ceil(schedule.local_epochs * len(self._examples) / schedule.batch_rows) or schedule.local_steps
         self._vector.copy_(start)
         self._optimiser.param_groups[0]["lr"] = question.learning_rate
         # Control variates: swap this site's pull for the federation's, so that skewed sites do not drift apart.
@@ -69,7 +74,8 @@ class Trainer:
         total_loss, total_gradient = torch.zeros((), device=self._device), torch.zeros_like(start)
         for _ in range(steps):
             loss = self._network.loss(*self._batch(random))
-            gradient = torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, self._parameters)])
+            slopes = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+            gradient = torch.cat([part.reshape(-1) for part in (*slopes, *self._no_slope)])
             gradient *= MAX_GRADIENT_NORM / gradient.norm().clamp(min=MAX_GRADIENT_NORM)
             total_loss += loss.detach()
             total_gradient += gradient

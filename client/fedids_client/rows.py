@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedids.base import Array
+from fedids.forest import Forest
 from fedids.records import Records
 from fedids.space import Coded, Coder
 from fedids.view import Inputs
@@ -38,6 +39,8 @@ class SiteRows:
         coded = Coder(self.plan.space).code(inputs)
         # A label that the survey never heard of, as in a file that has changed since, is left out.
         classes = records.labels.mapped([self.plan.class_of.get(label_name(x), -1) for x in records.labels.distinct])
+        if not self.plan.is_supervised:
+            classes[records.is_unlabelled] = 0
         shares = row_shares(self.plan.class_rows, self.settings.weight_power)
         self.everything = Examples(coded, classes, shares[classes])
 
@@ -45,15 +48,35 @@ class SiteRows:
         self.parts[classes < 0] = -1
         learnable = np.flatnonzero(self.parts == Part.TRAINING)
         # Chance comes from the rows, not from the site's name, so that a deployment repeats its simulation.
-        identities = row_identities(records, self.plan.space.names)[learnable]
+        identities = row_identities(records, self.plan.space.sources)[learnable]
         self._salt = int(identities.sum())
         times_s = records.inputs.times_s
         ranks = identities if times_s is None else -np.nan_to_num(times_s[learnable])
         held = _validation(ranks, classes[learnable], self.settings.validation_share, self.random("split"))
         self.parts[learnable[held]] = Part.VALIDATION
+        if self.settings.distinct_rows:
+            is_repeat = pd.DataFrame({"row": identities, "class": classes[learnable]}).duplicated().to_numpy()
+            self.parts[learnable[is_repeat & ~held]] = -1
         self.training, self.validation, self.test = (
             self.everything.take(np.flatnonzero(self.parts == p)) for p in Part
         )
+        if begin.most_class_rows:
+            self.training = _sampled(self.training, begin.most_class_rows, self.random("sample"))
+        self._is_unlabelled = records.is_unlabelled & (classes < 0)
+        self._is_benign = (self.parts == Part.TRAINING) & (classes == 0)
+
+    def set_aside(self, forest: Forest) -> int:
+        """Unlabelled rows count as benign unless the forest calls them attacks. Returns how many it does."""
+        rows = np.flatnonzero(self._is_unlabelled)
+        is_attack = forest.margins(self.everything.rows.codes[rows]).argmax(axis=1) > 0 if len(rows) else rows > 0
+        self._is_benign[rows[~is_attack]] = True
+        return int(is_attack.sum())
+
+    def benign(self) -> Examples:
+        """What the benign-only members learn from."""
+        rows = self.everything.rows.take(np.flatnonzero(self._is_benign))
+        share = 1 / (sum(self.plan.class_rows) + self.plan.unlabelled_rows)
+        return Examples(rows, np.zeros(len(rows), int), np.full(len(rows), share))
 
     def random(self, purpose: str, turn: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, self._salt, zlib.crc32(purpose.encode()), turn])
@@ -81,6 +104,15 @@ class SiteRows:
             np.concatenate([real.classes, made.classes]),
             np.concatenate([real.shares, made.shares]),
         )
+
+
+def _sampled(examples: Examples, most: int, random: np.random.Generator) -> Examples:
+    """At most so many rows of each class, which together weigh what all did."""
+    counts = np.bincount(examples.classes)
+    shuffled = random.permutation(len(examples))
+    rank = pd.Series(examples.classes[shuffled]).groupby(examples.classes[shuffled]).cumcount().to_numpy()
+    kept = examples.take(np.sort(shuffled[rank < most]))
+    return Examples(kept.rows, kept.classes, kept.shares * np.maximum(counts / most, 1)[kept.classes])
 
 
 def equal_rows(codes: Array) -> Array:

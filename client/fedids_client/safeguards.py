@@ -1,12 +1,14 @@
 """What a site holds back even from a sum."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
 from fedids import cells
 from fedids.base import Array
 from fedids.space import CODES, value_hash
+from fedids.tokens import tokens
 from fedids_protocol.questions.base import MIN_ROWS
 
 _ADDRESS = re.compile(
@@ -41,6 +43,14 @@ def common_values(words: cells.Words, *, text_allowed: bool) -> dict[int, int]:
         if not is_address(word) and (text_allowed or not is_free_text(word)):
             common[value_hash(word)] = rows
     return common
+
+
+def common_words(texts: cells.Words) -> dict[int, int]:
+    """The hashes of the words that may be counted, with their rows."""
+    counts = Counter[str]()
+    for text, rows in zip(texts.values, texts.counts().tolist(), strict=True):
+        counts.update(dict.fromkeys(sorted(tokens(text)), rows))
+    return {value_hash(word): rows for word, rows in counts.most_common(CODES - 1) if not is_rare(rows)}
 
 
 def without_tails(values: Array) -> Array:

@@ -2,11 +2,16 @@
 
 from typing import TypeVar
 
+import numpy as np
+
 from fedids import model_file
 from fedids.base import Array
-from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD
+from fedids.ensemble import ENCODER_HEAD
 from fedids.errors import naming
+from fedids.forest import Forest
 from fedids.records import Records
+from fedids.shapes import Shapes
+from fedids_client.boosting import Booster
 from fedids_client.embeddings import Embeddings
 from fedids_client.heads import Head, Leaves
 from fedids_client.judging import Judge
@@ -14,7 +19,7 @@ from fedids_client.networks import Trainer
 from fedids_client.rows import SiteRows
 from fedids_client.survey import Survey
 from fedids_protocol.errors import OutOfStepError, ProtocolError
-from fedids_protocol.questions import Judging, Question, Surveying, judging, learning
+from fedids_protocol.questions import Judging, Question, Surveying, boosting, judging, learning
 
 Prepared = TypeVar("Prepared")
 
@@ -30,6 +35,7 @@ class Site:
         self._embeddings: Embeddings | None = None
         self._trainers: dict[str, Trainer] = {}
         self._heads: dict[str, Head] = {}
+        self._booster: Booster | None = None
 
     def answer(self, question: Question) -> list[Array]:
         with naming(self.records.source):
@@ -49,21 +55,36 @@ class Site:
                     self._trainers[question.member] = Trainer(question.member, rows)
                 return _prepared(self._trainers.get(question.member)).answer(question)
             case learning.ProposeTrees():
-                if question.generation == 0:
+                if not len(question.values):
                     self._heads[question.head] = self._new_head(question.head, rows)
                 return _prepared(self._heads.get(question.head)).propose(question)
+            case learning.ResumeHead():
+                self._heads[question.head] = self._new_head(question.head, rows)
+                self._heads[question.head].extend(Shapes(question.column, question.threshold))
+            case learning.WeighLeaves():
+                return _prepared(self._heads.get(question.head)).weigh_leaves()
             case learning.AddTrees():
                 return _prepared(self._heads.get(question.head)).add(question)
             case learning.FitLeaves():
                 return _prepared(self._heads.get(question.head)).fit(question)
+            case learning.SetAside():
+                return [np.array([rows.set_aside(_forest(question.forest, rows))])]
+            case learning.CountLeaves():
+                return [_benign_rows_in_leaves(question, rows)]
+            case boosting.WeighCodes():
+                self._booster = Booster(rows) if question.turn == 0 else self._booster
+                return _prepared(self._booster).weigh_codes(question)
+            case boosting.WeighPatterns():
+                return _prepared(self._booster).weigh_patterns(question)
             case learning.UseEncoders():
                 self._trainers = {}
                 self._embeddings = Embeddings(rows, question)
             case learning.FitReadout():
                 return _prepared(self._embeddings).fit_readout(question)
             case judging.TryModel():
-                self._embeddings, self._heads = None, {}
+                self._embeddings, self._booster, self._heads = None, None, {}
                 self.judge = Judge(rows, model_file.from_bytes(question.model))
+                return self.judge.answer(question)
             case Judging():
                 return _prepared(self.judge).answer(question)
         return []
@@ -71,11 +92,23 @@ class Site:
     def _new_head(self, name: str, rows: SiteRows) -> Head:
         if name == ENCODER_HEAD:
             return _prepared(self._embeddings).head()
-        if name != PLAIN_HEAD:
+        if name not in rows.settings.members:
             raise ProtocolError(f"there is no head called {name[:60]!r}")
         parts = (rows.training, rows.validation, rows.synthetic)
         training, validation, synthetic = (Leaves(part.rows.codes, part) for part in parts)
         return Head(rows, training, validation, [synthetic])
+
+
+def _forest(text: bytes, rows: SiteRows) -> Forest:
+    if (forest := Forest.from_json(text)).columns != len(rows.plan.space.columns):
+        raise ProtocolError("a forest does not fit the columns")
+    return forest
+
+
+def _benign_rows_in_leaves(question: learning.CountLeaves, rows: SiteRows) -> Array:
+    if not (shapes := question.shapes()).is_sound(len(rows.plan.space.columns)):
+        raise ProtocolError("a tree is malformed")
+    return np.bincount(shapes.leaves(rows.benign().rows.codes).ravel(), minlength=shapes.leaf_count)
 
 
 def _prepared(state: Prepared | None) -> Prepared:

@@ -29,8 +29,8 @@ class Survey:
 
     def __init__(self, records: Records, is_test: Array) -> None:
         self._all_labels = [label_name(label) for label in records.labels.distinct]
-        labelled = records.labels.index >= 0
-        self._records = records.take(np.flatnonzero(~is_test & (labelled | (not labelled.any()))))
+        is_used = (records.labels.index >= 0) | records.is_unlabelled
+        self._records = records.take(np.flatnonzero(~is_test & (is_used | (not is_used.any()))))
         self._labels = [label_name(label) for label in self._records.labels.distinct]
 
     def answer(self, question: ask.Surveying) -> list[Array]:
@@ -41,13 +41,13 @@ class Survey:
                 traits = [self._traits(name) for name in question.columns]
                 return [np.reshape(traits, (-1, len(Trait))), np.array([int(self._records.inputs.hosts is not None)])]
             case ask.CountClasses():
-                return [self._class_counts(question)]
+                return [self._class_counts(question), np.array([self._records.is_unlabelled.sum()])]
             case ask.ListValues():
-                columns = enumerate(question.columns)
-                items = (at.to_bytes(2) + value.to_bytes(6) for at, name in columns for value in self._common(name))
+                columns = enumerate(self._common(name, question.as_words) for name in question.columns)
+                items = (at.to_bytes(2) + value.to_bytes(6) for at, values in columns for value in values)
                 return [question.bag.fill(items)]
             case ask.CountValues():
-                common = {name: self._common(name) for name in question.hashes}
+                common = {name: self._common(name, question.as_words) for name in question.hashes}
                 return [np.array([common[name].get(x, 0) for x in hashes]) for name, hashes in question.hashes.items()]
             case ask.Histograms():
                 return self._histograms(question)
@@ -66,7 +66,11 @@ class Survey:
         columns = [NameKind.COLUMN + name for name in self._records.inputs.columns.column_names]
         return [*columns, *self._all_labels, *(kind + name for kind, name in about.items() if name)]
 
-    def _common(self, name: str) -> dict[int, int]:
+    def _common(self, name: str, as_words: bool = False) -> dict[int, int]:
+        if as_words and name not in self._records.text:
+            raise ProtocolError(f"the site does not allow the words of the column {name[:60]!r}")
+        if as_words:
+            return safeguards.common_words(cells.spellings(self._column(name)))
         return safeguards.common_values(cells.words(self._column(name)), text_allowed=name in self._records.kept)
 
     def _numbers(self, name: str) -> Array:
@@ -75,6 +79,7 @@ class Survey:
     def _traits(self, name: str) -> Array:
         traits = np.zeros(len(Trait), np.int64)
         traits[[Trait.NOT_KEPT, Trait.NOT_VETTED]] = name not in self._records.kept, not self._records.vetted
+        traits[Trait.NOT_TEXT] = name not in self._records.text
         values, text = cells.numbers_and_text(self._column(name))
         values = values[~np.isnan(values)]
         traits[[Trait.PRESENT, Trait.NUMBER]] = len(values)
@@ -100,10 +105,13 @@ class Survey:
     def _class_counts(self, question: ask.CountClasses) -> Array:
         labels = self._records.labels
         rows = labels.mapped([question.labels.index(label) for label in self._labels])
-        is_first = ~pd.Series(row_identities(self._records, question.columns)).groupby(labels.classes()).transform(
-            pd.Series.duplicated
-        ).to_numpy(bool)
-        counted = [rows[rows >= 0], rows[(rows >= 0) & is_first]]
+        rank = pd.Series(rows).groupby(rows).cumcount().to_numpy()
+        some = np.flatnonzero((rows >= 0) & (rank < (question.most_rows or len(rows))))
+        identities = row_identities(
+            self._records if len(some) == len(rows) else self._records.take(some), question.columns
+        )
+        is_first = ~pd.DataFrame({"row": identities, "class": labels.classes()[some]}).duplicated().to_numpy()
+        counted = [rows[rows >= 0], rows[some[is_first]]]
         return np.column_stack([np.bincount(part, minlength=len(question.labels)) for part in counted])
 
     def _histograms(self, question: ask.Histograms) -> list[Array]:
@@ -120,12 +128,13 @@ class Survey:
         return [np.concatenate(counts), np.concatenate(weights)]
 
     def _code_counts(self, question: ask.CountCodes) -> Array:
-        is_attack = self._records.labels.classes() > 0
+        classes = self._records.labels.classes()
+        side = np.where(classes < 0, 2, classes > 0)
         counts = [
-            np.bincount(column.encode(self._column(column.name)) + CODES * is_attack, minlength=2 * CODES)
+            np.bincount(column.encode(self._column(column.source)) + CODES * side, minlength=3 * CODES)
             for column in question.space.columns
         ]
-        return np.reshape(counts, (-1, 2, CODES))
+        return np.reshape(counts, (-1, 3, CODES))
 
 
 def row_identities(records: Records, columns: list[str]) -> Array:

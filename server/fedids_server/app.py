@@ -1,7 +1,6 @@
 """The Flower ServerApp."""
 
 import time
-from collections.abc import Callable
 from importlib.metadata import version
 
 from fedids.results import Cost, Results
@@ -9,41 +8,35 @@ from fedids_protocol import flower
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Driver, Sites
+from fedids_server.stages.update import Earlier
 from fedids_server.training import Listener, Outcome, Training
 
 
 def train(
-    grid: flower.Grid, sites: Sites, settings: Settings, checkpoint: Checkpoint, listener: Listener
+    grid: flower.Grid,
+    sites: Sites,
+    settings: Settings,
+    checkpoint: Checkpoint,
+    listener: Listener,
+    earlier: Earlier | None = None,
 ) -> tuple[Outcome, Results]:
     """Run the ServerApp on a Grid, whether that is simulated or real."""
     outcomes: list[Outcome] = []
     start = time.monotonic()
-    app = server_app(sites, settings, checkpoint, listener, outcomes.append)
-    app(grid, flower.context_for(grid.run.run_id, flower.COORDINATOR_NODE))
-    return outcomes[0], _results(outcomes[0], checkpoint, settings, time.monotonic() - start)
-
-
-def server_app(
-    sites: Sites, settings: Settings, checkpoint: Checkpoint, listener: Listener, deliver: Callable[[Outcome], None]
-) -> flower.ServerApp:
     app = flower.ServerApp()
 
     @app.main()
     def coordinate(grid: flower.Grid, context: flower.Context) -> None:
-        deliver(Training(Driver(grid, sites, checkpoint), checkpoint, settings, listener).run())
+        outcomes.append(Training(Driver(grid, sites, checkpoint), checkpoint, settings, listener).run(earlier))
 
-    return app
+    app(grid, flower.context_for(grid.run.run_id, flower.COORDINATOR_NODE))
+    return outcomes[0], _results(outcomes[0], checkpoint, settings, time.monotonic() - start)
 
 
 def _results(outcome: Outcome, checkpoint: Checkpoint, settings: Settings, seconds: float) -> Results:
     model, surveyed = outcome.model, outcome.surveyed
-    notes = surveyed.notes()
-    if checkpoint.dropped:
-        notes.append(f"Finished without {', '.join(checkpoint.dropped)}.")
-    if (rows := outcome.benign_validation_rows) * settings.alarm_budget < 1:
-        notes.append(f"Only {rows:,} benign validation rows could set the alarm threshold, so it is an estimate.")
-    if not surveyed.plan.has_history:
-        notes.append("The LSTM sat out: it needs flows in a sensor's order, or a table with --time and --entity.")
+    notes = outcome.notes + [f"Finished without {', '.join(checkpoint.dropped)}."] * bool(checkpoint.dropped)
+    members = (*model.ensemble.classifiers, *model.ensemble.anomaly_members)
     return Results(
         versions={name: version(name) for name in ("fedids", "flwr", "torch", "onnxruntime")},
         settings=settings.model_dump(),
@@ -53,8 +46,7 @@ def _results(outcome: Outcome, checkpoint: Checkpoint, settings: Settings, secon
         left_out=surveyed.left_out,
         notes=notes,
         evaluation=outcome.evaluation,
-        fusion_weights=dict(zip(model.ensemble.classifiers, model.fusion.weights, strict=True))
-        | {"autoencoder": model.fusion.anomaly_weight},
+        fusion_weights=dict(zip(members, (*model.fusion.weights, *model.fusion.anomaly_weights), strict=True)),
         unsure_share=outcome.unsure_share,
         threshold=model.alarm.threshold,
         alarm_budget=model.alarm.budget,

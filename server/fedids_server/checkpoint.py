@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from fedids_server.memory import Memory
 from fedids_server.stages.survey import Surveyed
 
 
@@ -15,6 +16,7 @@ class Checkpoint(BaseModel):
     run: str = Field(default_factory=lambda: secrets.token_hex(16))  # Never from the seed: it keeps masks fresh.
     attempt: int = 0
     cohort: list[str]
+    unlabelled: list[str] = Field(default_factory=list)
     dropped: list[str] = Field(default_factory=list)
 
     trips: int = 0
@@ -25,6 +27,12 @@ class Checkpoint(BaseModel):
     part_rows: list[list[int]] | None = None
     members: bytes | None = None  # A model file without its fusion and alarm.
     losses: dict[str, list[float]] = Field(default_factory=dict)
+    memory: Memory | None = None
+    notes: list[str] = Field(default_factory=list)
+
+    @property
+    def teachers(self) -> list[str]:
+        return [site for site in self.cohort if site not in self.unlabelled]
 
     def start_attempt(self, gone: list[str]) -> None:
         """Members are learned afresh without a site that has gone, so that no question about them is put twice."""

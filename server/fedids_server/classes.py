@@ -1,6 +1,7 @@
 """The federation's classes, from the sites' labels."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedids.base import Array
@@ -21,8 +22,11 @@ class Classes:
     folded: list[str]
 
 
-def settle_classes(labels: list[str], counts: Array) -> Classes:
-    """Merge spellings under the commonest, and fold classes too small to learn or to hide in into a general one."""
+def settle_classes(labels: list[str], counts: Array, known: Sequence[str] = ()) -> Classes:
+    """Merge spellings under the commonest, and fold classes too small to learn or to hide in into a general one.
+
+    The classes that a model already has are `known`. They keep their places, with or without rows.
+    """
     rows, distinct = (dict(zip(labels, column.tolist(), strict=True)) for column in counts.T)
     groups: dict[str, list[str]] = defaultdict(list, {BENIGN_KEY: []})
     for label in sorted(labels, key=lambda label: -rows[label]):
@@ -32,11 +36,13 @@ def settle_classes(labels: list[str], counts: Array) -> Classes:
 
     names = {BENIGN_KEY: "benign", GENERAL_ATTACK: GENERAL_ATTACK}
     names |= {key: group[0][1:] for key, group in groups.items() if group}
+    earlier = {label_key(name) if at else BENIGN_KEY: name for at, name in enumerate(known)}
+    names |= earlier
     small = [key for key, group in groups.items() if sum(distinct[label] for label in group) < MIN_ROWS]
-    folded = sorted(set(small) - {BENIGN_KEY, GENERAL_ATTACK})
+    folded = sorted(set(small) - {BENIGN_KEY, GENERAL_ATTACK, *earlier})
     for key in folded:
         groups[GENERAL_ATTACK] += groups.pop(key)
-    if len(keys := sorted(groups)) > MAX_CLASSES:
+    if len(keys := [*earlier, *sorted(groups.keys() - earlier)]) > MAX_CLASSES:
         raise InputError(f"the sites have {len(keys):,} classes, and the limit is {MAX_CLASSES}")
     return Classes(
         names=[names[key] for key in keys],

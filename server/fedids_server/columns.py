@@ -12,9 +12,11 @@ _LEAK_ERROR = 0.005
 
 
 def kind_or_reason(traits: Array) -> str:
-    """`number` or `category`, or else why it is left out."""
+    """`number`, `category` or `text`, or else why it is left out."""
     if not traits[Trait.PRESENT]:
         return "empty"
+    if not traits[Trait.NOT_TEXT]:
+        return "text"
     share = traits / traits[Trait.PRESENT]
     if share[Trait.ADDRESS] > 0.5:
         return "addresses"

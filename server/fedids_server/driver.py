@@ -11,8 +11,6 @@ from fedids_protocol.messages import Reply, Request
 from fedids_protocol.questions import Question
 from fedids_server.checkpoint import Checkpoint
 
-_POLL_S = 0.005
-
 
 class InterruptedTripError(Exception):
     """A trip cannot end, but the training can go on: without the sites that have gone, or with one that restarted."""
@@ -27,6 +25,7 @@ class Sites:
     nodes: Mapping[str, int]
     is_gone: Callable[[str, float], bool] = lambda site, waited_s: False
     most_bytes: dict[str, int] = field(default_factory=dict)
+    poll_s: float = 0.005
 
     def replies(
         self, grid: flower.Grid, names: Sequence[str], kind: str, packed: bytes
@@ -47,7 +46,7 @@ class Sites:
                 yield site, reply
             for message_id in [key for key, site in waiting.items() if self.is_gone(site, time.monotonic() - start)]:
                 yield waiting.pop(message_id), None
-            time.sleep(_POLL_S * bool(waiting))
+            time.sleep(self.poll_s * bool(waiting))
 
 
 class Driver:
@@ -59,7 +58,8 @@ class Driver:
     def trip(self, questions: list[Question]) -> list[list[Array]]:
         at = self._at
         request = Request.model_validate(
-            at.model_dump(include={"run", "attempt", "cohort"}) | {"trip": at.trips, "questions": questions}
+            at.model_dump(include={"run", "attempt", "cohort", "unlabelled"})
+            | {"trip": at.trips, "questions": questions}
         )
         packed, masked = messages.pack(request), []
         for site, reply in self._sites.replies(self._grid, at.cohort, messages.TRAIN, packed):

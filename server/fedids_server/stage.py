@@ -35,6 +35,10 @@ def together(*stages: Stage[Any]) -> Stage[list[Any]]:
         inboxes = {position: [next(totals) for _ in questions] for position, questions in asked.items()}
 
 
+def by_name(stages: dict[str, Stage[Result]]) -> Stage[dict[str, Result]]:
+    return dict(zip(stages, (yield from together(*stages.values())), strict=True))
+
+
 def gather(question: Callable[[Bag], Question], capacity: int, item_bytes: int) -> Stage[dict[bytes, int]]:
     """Collect the sites' items, asking again with a larger bag if it was too full."""
     for growth in (1, 4, 16, 64):

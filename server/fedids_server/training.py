@@ -6,24 +6,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedids import model_file
+from fedids.alarm import Alarm
 from fedids.base import Array
 from fedids.errors import InputError, listed
-from fedids.fusion import Alarm
-from fedids.model import Model
+from fedids.model import UNKNOWN, Model
 from fedids.results import Evaluation
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import Question
-from fedids_protocol.questions.judging import Evaluate, TryModel, evaluation
-from fedids_protocol.questions.learning import Begin, Part
+from fedids_protocol.questions.judging import Evaluate, TryModel
+from fedids_protocol.questions.learning import Begin, Part, Plan
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Driver, InterruptedTripError
-from fedids_server.stage import Stage, ask, drive, together
-from fedids_server.stages import fusion, members
+from fedids_server.lineup import Lineup, check_recipe
+from fedids_server.memory import Memory
+from fedids_server.stage import Stage, ask, drive
+from fedids_server.stages import adaptation, fusion, update
+from fedids_server.stages.members import Members
 from fedids_server.stages.survey import Surveyed, survey
-from fedids_server.stages.threshold import set_alarm
+from fedids_server.stages.threshold import set_gates
 
-_SURVEY_TRIPS, _JUDGING_TRIPS = 8, 10
+_USUAL_TRIPS, _JUDGING_TRIPS = 88, 11
+_LEAST_BENIGN_ROWS = 200
 _MOST_RESTARTS = 20
 
 # Hears the stage's name, the round trips so far, and how many there will be.
@@ -43,9 +47,11 @@ class Outcome:
     packed: bytes
     surveyed: Surveyed
     begin: Begin
+    question: Evaluate
     evaluation: Evaluation
-    unsure_share: float
-    benign_validation_rows: int
+    unsure_share: float | None
+    notes: list[str]
+    memory: Memory | None
 
 
 class Training:
@@ -53,46 +59,96 @@ class Training:
         self._driver, self._at, self._settings, self._listener = driver, checkpoint, settings, listener
         self._stage, self._expected_trips, self._restarts = "", 0, 0
 
-    def run(self) -> Outcome:
-        if self._at.surveyed is None:
-            self._enter("survey", _SURVEY_TRIPS + members.trips(self._settings))
-            self._at.surveyed = drive(survey(), self._patient_trip)
-            _check_trainable(self._at.surveyed)
+    def run(self, earlier: update.Earlier | None = None) -> Outcome:
+        """Train afresh, or update an earlier model."""
+        if self._at.surveyed is None and earlier:
+            self._enter("survey", adaptation.trips(self._settings))
+            self._at.surveyed = drive(update.survey_classes(earlier), self._patient_trip)
+        elif self._at.surveyed is None:
+            check_recipe(self._settings)
+            self._enter("survey", _USUAL_TRIPS)
+            self._at.surveyed = _trainable(drive(survey(self._settings.scaling), self._patient_trip))
             self._listener.save(self._at)
         while True:
             try:
-                return drive(self._learn_and_judge(self._at.surveyed), self._trip)
+                surveyed = self._at.surveyed
+                return drive(
+                    self._update(surveyed, earlier) if earlier else self._learn_and_judge(surveyed), self._trip
+                )
             except InterruptedTripError as interruption:
                 self._start_attempt(interruption)
 
+    def _begin(self, plan: Plan, most_class_rows: int | None = None) -> Stage[Begin]:
+        at = self._at
+        if plan.is_supervised and not at.teachers:
+            raise ProtocolError("every site that has labels has gone")
+        settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(at.dropped)) % 2**32})
+        begin = Begin(plan=plan, settings=settings, with_counts=at.part_rows is None, most_class_rows=most_class_rows)
+        counts = yield from ask(begin)
+        at.part_rows = at.part_rows or counts[0].tolist()
+        return begin
+
+    def _update(self, surveyed: Surveyed, earlier: update.Earlier) -> Stage[Outcome]:
+        self._stage, self._expected_trips = "update", self._at.trips + 3 + adaptation.trips(self._settings)
+        begin = yield from self._begin(surveyed.plan, update.MOST_CLASS_ROWS)
+        model, step = yield from update.update(earlier, surveyed.plan, self._at.teachers, begin.settings)
+        self._at.memory, new = step.memory, model.classes[len(earlier.model.classes) :]
+        notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]
+        return (yield from self._evaluate(model, surveyed, begin, notes, with_importance=False))
+
     def _learn_and_judge(self, surveyed: Surveyed) -> Stage[Outcome]:
         at, plan = self._at, surveyed.plan
-        settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(at.dropped)) % 2**32})
-        self._enter(*(("fusion", 1) if at.members else ("encoders and heads", 1 + members.trips(settings))))
-        begin = Begin(plan=plan, settings=settings, with_counts=at.part_rows is None)
-        counts = yield from ask(begin)
-        part_rows = np.array(at.part_rows) if at.part_rows else counts[0]
-        at.part_rows = part_rows.tolist()
+        lineup = Lineup.of(self._settings, plan)
+        self._stage = "fusion" if at.members else "encoders and heads"
+        begin = yield from self._begin(plan)
+        settings = begin.settings
+        members = Members(plan, lineup, at.cohort, at.teachers, settings)
+        self._enter(self._stage, 0 if at.members else members.trips())
 
         if at.members is None:
-            ensemble, at.losses = yield from members.learn_members(plan, at.cohort, settings)
-            vote = fusion.equal_vote(len(ensemble.classifiers), len(plan.classes))
-            alarm = Alarm(budget=0.5, log_odds=0, anomaly=0)
-            at.members = model_file.to_bytes(Model(surveyed.view, plan.classes, plan.space, ensemble, vote, alarm))
+            learned = yield from members.learn()
+            at.losses, at.notes, at.memory = learned.losses, learned.notes, learned.memory
+            vote, alarm = fusion.equal_vote(learned.ensemble, len(plan.classes)), Alarm(budget=0.5, log_odds=0)
+            draft = Model(surveyed.view, plan.classes, plan.space, learned.ensemble, vote, alarm)
+            at.members = model_file.to_bytes(draft)
             self._listener.save(at)
 
         self._enter("fusion", 0)
         model = model_file.from_bytes(at.members)
-        _, (learned, unsure_share) = yield from together(
-            ask(TryModel(model=at.members)), fusion.learn_fusion(len(model.ensemble.classifiers), plan, settings)
-        )
+        (strangeness,) = yield from ask(TryModel(model=at.members, anomaly_members=len(lineup.anomaly_members)))
+        equal = fusion.equal_vote(model.ensemble, len(plan.classes), strangeness)
+        settled, alarm = yield from fusion.settle_fusion(model.ensemble, equal, plan, settings)
         self._stage = "threshold"
-        model = replace(model, fusion=learned, alarm=(yield from set_alarm(learned, settings.alarm_budget)))
-        self._stage = "evaluation"
-        part = Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION
-        figures = evaluation((yield from ask(Evaluate(fusion=learned, alarm=model.alarm, part=part))), model, part)
-        benign_rows = int(part_rows[Part.VALIDATION, 0])
-        return Outcome(model, model_file.to_bytes(model), surveyed, begin, figures, unsure_share, benign_rows)
+        settled, unsure_share = yield from set_gates(settled, alarm)
+        model, notes = replace(model, fusion=settled, alarm=alarm), [*lineup.notes, *at.notes]
+        outcome = yield from self._evaluate(model, surveyed, begin, notes, forecaster=lineup.forecaster)
+        return replace(outcome, unsure_share=unsure_share)
+
+    def _evaluate(
+        self,
+        model: Model,
+        surveyed: Surveyed,
+        begin: Begin,
+        notes: list[str],
+        *,
+        forecaster: str | None = None,
+        with_importance: bool = True,
+    ) -> Stage[Outcome]:
+        self._stage, part_rows = "evaluation", np.array(self._at.part_rows)
+        question = Evaluate(
+            fusion=model.fusion,
+            alarm=model.alarm,
+            part=Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION,
+            classes=len(model.classes),
+            columns=len(model.space.columns) * with_importance,
+            forecaster=forecaster,
+        )
+        figures, notes = question.figures((yield from ask(question)), model), [*surveyed.notes(), *notes]
+        if (rows := int(part_rows[Part.VALIDATION, 0])) * model.alarm.budget < 1 and model.fusion.rule != "vote":
+            notes.append(f"Only {rows:,} benign validation rows could set the alarm threshold, so it is an estimate.")
+        packed = model_file.to_bytes(model)
+        model = replace(model, digest=model_file.manifest_sha256(packed), number=None)
+        return Outcome(model, packed, surveyed, begin, question, figures, None, notes, self._at.memory)
 
     def _enter(self, stage: str, trips_before_judging: int) -> None:
         self._stage, self._expected_trips = stage, self._at.trips + trips_before_judging + _JUDGING_TRIPS
@@ -118,13 +174,23 @@ class Training:
         self._listener.save(self._at)
 
 
-def _check_trainable(surveyed: Surveyed) -> None:
+def _trainable(surveyed: Surveyed) -> Surveyed:
+    """Without labels of both kinds, the plan becomes one for an anomaly detector."""
     plan = surveyed.plan
-    if not plan.class_rows[0]:
+    benign, attacks = plan.class_rows[0], sum(plan.class_rows[1:])
+    if not benign and not plan.unlabelled_rows:
         names = [*plan.classes[1:], *surveyed.folded]
         raise InputError(f"no training row is benign; name the benign class with --benign (there are {listed(names)})")
-    if not sum(plan.class_rows[1:]):
-        raise InputError("every training row is benign, and a training needs some attacks to learn from")
     if not plan.space.columns:
         reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(surveyed.left_out.items())[:8])
         raise InputError(f"no column can be a feature{reasons and ': '}{reasons}")
+    if attacks and benign >= (_LEAST_BENIGN_ROWS if plan.unlabelled_rows else 1):
+        return surveyed
+    changes = {
+        "classes": [plan.classes[0], UNKNOWN],
+        "class_of": {label: min(position, 1) for label, position in plan.class_of.items()},
+        "class_rows": [benign + plan.unlabelled_rows, attacks],
+        "unlabelled_rows": 0,
+        "is_supervised": False,
+    }
+    return surveyed.model_copy(update={"plan": plan.model_copy(update=changes), "folded": []})

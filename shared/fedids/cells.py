@@ -1,9 +1,10 @@
-"""What a column's cells mean: numbers, words or times, however they were typed or stored."""
+"""What a column's cells mean: numbers or words, however they were typed or stored."""
 
 import re
 import unicodedata
-import warnings
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedids.base import Array
-from fedids.errors import InputError
+from fedids.errors import BadRowsError
 
 GAPS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)", "#div/0!"})
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -56,8 +57,16 @@ class Words:
     def counts(self) -> Array:
         return np.bincount(self.index, minlength=len(self.values))
 
+    def among(self, values: Iterable[str]) -> Array:
+        """Which rows have one of these values."""
+        wanted = set(values)
+        return np.array([value in wanted for value in self.values], bool)[self.index]
+
+    def mapped(self, rename: Callable[[str], str]) -> pa.Array:
+        return pa.array([rename(value) for value in self.values], pa.string()).take(self.index)
+
     def identities(self) -> Array:
-        """A 52-bit number for each row's value, which a float holds exactly. Never stored or sent."""
+        """A 52-bit number for each row's value, which a float holds exactly. Never sent."""
         hashed = pd.util.hash_array(np.array(self.values, object), categorize=False)
         return np.asarray(hashed >> np.uint64(12), np.float64)[self.index]
 
@@ -89,44 +98,25 @@ def numbers_and_text(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
 def numbers(column: pa.ChunkedArray, name: str) -> Array:
     """A column that should hold numbers. A word such as `unknown` is a gap; `12 ms` would be a misreading."""
     values, text = numbers_and_text(column)
-    unreadable = (
-        text
-        if len(values) >= _ROWS_WITHOUT_A_NUMBER and np.isnan(values).all()
-        else filter(_NEARLY_A_NUMBER.match, text)
-    )
-    for value in unreadable:
-        raise InputError(f"column {name!r} holds numbers, but {value[:60]!r} is not one")
+    is_all_text = len(values) >= _ROWS_WITHOUT_A_NUMBER and np.isnan(values).all()
+    refuse(column, text if is_all_text else list(filter(_NEARLY_A_NUMBER.match, text)), name, "numbers")
     return values
 
 
-def seconds(column: pa.ChunkedArray, name: str) -> Array:
-    """A column of times as seconds, from Unix time in any usual unit or from written dates."""
-    if not pa.types.is_temporal(column.type):
-        values, text = numbers_and_text(column)
-        if not text:
-            unit = np.select([values > 1e17, values > 1e14, values > 1e11], [1e9, 1e6, 1e3], 1.0)
-            return np.where(np.isfinite(values), values / unit, np.nan)
-    written = spellings(column)
-    dates = pd.Series([None if plain(value) in GAPS else value.strip() for value in written.values], dtype=object)
-    return _written_seconds(dates, name)[written.index]
+def refuse(column: pa.ChunkedArray, values: list[str], name: str, kind: str) -> None:
+    """Raise for the rows that hold these values, if there are any."""
+    if values:
+        cause = f"column {name!r} holds {kind}, but {values[0][:60]!r} is not one"
+        raise BadRowsError(cause, spellings(column).among(values))
 
 
-def _written_seconds(dates: pd.Series, name: str) -> Array:
-    def read(**options: object) -> Array:
-        with warnings.catch_warnings(action="ignore"):  # pandas warns of the guess that is checked below.
-            moments = pd.to_datetime(dates, utc=True, errors="coerce", **options)
-        return np.asarray((moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+def as_column(values: Any) -> pa.Array:
+    """Python's or pandas' values. Where their types are mixed, they become text."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if pd.isna(value) is True else str(value) for value in values], pa.string())
 
-    present = dates.notna().to_numpy()
-    if not np.isnan(iso := read(format="ISO8601"))[present].any():
-        return iso
-    readings = [read(dayfirst=False), read(dayfirst=True)]
-    whole = [reading for reading in readings if not np.isnan(reading[present]).any()]
-    if not whole:
-        failed = min((np.isnan(reading) & present for reading in readings), key=np.sum)
-        raise InputError(f"column {name!r} holds times, but {dates[failed.argmax()][:60]!r} is not one like the rest")
-    if (differs := (whole[0] != whole[-1]) & present).any():
-        raise InputError(
-            f"column {name!r}: {dates[differs.argmax()]!r} could have the day or the month first; write 2024-01-31"
-        )
-    return whole[0]
+
+def renamed(names: Mapping[str, str]) -> Callable[[str], str]:
+    return lambda word: names.get(word, word)

@@ -1,5 +1,6 @@
 """The trained members of a model, and what each thinks of a row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +11,15 @@ from fedids.network import Network
 from fedids.space import Coded
 
 PLAIN_HEAD = "plain_head"
-ENCODER_HEAD = "encoder_head"
-AUTOENCODER = "autoencoder"
+ENCODER_HEAD = "encoder_head"  # The one forest that reads the networks' outputs, and not the codes.
 
 
 def log_softmax(logits: Array) -> Array:
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+    # numpy reduces over a short last axis slowly, so the classes go first.
+    by_class = np.array(logits.T, order="C")
+    by_class -= by_class.max(axis=0)
+    by_class -= np.log(np.exp(by_class).sum(axis=0))
+    return by_class.T
 
 
 def embedding_codes(embeddings: dict[str, Array]) -> Array:
@@ -35,22 +38,26 @@ class Ensemble:
     networks: dict[str, Network]
     readouts: dict[str, Array]  # A classifying network's last layer: (classes, width + 1), the bias last.
     forests: dict[str, Forest]
+    classifiers: list[str]  # The first sees every row. A member in neither list only feeds the encoder head.
+    anomaly_members: list[str]
 
-    @property
-    def classifiers(self) -> list[str]:
-        return [PLAIN_HEAD, ENCODER_HEAD, *sorted(self.readouts)]
+    def anomalies(self, rows: Coded) -> Array:
+        """(anomaly members, rows). Higher is stranger."""
+        outputs = [
+            self.forests[name].margins(rows.codes) if name in self.forests else self.networks[name].embed(rows)
+            for name in self.anomaly_members
+        ]
+        return np.array([output[:, -1] for output in outputs], np.float64).reshape(len(outputs), len(rows))
 
-    def anomaly(self, rows: Coded) -> Array:
-        """The logarithm of the autoencoder's error. Higher is stranger."""
-        return self.networks[AUTOENCODER].embed(rows)[:, -1].astype(np.float64)
+    def opinions(self, rows: Coded, members: Sequence[str]) -> list[Array]:
+        """For each of these classifiers, (rows, classes) log-probabilities."""
+        needed = [name for name in self.networks if name in members or ENCODER_HEAD in members]
+        embeddings = {name: self.networks[name].embed(rows) for name in needed}
 
-    def plain_opinion(self, rows: Coded) -> Array:
-        """(rows, classes) log-probabilities."""
-        return log_softmax(self.forests[PLAIN_HEAD].margins(rows.codes).astype(np.float64))
+        def logits(name: str) -> Array:
+            if name in self.readouts:
+                return np.asarray(readout_inputs(embeddings[name], self.readouts[name]) @ self.readouts[name].T)
+            codes = embedding_codes(embeddings) if name == ENCODER_HEAD else rows.codes
+            return self.forests[name].margins(codes).astype(np.float64)
 
-    def further_opinions(self, rows: Coded) -> list[Array]:
-        """The log-probabilities of the classifiers after the plain head, in their order."""
-        embeddings = {name: network.embed(rows) for name, network in self.networks.items()}
-        logits = [self.forests[ENCODER_HEAD].margins(embedding_codes(embeddings)).astype(np.float64)]
-        logits += [readout_inputs(embeddings[name], layer) @ layer.T for name, layer in sorted(self.readouts.items())]
-        return [log_softmax(values) for values in logits]
+        return [log_softmax(logits(name)) for name in members]

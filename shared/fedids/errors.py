@@ -2,12 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from pydantic import ValidationError
 
 
 class InputError(ValueError):
     """A file, table or setting cannot be used. The message is one line that names the cause."""
+
+
+class NoRowsError(InputError):
+    """A file has its header and nothing else."""
+
+
+class BadRowsError(InputError):
+    """Only some rows are at fault, so a live stream can set those aside and go on."""
+
+    def __init__(self, cause: str, is_bad: Any) -> None:
+        super().__init__(cause)
+        self.is_bad = is_bad
 
 
 @contextmanager
@@ -27,10 +40,15 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
 
 
+def printable(text: str) -> str:
+    """Control characters are spelt out, so that text from a file or the network cannot steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def problems(error: ValidationError) -> str:
     """Everything that a validation found, on one line."""
     wording = {"extra_forbidden": "no such key"}
     return "; ".join(
         f"{'.'.join(map(str, found['loc']))}: {wording.get(found['type'], found['msg'])}".removeprefix(": ")
         for found in error.errors()[:8]
-    )
+    ).replace("Value error, ", "")

@@ -34,7 +34,7 @@ class Forest:
         values = np.array([weights[tree][trees[tree]["right_children"][node]] for tree, node in leaves])
         if not (shapes.is_sound(columns) and len(values) == shapes.leaf_count > 0 and np.isfinite(values).all()):
             raise ValueError("a forest is malformed")
-        return cls(shapes, values, columns)
+        return cls(shapes.with_depth(1), values, columns)
 
     def to_json(self) -> bytes:
         count, classes = len(self.shapes), self.values.shape[1]

@@ -1,62 +1,80 @@
-"""From the members' opinions to one class, one score and one alert."""
+"""From the members' opinions to one class and one score."""
+
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from fedids.base import Array, Strict
 from fedids.ensemble import log_softmax
 
 MAX_LOG_ODDS = 30.0  # Beyond this a score would round to 1.
 _LEAST_LOG_CHANCE = -20.0  # So that no member can veto a class alone.
+_LOG_ODDS_A_VOTE = 2.0
+
+Rule = Literal["learned", "soft-vote", "vote"]
 
 
 class Fusion(Strict):
-    """A weighted sum of the classifiers' log-probabilities, which only rows that the plain head is unsure of need."""
+    """How the members' opinions are combined.
 
+    `learned` adds up log-probabilities and anomaly scores, `soft-vote` averages probabilities, and `vote` calls an
+    attack where the weights of the members that object reach the quorum.
+    """
+
+    rule: Rule = "learned"
     weights: list[float]  # One for each classifier.
-    anomaly_weight: float  # Added to the attack classes.
+    anomaly_weights: list[float]  # One for each anomaly member.
+    anomaly_levels: list[float]  # Where each anomaly member begins to object.
     offsets: list[float]  # One for each class.
-    sure_above: float = Field(1.0, ge=0, le=1)  # The plain head's probability above which it decides alone.
+    quorum: float = 2.0
+    # The first classifier's probability above which it decides alone that a row is benign, and that it is an attack.
+    sure_above: tuple[float, float] = (1.0, 1.0)
 
-    def is_unsure(self, plain: Array) -> Array:
-        return np.asarray(np.exp(plain.max(axis=1)) <= self.sure_above)
+    def is_unsure(self, first: Array) -> Array:
+        benign, attack = np.log(self.sure_above)
+        return np.asarray((first[:, 0] <= benign) & (first[:, 1:].max(axis=1) <= attack))
 
-    def fuse(self, opinions: list[Array], anomaly: Array) -> Array:
-        logits = np.tensordot([*self.weights, self.anomaly_weight], fusion_terms(opinions, anomaly), axes=1)
-        return log_softmax(logits + self.offsets)
+    def excesses(self, anomalies: Array) -> Array:
+        return np.asarray(anomalies - np.reshape(self.anomaly_levels, (-1, 1)))
+
+    def strangeness(self, anomalies: Array) -> Array:
+        """The strongest objection of any anomaly member."""
+        return np.asarray(self.excesses(anomalies).max(axis=0, initial=-MAX_LOG_ODDS))
+
+    def fuse(self, opinions: list[Array], anomalies: Array) -> Array:
+        """(rows, classes) log-probabilities. Of classes that an update added, only the first classifier knows."""
+        known = len(self.offsets)
+        if not opinions or opinions[0].shape[1] == known:
+            return self._fuse(opinions, anomalies)
+        first = opinions[0]
+        rest = np.log(np.exp(first[:, :known]).sum(axis=1, keepdims=True) + 1e-300)
+        return np.hstack([self._fuse([first[:, :known] - rest, *opinions[1:]], anomalies) + rest, first[:, known:]])
+
+    def _fuse(self, opinions: list[Array], anomalies: Array) -> Array:
+        if self.rule == "vote":
+            return self._vote(opinions, anomalies)
+        if self.rule == "soft-vote":
+            return log_softmax(np.log(np.tensordot(self.weights, np.exp(opinions), axes=1) + 1e-300))
+        terms = fusion_terms(opinions, self.excesses(anomalies), len(self.offsets))
+        return log_softmax(np.tensordot([*self.weights, *self.anomaly_weights], terms, axes=1) + self.offsets)
+
+    def _vote(self, opinions: list[Array], anomalies: Array) -> Array:
+        objections = [*(attack_log_odds(opinion) > 0 for opinion in opinions), *(self.excesses(anomalies) > 0)]
+        margin = np.dot([*self.weights, *self.anomaly_weights], objections) - self.quorum
+        log_odds = _LOG_ODDS_A_VOTE * margin + np.where(margin > -1e-9, 0.1, -0.1)
+        # The vote says only attack or not. The classifiers say which attack.
+        attacks = sum(opinions, np.zeros((len(margin), len(self.offsets))))[:, 1:]
+        logits = np.where(attacks.argmax(axis=1)[:, None] == np.arange(attacks.shape[1]), log_odds[:, None], -50)
+        return log_softmax(np.column_stack([np.zeros(len(margin)), logits]))
 
 
-def fusion_terms(opinions: list[Array], anomaly: Array) -> Array:
-    """(classifiers + 1, rows, classes): what the weights multiply."""
-    is_attack = np.arange(opinions[0].shape[1]) > 0
-    return np.stack([*(np.maximum(opinion, _LEAST_LOG_CHANCE) for opinion in opinions), np.outer(anomaly, is_attack)])
+def fusion_terms(opinions: list[Array], excesses: Array, classes: int) -> Array:
+    """(classifiers + anomaly members, rows, classes): what the learned weights multiply."""
+    against_benign = [np.outer(excess, np.arange(classes) > 0) for excess in excesses]
+    return np.stack([*(np.maximum(opinion, _LEAST_LOG_CHANCE) for opinion in opinions), *against_benign])
 
 
 def attack_log_odds(log_chances: Array) -> Array:
     """Class 0 is benign."""
     odds = np.log(np.exp(log_chances[:, 1:]).sum(axis=1) + 1e-300) - log_chances[:, 0]
     return np.asarray(np.clip(odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
-
-
-class Alarm(Strict):
-    """Where the classifiers and the autoencoder each use up their share of the alarm budget."""
-
-    budget: float = Field(gt=0, lt=1)
-    log_odds: float = Field(ge=-MAX_LOG_ODDS, le=MAX_LOG_ODDS)
-    anomaly: float
-
-    @property
-    def threshold(self) -> float:
-        return float(_chance(np.array(self.log_odds)))
-
-    def suspicion(self, log_odds: Array, anomaly: Array) -> Array:
-        """Log-odds, lifted past the threshold by as much as the anomaly score passes its own."""
-        excess = anomaly - self.anomaly
-        return np.where(excess > 0, np.maximum(log_odds, self.log_odds + excess), log_odds)
-
-    def scores(self, log_odds: Array, anomaly: Array) -> Array:
-        return _chance(self.suspicion(log_odds, anomaly))
-
-
-def _chance(log_odds: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-log_odds)))

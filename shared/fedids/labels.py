@@ -55,7 +55,7 @@ class Labels:
         if long := next((label for label in distinct if len(label.spelling.encode()) > MAX_NAME_BYTES), None):
             raise InputError(f"a class name is over {MAX_NAME_BYTES} bytes long: {long.spelling[:60]!r}")
         position = {label: at for at, label in enumerate(distinct)}
-        return cls(distinct, np.array([position[label] if label else -1 for label in found])[written.index])
+        return cls(distinct, np.array([position[label] if label else -1 for label in found], int)[written.index])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -98,9 +98,18 @@ def zeek_labels(table: pa.Table, *, with_detail: bool) -> pa.ChunkedArray:
     detail = next((name for name in ZEEK_DETAIL_COLUMNS if name in table.column_names), None)
     parts = [pc.fill_null(table[name].cast(pa.string()), "") for name in ("label", detail) if name]
     written = cells.spellings(pc.binary_join_element_wise(*parts, "\t"))
-    return pa.chunked_array(
-        [pa.array([_zeek_class(value, with_detail) for value in written.values]).take(written.index)]
-    )
+    return pa.chunked_array([written.mapped(lambda both: _zeek_class(both, with_detail))])
+
+
+def argus_labels(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Stratosphere's labels, such as `flow=From-Botnet-V42-TCP-Google`, describe each flow in free text."""
+
+    def kind(label: str) -> str:
+        if not label.startswith("flow="):
+            return label
+        return next((word for word in ("botnet", "malware", "normal") if word in label.casefold()), "")
+
+    return pa.chunked_array([cells.spellings(column).mapped(kind)])
 
 
 def _zeek_class(both: str, with_detail: bool) -> str:

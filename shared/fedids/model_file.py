@@ -3,21 +3,25 @@
 import hashlib
 import io
 import json
+import logging
 import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
 
+from fedids.alarm import Alarm
 from fedids.base import Strict
-from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
+from fedids.calibration import Thresholds
+from fedids.ensemble import ENCODER_HEAD, Ensemble
 from fedids.errors import InputError, naming, problems
 from fedids.forest import Forest
-from fedids.fusion import Alarm, Fusion
+from fedids.fusion import Fusion
 from fedids.limits import MAX_MODEL_BYTES
 from fedids.model import Model
 from fedids.network import Network
@@ -34,16 +38,27 @@ class Manifest(Strict):
     view: View
     classes: list[str] = Field(min_length=2)
     space: FeatureSpace
+    classifiers: list[str]
+    anomaly_members: list[str]
     readouts: dict[str, list[list[float]]]
     fusion: Fusion
     alarm: Alarm
     sha256: dict[str, str]
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file, or raise `InputError` if it is damaged or from a newer release."""
+def load(path: str | os.PathLike[str], *, own_threshold: bool = True) -> Model:
+    """Open a model file, or raise `InputError` if it is damaged or from a newer release.
+
+    A site's own threshold, where there is one beside the file, takes the place of the federation's.
+    """
     with naming(path), Path(path).open("rb") as file:
-        return from_bytes(file.read(MAX_MODEL_BYTES))
+        model = from_bytes(file.read(MAX_MODEL_BYTES))
+    if not own_threshold or not (thresholds := Thresholds.of(Path(path)).by_model):
+        return model
+    if model.digest not in thresholds:
+        logging.getLogger("fedids").warning("%s: the threshold beside it is another model's; calibrate again.", path)
+        return model
+    return replace(model, alarm=thresholds[model.digest].alarm)
 
 
 def is_model_file(path: Path) -> bool:
@@ -64,6 +79,8 @@ def to_bytes(model: Model) -> bytes:
         view=model.view,
         classes=model.classes,
         space=model.space,
+        classifiers=model.ensemble.classifiers,
+        anomaly_members=model.ensemble.anomaly_members,
         readouts={name: layer.tolist() for name, layer in sorted(model.ensemble.readouts.items())},
         fusion=model.fusion,
         alarm=model.alarm,
@@ -124,9 +141,18 @@ def _unpack(archive: zipfile.ZipFile) -> Model:
     ensemble = Ensemble(
         networks={Path(name).stem: Network(graph) for name, graph in files.items() if name.startswith("networks/")},
         readouts={name: np.array(layer) for name, layer in manifest.readouts.items()},
-        forests={name: Forest.from_json(files[f"forests/{name}.json"]) for name in (PLAIN_HEAD, ENCODER_HEAD)},
+        forests={
+            Path(name).stem: Forest.from_json(text) for name, text in files.items() if name.startswith("forests/")
+        },
+        classifiers=manifest.classifiers,
+        anomaly_members=manifest.anomaly_members,
     )
-    model = Model(manifest.view, manifest.classes, manifest.space, ensemble, manifest.fusion, manifest.alarm)
+    digest, number = hashlib.sha256(archive.read(_MANIFEST)).hexdigest(), None
+    if _SIGNATURE in archive.namelist():  # Only a name for the model. The site checked the signature on arrival.
+        number = int(json.loads(json.loads(archive.read(_SIGNATURE))["content"])["version"])
+    model = Model(
+        manifest.view, manifest.classes, manifest.space, ensemble, manifest.fusion, manifest.alarm, digest, number
+    )
     _check_parts_fit(model)
     return model
 
@@ -134,9 +160,9 @@ def _unpack(archive: zipfile.ZipFile) -> Model:
 def _check_parts_fit(model: Model) -> None:
     ensemble, blank = model.ensemble, Coded(model.space, np.zeros((2, len(model.space.columns)), np.uint8))
     embedded = sum(network.embed(blank).shape[1] for network in ensemble.networks.values())
-    if [ensemble.forests[name].columns for name in (PLAIN_HEAD, ENCODER_HEAD)] != [blank.codes.shape[1], embedded]:
-        raise ValueError("its forests do not fit its columns")
-    opinions = [ensemble.plain_opinion(blank), *ensemble.further_opinions(blank)]
-    fused = model.fusion.fuse(opinions, ensemble.anomaly(blank))
+    for name, forest in ensemble.forests.items():
+        if forest.columns != (embedded if name == ENCODER_HEAD else blank.codes.shape[1]):
+            raise ValueError("its forests do not fit its columns")
+    fused = model.fusion.fuse(ensemble.opinions(blank, ensemble.classifiers), ensemble.anomalies(blank))
     if fused.shape != (2, len(model.classes)) or not np.isfinite(fused).all():
         raise ValueError("its members do not fit its classes")

@@ -14,9 +14,13 @@ from fedids.space import Coded
 
 # Arithmetic and reshaping only: no loops, no sub-graphs, nothing that reads a file.
 _OPERATORS = {
-    "Add", "Cast", "Concat", "Constant", "ConstantOfShape", "Div", "Erf", "Expand", "Flatten", "Gather", "Gemm",
-    "Identity", "LSTM", "Log", "MatMul", "Mul", "ReduceMean", "Relu", "Reshape", "Shape", "Slice", "Softmax", "Split",
-    "Squeeze", "Sub", "Transpose", "Unsqueeze",
+    "Abs", "Add", "AveragePool", "BatchNormalization", "Cast", "Clip", "Concat", "Constant", "ConstantOfShape", "Conv",
+    "Cos", "Div", "Einsum", "Elu", "Equal", "Erf", "Exp", "Expand", "Flatten", "GRU", "Gather", "Gemm",
+    "GlobalAveragePool", "Greater", "HardSigmoid", "HardSwish", "Identity", "LSTM", "LayerNormalization", "LeakyRelu",
+    "Less", "Log", "LogSoftmax", "MatMul", "Max", "MaxPool", "Min", "Mod", "Mul", "Neg", "PRelu", "Pad", "Pow", "RNN",
+    "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Selu", "Shape", "Sigmoid",
+    "Sin", "Slice", "Softmax", "Softplus", "Split", "Sqrt", "Squeeze", "Sub", "Tanh", "Tile", "Transpose", "Unsqueeze",
+    "Where",
 }  # fmt: skip
 _BATCH_ROWS = 1024  # Small enough to stay in the processor's cache.
 

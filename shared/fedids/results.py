@@ -1,9 +1,22 @@
-"""The contents of metrics.json. docs/output.md explains each field."""
+"""The contents of metrics.json. docs/simulating.md explains each field."""
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from fedids.base import Strict
 from fedids.metrics import Detection, Figures, Ranking
+
+
+class Forecast(Strict):
+    """Mean squared errors, by how many records ahead, on the scale that the networks see."""
+
+    member: str
+    errors: list[float]
+    errors_of_repeating: list[float]  # The last known record as the forecast.
+    column: str | None = None  # With an example of one host's records, which never leaves its site.
+    actual: list[float] = Field(default_factory=list)
+    forecasts: list[list[float]] = Field(default_factory=list)
 
 
 class Evaluation(Strict):
@@ -13,6 +26,11 @@ class Evaluation(Strict):
     alerts_by_class: dict[str, int]
     members: dict[str, Figures]
     anomaly_members: dict[str, Ranking]
+    # Log-odds, and the benign rows and the attacks up to 0.1 below it.
+    score_counts: list[tuple[float, int, int]] = Field(default_factory=list)
+    # How far the probabilities move when a column is set to its usual value.
+    importance: dict[str, float] = Field(default_factory=dict)
+    forecast: Forecast | None = None
 
 
 class Cost(Strict):
@@ -26,6 +44,7 @@ class SimulatedSite(Strict):
     name: str
     source: str
     training_rows: dict[str, int]  # By class, validation rows included.
+    unlabelled_rows: int = 0
     federated: Evaluation  # The federation's model on this site's own rows.
     alone: Figures | None  # XGBoost trained on this site's rows, on all sites' test rows.
 
@@ -50,9 +69,10 @@ class Results(Strict):
     notes: list[str]
     evaluation: Evaluation
     fusion_weights: dict[str, float]
-    unsure_share: float
+    unsure_share: float | None
     threshold: float
     alarm_budget: float
     losses: dict[str, list[float]]
     cost: Cost
     simulation: Simulation | None = None
+    command: str | None = None  # Of a simulation.

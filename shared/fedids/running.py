@@ -11,20 +11,20 @@ from filelock import FileLock, Timeout
 from fedids.errors import InputError
 
 
-def is_running(folder: Path) -> bool:
+def is_running(folder: Path, lock: str = "running.lock") -> bool:
     try:
-        with FileLock(folder / "running.lock", timeout=0.1):
+        with FileLock(folder / lock, timeout=0.1):
             return False
     except Timeout:
         return True
 
 
 @contextmanager
-def running(folder: Path) -> Iterator[None]:
+def running(folder: Path, lock: str = "running.lock") -> Iterator[None]:
     """SIGTERM unwinds the block, so that no half-written file stays behind."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        with FileLock(folder / "running.lock", timeout=2):
+        with FileLock(folder / lock, timeout=2):
             yield
     except Timeout as error:
         raise InputError(f"{folder}: another fedids process is already running there") from error

@@ -49,6 +49,20 @@ class Shapes:
     def __add__(self, other: Self) -> Self:
         return type(self)(np.vstack([self.column, other.column]), np.vstack([self.threshold, other.threshold]))
 
+    def take(self, trees: Array) -> Self:
+        return type(self)(self.column[trees], self.threshold[trees])
+
+    def with_depth(self, depth: int) -> Self:
+        """Deep enough for its splits, and at least so deep."""
+        needed = int(np.flatnonzero((self.column != LEAF).any(axis=0)).max(initial=0) + 1).bit_length()
+        resized = self.blank(len(self), max(depth, needed))
+        nodes = min(self.column.shape[1], resized.column.shape[1])
+        resized.column[:, :nodes], resized.threshold[:, :nodes] = self.column[:, :nodes], self.threshold[:, :nodes]
+        return resized
+
+    def tree_of_leaf(self) -> Array:
+        return np.repeat(np.arange(len(self)), (self.column != LEAF).sum(axis=1) + 1)
+
     @property
     def depth(self) -> int:
         return int(self.column.shape[1]).bit_length()

@@ -1,8 +1,9 @@
 """The feature space that all sites share. Each cell becomes a one-byte code."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,25 +14,38 @@ from fedids import cells
 from fedids.base import Array, Strict
 from fedids.history import History, Past
 from fedids.limits import MAX_COLUMNS
+from fedids.tokens import tokens
 from fedids.view import Inputs, require
 
 CODES = 256
 WINDOW = 8  # Records that a sequence model sees: a row and the seven before it.
+HORIZON = 3  # Records that a forecast looks ahead.
 _ONE_HOT_SLOTS = 24
 
 
+@lru_cache(1 << 16)
 def value_hash(word: str) -> int:
     """What stands for a category value in messages and in the model."""
     return int.from_bytes(hashlib.blake2b(word.encode(), digest_size=6).digest())
 
 
-class NumberColumn(Strict):
+class _Column(Strict):
+    name: str
+    usual: int = Field(0, ge=0, lt=CODES)  # The code that is typical of benign rows.
+
+    @property
+    def source(self) -> str:
+        """The column of the input that it is made from."""
+        return self.name
+
+
+class NumberColumn(_Column):
     """Code 0 is a gap, and the others are the intervals between the edges, in order."""
 
     kind: Literal["number"] = "number"
-    name: str
     edges: list[float] = Field(max_length=CODES - 2)
-    centre: float = 0.0  # Of the codes.
+    by_rank: bool = True  # Whether networks see the codes, or the values that these stand for.
+    centre: float = 0.0
     spread: float = Field(1.0, gt=0)
 
     @model_validator(mode="after")
@@ -44,48 +58,125 @@ class NumberColumn(Strict):
     def _edges(self) -> Array:
         return np.array(self.edges)
 
+    @property
+    def bins(self) -> int:
+        return len(self.edges) + 2
+
     def encode(self, column: pa.ChunkedArray) -> Array:
-        values = cells.numbers(column, self.name)
+        return self.codes_of(cells.numbers(column, self.name))
+
+    def codes_of(self, values: Array) -> Array:
         return np.where(np.isnan(values), 0, np.searchsorted(self._edges, values, side="right") + 1)
+
+    def middles(self) -> Array:
+        """A value for each code. A gap's is 0."""
+        edges = self._edges if self.edges else np.zeros(1)
+        first, last = np.diff(edges)[[0, -1]] if len(edges) > 1 else np.maximum(np.abs(edges[[0, 0]]), 1e-9)
+        bounds = np.concatenate([[edges[0] - first], edges, [edges[-1] + last]])
+        return np.pad(np.pad((bounds[:-1] + bounds[1:]) / 2, (1, 0)), (0, CODES - len(bounds)), mode="edge")
+
+    def unscaled(self) -> Array:
+        return np.arange(CODES) if self.by_rank else self.middles()
 
     def levels(self) -> Array:
         """(code, input) values for a network."""
-        return np.clip((np.arange(CODES)[:, None] - self.centre) / self.spread, -5, 5)
+        return np.clip((self.unscaled()[:, None] - self.centre) / self.spread, -5, 5)
 
 
-class CategoryColumn(Strict):
+class CategoryColumn(_Column):
     """Codes follow the values from commonest to rarest, and the last is for any other value."""
 
     kind: Literal["category"] = "category"
-    name: str
     hashes: list[int] = Field(max_length=CODES - 1)
 
+    @property
+    def bins(self) -> int:
+        return len(self.hashes) + 1
+
+    @cached_property
+    def _slots(self) -> dict[int, int]:
+        return {value: slot for slot, value in enumerate(self.hashes)}
+
     def encode(self, column: pa.ChunkedArray) -> Array:
-        slots = {value: slot for slot, value in enumerate(self.hashes)}
         words = cells.words(column)
-        return np.array([slots.get(value_hash(word), len(slots)) for word in words.values], np.uint8)[words.index]
+        return self.codes_of(map(value_hash, words.values))[words.index]
+
+    def codes_of(self, hashes: Iterable[int]) -> Array:
+        return np.array([self._slots.get(value, len(self.hashes)) for value in hashes], np.uint8)
 
     def levels(self) -> Array:
         width = min(len(self.hashes) + 1, _ONE_HOT_SLOTS)
         return np.eye(width)[np.minimum(np.arange(CODES), width - 1)]
 
 
-Column = Annotated[NumberColumn | CategoryColumn, Field(discriminator="kind")]
+class TokenColumn(_Column):
+    """Code 1 is for text that holds one word."""
+
+    kind: Literal["word"] = "word"
+    text: str
+    hash: int
+
+    @property
+    def source(self) -> str:
+        return self.text
+
+    @property
+    def bins(self) -> int:
+        return 2
+
+    def encode(self, column: pa.ChunkedArray) -> Array:
+        written = cells.spellings(column)
+        return np.array([self.hash in map(value_hash, tokens(text)) for text in written.values], np.uint8)[
+            written.index
+        ]
+
+    def levels(self) -> Array:
+        return np.minimum(np.arange(CODES), 1)[:, None]
+
+
+Column = Annotated[NumberColumn | CategoryColumn | TokenColumn, Field(discriminator="kind")]
 
 
 class FeatureSpace(Strict):
     columns: list[Column] = Field(max_length=MAX_COLUMNS + 10)
 
+    def __eq__(self, other: object) -> bool:
+        """pydantic's own would compare the cached arrays too."""
+        return isinstance(other, FeatureSpace) and self.model_dump() == other.model_dump()
+
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @cached_property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(column.source for column in self.columns))
+
+    @cached_property
+    def usual(self) -> Array:
+        return np.array([column.usual for column in self.columns], np.uint8)
+
+    def translated(self, codes: Array, earlier: Self) -> Array:
+        """(..., columns) codes from those of an earlier model, as nearly as its grid allows."""
+        if earlier == self:
+            return codes
+        result, before = np.broadcast_to(self.usual, (*codes.shape[:-1], len(self.columns))).copy(), earlier.names
+        for position, column in enumerate(self.columns):
+            if column.name not in before:
+                continue
+            old, old_codes = earlier.columns[before.index(column.name)], codes[..., before.index(column.name)]
+            if isinstance(column, NumberColumn) and isinstance(old, NumberColumn):
+                result[..., position] = column.codes_of(np.r_[np.nan, old.middles()[1:]])[old_codes]
+            elif isinstance(column, CategoryColumn) and isinstance(old, CategoryColumn):
+                result[..., position] = column.codes_of([*old.hashes, -1])[old_codes]
+        return result
+
     def encode(self, table: pa.Table) -> Array:
         """(rows, columns) codes."""
-        require(table, self.names)
+        require(table, self.sources)
         codes = np.empty((len(self.columns), len(table)), np.uint8)
         for position, column in enumerate(self.columns):
-            codes[position] = column.encode(table[column.name])
+            codes[position] = column.encode(table[column.source])
         return np.ascontiguousarray(codes.T)
 
     @cached_property
@@ -135,11 +226,11 @@ class Coder:
 
     def __init__(self, space: FeatureSpace) -> None:
         self._space = space
-        self._history: History | None = None
+
+    @cached_property
+    def history(self) -> History:
+        return History(WINDOW - 1, len(self._space.columns), np.uint8)
 
     def code(self, inputs: Inputs) -> Coded:
         codes = self._space.encode(inputs.columns)
-        if inputs.hosts is None:
-            return Coded(self._space, codes)
-        self._history = self._history or History(WINDOW - 1, codes.shape[1], np.uint8)
-        return Coded(self._space, codes, self._history.advance(inputs.hosts, codes))
+        return Coded(self._space, codes, None if inputs.hosts is None else self.history.advance(inputs.hosts, codes))

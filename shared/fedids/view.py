@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from fedids import cells, flows
+from fedids import cells, flows, sensors, times
 from fedids.base import Array, Strict
 from fedids.context import FlowContext, TableContext
 from fedids.errors import InputError, listed
@@ -29,7 +29,7 @@ class View(Strict):
         if self.time is None:
             return None
         require(table, [self.time])
-        return np.argsort(cells.seconds(table[self.time], self.time), kind="stable")
+        return np.argsort(times.seconds(table[self.time], self.time), kind="stable")
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ def joined(parts: Sequence[Inputs]) -> Inputs:
     if any(table.schema != tables[0].schema for table in tables):  # CSV has text where Parquet has numbers.
         tables = [table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string()))) for table in tables]
     hosts = [part.hosts for part in parts if part.hosts is not None]
-    times = [part.times_s for part in parts if part.times_s is not None]
-    whole = [np.concatenate(values) if len(values) == len(parts) else None for values in (hosts, times)]
+    times_s = [part.times_s for part in parts if part.times_s is not None]
+    whole = [np.concatenate(values) if len(values) == len(parts) else None for values in (hosts, times_s)]
     return Inputs(pa.concat_tables(tables), *whole)
 
 
@@ -62,16 +62,19 @@ class Extractor:
     def __init__(self, view: View) -> None:
         self._view = view
         self._context = (FlowContext() if view.kind == "flows" else TableContext()) if view.has_hosts else None
+        self.history = self._context and self._context.history
 
     def inputs(self, table: pa.Table) -> Inputs:
         if isinstance(self._context, FlowContext):
-            require(table, list(flows.ZEEK_REQUIRED), "the model reads Zeek conn logs, and this lacks")
-            record = flows.from_zeek(table)
-            return Inputs(pa.table(record.features() | self._context.features(record)), record.source, record.start_s)
+            record = sensors.to_flows(table)
+            hosts = flows.identities(record["source"])
+            features = flows.features(record) | self._context.features(hosts, record)
+            return Inputs(pa.table(features), hosts, record["start_s"].to_numpy())
         time, entity = self._view.time, self._view.entity
         if time is None:
             return Inputs(table)
-        times_s = cells.seconds(table[time], time)
+        require(table, [time])
+        times_s = times.seconds(table[time], time)
         if entity is None or self._context is None:
             return Inputs(table, None, times_s)
         require(table, [entity])

@@ -8,15 +8,17 @@ from pydantic import Field, ValidationError, field_validator
 
 from fedids.base import Array, Strict
 from fedids.errors import problems
-from fedids.limits import MAX_SITES
+from fedids.limits import MAX_COLUMNS, MAX_NAME_BYTES, MAX_SITES
 from fedids.results import Results
 from fedids.view import View
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import AnyQuestion
+from fedids_protocol.questions.judging import Evaluate
 from fedids_protocol.questions.learning import Begin
 from fedids_protocol.sums import Sum
 
-HELLO, TRAIN, OFFER = "train.hello", "train.sums", "train.offer"  # Flower's types of message.
+# Flower's types of message.
+HELLO, TRAIN, OFFER, CALL = "train.hello", "train.sums", "train.offer", "train.call"
 _ARRAY_TYPES = ("<f4", "<f8", "<i2", "|u1")
 
 
@@ -27,6 +29,7 @@ class Request(Strict):
     attempt: int = Field(ge=0, lt=2**31)
     trip: int = Field(ge=0, lt=2**31)
     cohort: list[str] = Field(min_length=1, max_length=MAX_SITES)
+    unlabelled: list[str] = Field(default_factory=list, max_length=MAX_SITES)  # They hide nobody's labels.
     questions: list[Annotated[AnyQuestion, Field(discriminator="kind")]] = Field(max_length=64)
 
     @field_validator("cohort")
@@ -35,6 +38,10 @@ class Request(Strict):
         if len(set(cohort)) < len(cohort):
             raise ValueError("it names a site twice")
         return cohort
+
+    @property
+    def teachers(self) -> list[str]:
+        return [site for site in self.cohort if site not in self.unlabelled]
 
     def sums(self) -> list[Sum]:
         return [total for question in self.questions for total in question.sums()]
@@ -49,21 +56,56 @@ class Offer(Strict):
     run: str = Field(max_length=64)
     model: bytes  # Signed.
     begin: Begin  # Tells a site which of its rows were held back.
+    question: Evaluate  # For its own report.
     results: Results
+
+
+class Call(Strict):
+    """Between trainings, the coordinator asks each site which model it has, and for a digest if it sends them."""
+
+    after_alert: int = Field(ge=0)
+
+
+Name = Annotated[str, Field(max_length=MAX_NAME_BYTES + 20)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class Digest(Strict):
+    """The one message about a site's traffic that is not masked."""
+
+    last_alert: Count
+    # Minutes of Unix time, class, severity, and how many alerts.
+    alerts: list[tuple[Annotated[int, Field(ge=0, lt=2**28)], Name, Literal[1, 2, 3], Count]] = Field(max_length=10_000)
+    running: bool
+    stalled: bool
+    has_problem: bool
+    records: Count
+    rejected_lines: Count
+    records_a_second: float
+    drift: list[Name] = Field(max_length=MAX_COLUMNS + 20)  # The features that moved.
+    marked_s: float  # When an analyst last gave a verdict.
+
+
+class Standing(Strict):
+    judged: Count  # The latest model that it has taken, holds or has refused.
+    in_use: Count | None
+    digest: Digest | None = None
 
 
 class Introduction(Strict):
     version: str = Field(max_length=40)
     view: View
     columns: list[str]
+    has_labels: bool
     most_bytes: int  # In one message. It stops reading a larger one, and so could not even refuse it.
 
 
 class Reply(Strict):
-    """One of: masked sums, an introduction, a verdict on a model, or a refusal."""
+    """One of: masked sums, an introduction, its standing, a verdict on a model, or a refusal."""
 
     masked: list[bytes] = Field(default_factory=list)
     introduction: Introduction | None = None
+    standing: Standing | None = None
     verdict: Literal["taken", "held"] | None = None
     refusal: str | None = Field(None, max_length=500)
     may_retry: bool = False

@@ -1,47 +1,57 @@
 """report.html, which needs no other file and no network."""
 
-import base64
-import io
+import json
 from pathlib import Path
 
-import jinja2
-from matplotlib.figure import Figure
+import numpy as np
 
-from fedids.output import replacing
+from fedids.output import write_files
 from fedids.results import Results
-from fedids_report import summary
+from fedids_report import charts, summary
+from fedids_report.templates import TEMPLATES
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("fedids_report", "."), autoescape=True, undefined=jinja2.StrictUndefined
-)
+_MOST_BARS = 20
 
 
-def save_results(folder: Path, results: Results, model: bytes | None = None) -> None:
+def save_results(folder: Path, results: Results, model: bytes | None = None) -> dict[str, bytes]:
     files = {"metrics.json": results.model_dump_json(indent=1).encode(), "report.html": render(results).encode()}
-    for name, content in (files | ({"model.fedids": model} if model else {})).items():
-        with replacing(folder / name) as file:
-            file.write(content)
+    files |= {"model.fedids": model} if model else {}
+    write_files(folder, files)
+    return files
 
 
 def render(results: Results) -> str:
-    return _TEMPLATES.get_template("report.html.jinja").render(
+    return TEMPLATES.get_template("report.html.jinja").render(
         results=results,
-        headline=summary.headline(results),
-        cost=summary.cost(results),
-        chart=base64.b64encode(_comparison_chart(results)).decode(),
-        comparison=summary.comparison(results),
-        details=[summary.classes(results), summary.members(results), summary.left_out(results.left_out)],
+        summary=summary,
+        charts={name: charts.as_address(svg) for name, svg in _charts(results).items()},
+        settings=json.dumps(results.settings, indent=1),
     )
 
 
-def _comparison_chart(results: Results) -> bytes:
+def _charts(results: Results) -> dict[str, bytes]:
+    evaluation, classes, drawn = results.evaluation, results.classes, {}
     scores = {name: figures.macro_f1 or 0 for name, figures in summary.contenders(results).items()}
-    figure = Figure((7.5, 0.8 + 0.3 * len(scores)), layout="constrained")
-    axes = figure.subplots()
-    colours = ["#1f6feb" if name == summary.FEDERATION else "#a8b1bb" for name in scores]
-    axes.bar_label(axes.barh(list(scores), list(scores.values()), color=colours), fmt="%.3f", padding=4)
-    axes.set(xlim=(0, 1.08), ylim=(len(scores) - 0.5, -0.5), xlabel="macro-F1")
-    axes.spines[["top", "right"]].set_visible(False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="svg", metadata={"Date": None})
-    return picture.getvalue()
+    if len(scores) > 1:
+        drawn["comparison"] = charts.bars(
+            dict(list(scores.items())[-_MOST_BARS:]), "macro-F1", ours=summary.FEDERATION.__eq__
+        )
+    if results.simulation:
+        sites = results.simulation.sites
+        held = np.array([[*(site.training_rows[name] for name in classes), site.unlabelled_rows] for site in sites])
+        names = [*classes, "no label"][: len(classes) + bool(held[:, -1].any())]
+        across = "training rows, shaded by each site's share of a class"
+        drawn["holdings"] = charts.grid(held[:, : len(names)], [s.name for s in sites], names, across=across, along=0)
+    if results.losses:
+        drawn["convergence"] = charts.convergence(dict(list(results.losses.items())[:6]))
+    if evaluation.alerts.attack_rows:
+        confusion = np.array(evaluation.fused.confusion)
+        drawn["confusion"] = charts.grid(confusion, classes, classes, across="predicted, for each true class", along=1)
+    if evaluation.alerts.attack_rows and evaluation.alerts.benign_rows:
+        drawn["curves"] = charts.curves(evaluation)
+    if evaluation.importance:
+        most = dict(sorted(evaluation.importance.items(), key=lambda pair: -pair[1])[:_MOST_BARS])
+        drawn["importance"] = charts.bars(most, "mean change in the probabilities", ours=bool)
+    if evaluation.forecast:
+        drawn["forecast"] = charts.forecast(evaluation.forecast)
+    return drawn

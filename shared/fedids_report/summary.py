@@ -40,9 +40,23 @@ def comparison(results: Results) -> Table:
 
 def members(results: Results) -> Table:
     table = _figures("Members", results.evaluation.members)
-    weights = [number(results.fusion_weights[name]) for name in results.evaluation.members]
-    rows = [[*row, weight] for row, weight in zip(table.rows, weights, strict=True)]
-    return Table(table.title, [*table.header, "fusion weight"], rows)
+    rows = table.rows + [
+        [name, "", "", number(found.auc), percent(found.caught_at_1_percent), "1.00%" * (found.auc is not None)]
+        for name, found in results.evaluation.anomaly_members.items()
+    ]
+    return Table(
+        table.title, [*table.header, "weight"], [[*row, number(results.fusion_weights[row[0]])] for row in rows]
+    )
+
+
+def sites(results: Results) -> Table:
+    """Each site's gain, and the federation's alerts on its own rows."""
+    ours, rows = results.evaluation.fused.macro_f1 or 0, []
+    for site in results.simulation.sites if results.simulation else ():
+        gain = "n/a" if not site.alone or site.alone.macro_f1 is None else f"{ours - site.alone.macro_f1:+.3f}"
+        alerts = site.federated.alerts
+        rows.append([site.name, gain, percent(_caught(alerts.miss_rate)), percent(alerts.false_alarm_rate)])
+    return Table("Sites", ["site", "gain in macro-F1", "its own attacks caught", "its own false alarms"], rows)
 
 
 def classes(results: Results) -> Table:
@@ -60,6 +74,12 @@ def left_out(reasons: dict[str, str]) -> Table:
 
 def headline(results: Results) -> str:
     alerts = results.evaluation.alerts
+    if not alerts.attack_rows:
+        return (
+            f"At the alarm threshold, {alerts.false_alarms:,} of {alerts.benign_rows:,} held-back rows raise an alarm"
+            f" ({percent(alerts.false_alarm_rate)}; the budget is {results.alarm_budget * 100:g}%)."
+            " None is a labelled attack, so nothing shows how many would be caught."
+        )
     return (
         f"At the alarm threshold, {alerts.attack_rows - alerts.misses:,} of {alerts.attack_rows:,} attacks are caught"
         f" ({percent(_caught(alerts.miss_rate))}), with {alerts.false_alarms:,} false alarms in"

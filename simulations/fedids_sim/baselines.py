@@ -1,69 +1,176 @@
-"""What the federation is compared with: XGBoost on one site's rows, and on everybody's."""
+"""What the federation is compared with: each site alone, trees chained across sites, and models on the pooled rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import xgboost
 
 from fedids import cells, metrics
+from fedids.alarm import score_histogram
 from fedids.base import Array
 from fedids.ensemble import log_softmax
 from fedids.fusion import attack_log_odds
 from fedids.metrics import Figures
+from fedids.space import FeatureSpace
 from fedids_client.rows import SiteRows
 from fedids_client.site import Site
-from fedids_protocol.questions.judging import score_histogram
 from fedids_protocol.questions.learning import Part
 from fedids_sim.federation import site_workers
 
 _OPTIONS = {"objective": "multi:softprob", "max_depth": 8, "eta": 0.15, "nthread": 1}
 _ROUNDS = 100
+_BAGGING_ROUNDS = 30
+_MOST_SVM_ROWS = 10_000  # Its time grows with their square.
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def baselines(sites: list[tuple[Site, SiteRows]]) -> tuple[list[Figures | None], Figures | None]:
-    """Each site alone, and all pooled, both judged on all sites' test rows."""
-    plan = sites[0][1].plan
-    values = np.vstack([_own_values(*site) for site in sites])
-    classes = np.concatenate([rows.everything.classes for _, rows in sites])
-    parts = np.concatenate([rows.parts for _, rows in sites])
-    owner = np.repeat(np.arange(len(sites)), [len(rows.parts) for _, rows in sites])
-    kinds = ["c" if column.kind == "category" else "q" for column in plan.space.columns]
-    truth = classes[parts == Part.TEST]
+@dataclass(frozen=True)
+class Pool:
+    """All sites' rows in the federation's columns, with numbers as they were and not on its grid."""
 
-    def judged(learned: Array) -> Figures | None:
-        if not learned.any():
-            return None
-        seen, labels, counts = np.unique(classes[learned], return_inverse=True, return_counts=True)
-        logits = np.full((len(truth), len(plan.classes)), -1e3)
-        logits[:, seen] = 0
-        if len(seen) > 1:
-            weights = counts[labels] ** -0.5
-            rows = xgboost.QuantileDMatrix(
-                values[learned],
-                labels,
-                weight=weights / weights.mean(),
-                feature_types=kinds,
-                enable_categorical=True,
-                nthread=1,
-            )
-            booster = xgboost.train(_OPTIONS | {"num_class": len(seen)}, rows, _ROUNDS)
-            logits[:, seen] = booster.inplace_predict(values[parts == Part.TEST], predict_type="margin")
-        scores = attack_log_odds(log_softmax(logits))
-        histograms = np.array([score_histogram(scores[truth == 0]), score_histogram(scores[truth > 0])])
-        return metrics.figures(
-            metrics.confusion(truth, logits.argmax(axis=1), len(plan.classes)), histograms, plan.classes
+    space: FeatureSpace
+    names: list[str]
+    values: Array
+    codes: Array
+    classes: Array
+    owner: Array
+    is_learnable: Array
+    is_test: Array
+    seed: int
+
+    @classmethod
+    def of(cls, sites: list[tuple[Site, SiteRows]]) -> Self:
+        plan, parts = sites[0][1].plan, np.concatenate([rows.parts for _, rows in sites])
+        return cls(
+            space=plan.space,
+            names=plan.classes,
+            values=np.vstack([_own_values(*site) for site in sites]),
+            codes=np.vstack([rows.everything.rows.codes for _, rows in sites]),
+            classes=np.concatenate([rows.everything.classes for _, rows in sites]),
+            owner=np.repeat(np.arange(len(sites)), [len(rows.parts) for _, rows in sites]),
+            is_learnable=np.isin(parts, [Part.TRAINING, Part.VALIDATION]),
+            is_test=parts == Part.TEST,
+            seed=sites[0][1].settings.seed,
         )
 
-    learnable = np.isin(parts, [Part.TRAINING, Part.VALIDATION])
+    def each_site(self) -> list[Array]:
+        return [self.is_learnable & (self.owner == at) for at in range(self.owner.max() + 1)]
+
+    def judged(self, logits: Array) -> Figures:
+        truth, scores = self.classes[self.is_test], attack_log_odds(log_softmax(logits))
+        histograms = np.array([score_histogram(scores[truth == 0]), score_histogram(scores[truth > 0])])
+        return metrics.figures(metrics.confusion(truth, logits.argmax(axis=1), len(self.names)), histograms, self.names)
+
+    def matrix(self, rows: Array, labels: Array) -> xgboost.DMatrix:
+        kinds = ["c" if column.kind == "category" else "q" for column in self.space.columns]
+        return xgboost.QuantileDMatrix(
+            self.values[rows], labels, weight=_weights(labels), feature_types=kinds, enable_categorical=True, nthread=1
+        )
+
+
+Learner = Callable[[Pool, Array, Array], Array]  # From some rows and their classes to the test rows' logits.
+
+
+def trained(pool: Pool, learner: Learner, rows: Array) -> Figures | None:
+    """On the classes that these rows have."""
+    if not rows.any():
+        return None
+    seen, labels = np.unique(pool.classes[rows], return_inverse=True)
+    logits = np.full((pool.is_test.sum(), len(pool.names)), -1e3)
+    logits[:, seen] = learner(pool, rows, labels) if len(seen) > 1 else 0
+    return pool.judged(logits)
+
+
+def alone_and_pooled(pool: Pool) -> tuple[list[Figures | None], Figures | None]:
+    """XGBoost, judged on all sites' test rows."""
     with site_workers() as workers:
-        pooled, *alone = workers.map(judged, [learnable, *(learnable & (owner == at) for at in range(len(sites)))])
+        pooled, *alone = workers.map(partial(trained, pool, boosted), [pool.is_learnable, *pool.each_site()])
     return alone, pooled
 
 
+def boosted(pool: Pool, rows: Array, labels: Array) -> Array:
+    booster = xgboost.train(_OPTIONS | {"num_class": labels.max() + 1}, pool.matrix(rows, labels), _ROUNDS)
+    return np.asarray(booster.inplace_predict(pool.values[pool.is_test], predict_type="margin"))
+
+
+def chained(pool: Pool, *, in_turn: bool) -> Figures:
+    """Each site boosts on from the shared model: one after another (cyclic), or all at once (bagging)."""
+    sites = [(rows, pool.matrix(rows, pool.classes[rows])) for rows in pool.each_site() if rows.any()]
+    margins = np.zeros((len(pool.values), len(pool.names)), np.float32)
+    options = _OPTIONS | {"num_class": len(pool.names)} | ({} if in_turn else {"eta": 0.5 / len(sites)})
+    for turn in range(_ROUNDS if in_turn else _BAGGING_ROUNDS):
+        boosters = []
+        for rows, matrix in [sites[turn % len(sites)]] if in_turn else sites:
+            matrix.set_base_margin(margins[rows])
+            boosters.append(xgboost.train(options, matrix, 1))
+        for booster in boosters:
+            margins = booster.inplace_predict(pool.values, predict_type="margin", base_margin=margins)
+    return pool.judged(margins[pool.is_test].astype(np.float64))
+
+
+def _fitted(model: Any, pool: Pool, rows: Array, labels: Array) -> Array:
+    model.set_params(random_state=pool.seed).fit(pool.values[rows], labels, sample_weight=_weights(labels))
+    return np.asarray(np.log(model.predict_proba(pool.values[pool.is_test]) + 1e-9))
+
+
+def _lightgbm(pool: Pool, rows: Array, labels: Array) -> Array:
+    from lightgbm import LGBMClassifier
+
+    # Without these two, its leaves for small classes blow up.
+    return _fitted(LGBMClassifier(n_jobs=1, verbosity=-1, reg_lambda=1, min_child_weight=0.1), pool, rows, labels)
+
+
+def _random_forest(pool: Pool, rows: Array, labels: Array) -> Array:
+    from sklearn.ensemble import RandomForestClassifier
+
+    return _fitted(RandomForestClassifier(), pool, rows, labels)
+
+
+def _decision_tree(pool: Pool, rows: Array, labels: Array) -> Array:
+    from sklearn.tree import DecisionTreeClassifier
+
+    return _fitted(DecisionTreeClassifier(min_samples_leaf=2), pool, rows, labels)
+
+
+def _svm(pool: Pool, rows: Array, labels: Array) -> Array:
+    from sklearn.svm import SVC
+
+    order = np.random.default_rng(pool.seed).permutation(len(labels))
+    some = np.union1d(order[:_MOST_SVM_ROWS], np.unique(labels, return_index=True)[1])
+    inputs = pool.space.dense(pool.codes[rows][some])
+    model = SVC(C=10).fit(inputs, labels[some], sample_weight=_weights(labels[some]))
+    decisions = model.decision_function(pool.space.dense(pool.codes[pool.is_test]))
+    return np.asarray(decisions if decisions.ndim > 1 else np.column_stack([np.zeros(len(decisions)), decisions]))
+
+
+def _pooled(learner: Learner, pool: Pool) -> list[Figures | None]:
+    return [trained(pool, learner, pool.is_learnable)]
+
+
+BASELINES: dict[str, Callable[[Pool], list[Figures | None]]] = {
+    "alone": lambda pool: [trained(pool, boosted, rows) for rows in pool.each_site()],
+    "bagging": lambda pool: [chained(pool, in_turn=False)],
+    "cyclic": lambda pool: [chained(pool, in_turn=True)],
+    "pooled-xgboost": partial(_pooled, boosted),
+    "pooled-lightgbm": partial(_pooled, _lightgbm),
+    "pooled-random-forest": partial(_pooled, _random_forest),
+    "pooled-decision-tree": partial(_pooled, _decision_tree),
+    "pooled-svm": partial(_pooled, _svm),
+}
+
+
+def _weights(labels: Array) -> Array:
+    weights = np.bincount(labels)[labels] ** -0.5
+    return np.asarray(weights / weights.mean())
+
+
 def _own_values(site: Site, rows: SiteRows) -> Array:
-    """Numbers as they were, so that the baselines do not depend on the federation's grid."""
     values = rows.everything.rows.codes.astype(np.float32)
     for position, column in enumerate(rows.plan.space.columns):
         if column.kind == "number":
             numbers = cells.numbers(site.records.inputs.columns[column.name], column.name)
-            values[:, position] = np.clip(numbers, -_LARGEST, _LARGEST)
+            values[:, position] = np.clip(numbers, -_LARGEST / 1e9, _LARGEST / 1e9)  # scikit-learn adds them up.
     return values

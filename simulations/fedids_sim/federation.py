@@ -8,7 +8,6 @@ from functools import partial
 
 import torch
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-from threadpoolctl import threadpool_limits
 
 from fedids.results import Results
 from fedids_client.app import client_app, masked_answers
@@ -17,14 +16,18 @@ from fedids_protocol import flower, messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import Masker
 from fedids_protocol.settings import Settings
+from fedids_protocol.threads import one_thread
 from fedids_server.app import train
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Sites
+from fedids_server.stages.update import Earlier
 from fedids_server.training import Listener, Outcome, Progress
 from fedids_sim.grid import LocalGrid
 
 
-def federate(sites: list[Site], settings: Settings, progress: Progress) -> tuple[Outcome, Results]:
+def federate(
+    sites: list[Site], settings: Settings, progress: Progress = Listener.progress, earlier: Earlier | None = None
+) -> tuple[Outcome, Results]:
     keys = {site.name: X25519PrivateKey.generate() for site in sites}
     roster = {name: key.public_key() for name, key in keys.items()}
     nodes = {site.name: node for node, site in enumerate(sites, flower.COORDINATOR_NODE + 1)}
@@ -33,11 +36,11 @@ def federate(sites: list[Site], settings: Settings, progress: Progress) -> tuple
     for site in sites:
         answers = partial(masked_answers, site, Masker(site.name, keys[site.name], roster))
         apps[nodes[site.name]] = client_app({messages.TRAIN: answers}, refusals.append)
+    unlabelled = [site.name for site in sites if not site.records.labels.distinct]
+    start = Checkpoint(cohort=sorted(nodes), unlabelled=unlabelled)
     try:
         with site_workers() as workers:
-            return train(
-                LocalGrid(apps, workers), Sites(nodes), settings, Checkpoint(cohort=sorted(nodes)), Listener(progress)
-            )
+            return train(LocalGrid(apps, workers), Sites(nodes), settings, start, Listener(progress), earlier)
     except ProtocolError as error:
         if refusals:  # Here the user runs the sites too, and may see the whole cause.
             raise min(refusals, key=str) from error
@@ -46,14 +49,6 @@ def federate(sites: list[Site], settings: Settings, progress: Progress) -> tuple
 
 @contextmanager
 def site_workers() -> Iterator[ThreadPoolExecutor]:
-    """One core for each site at a time. That is faster on such small matrices, and repeats exactly."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with (
-            threadpool_limits(1),
-            ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)) as pool,
-        ):
-            yield pool
-    finally:
-        torch.set_num_threads(threads)
+    """One core for each site at a time."""
+    with one_thread(), ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        yield pool

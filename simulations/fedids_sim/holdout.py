@@ -23,3 +23,12 @@ def whole_groups(identities: Array, classes: Array, share: float, random: np.ran
             if size <= min(room, largest):
                 held[candidate], room = True, room - size
     return held[group]
+
+
+def folds(identities: Array, classes: Array, count: int, random: np.random.Generator) -> Array:
+    """Each row's fold: every class is spread evenly, and equal rows stay together."""
+    _, first, group, sizes = np.unique(identities, return_index=True, return_inverse=True, return_counts=True)
+    order = np.lexsort((random.random(len(first)), -sizes, classes[first]))
+    fold = np.empty(len(first), int)
+    fold[order] = np.arange(len(first)) % count
+    return fold[group]

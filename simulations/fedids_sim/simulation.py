@@ -10,13 +10,13 @@ from fedids.metrics import Figures
 from fedids.model import Model
 from fedids.records import Choices
 from fedids.results import Results, SimulatedSite, Simulation
+from fedids_client import forecasts
 from fedids_client.site import Site
-from fedids_protocol.questions.judging import evaluation
 from fedids_protocol.questions.learning import Part
 from fedids_protocol.settings import Settings
 from fedids_report.page import save_results
-from fedids_server.training import Progress
-from fedids_sim.baselines import baselines
+from fedids_server.training import Outcome, Progress
+from fedids_sim.baselines import Pool, alone_and_pooled
 from fedids_sim.federation import federate
 from fedids_sim.partitions import Partition
 from fedids_sim.sites import make_sites
@@ -62,36 +62,39 @@ def simulate(
 
     if results.evaluation.rows == "test":
         progress("baselines", results.cost.round_trips, results.cost.round_trips)
-    elif test_share:
+    elif test_share and outcome.surveyed.plan.is_supervised:
         results.notes.append("No rows could be kept for testing, because too many are equal.")
-    results = compared(members, outcome.model, results, partition or "one file a site", synthetic=synthetic)
+    results = compared(members, outcome, results, partition or "one file a site", synthetic=synthetic)
     return Run(outcome.model, results, outcome.packed)
 
 
-def compared(sites: list[Site], model: Model, results: Results, partition: str, *, synthetic: bool) -> Results:
+def compared(sites: list[Site], outcome: Outcome, results: Results, partition: str, *, synthetic: bool) -> Results:
     """Add what the coordinator cannot know: each site's own figures, and the baselines."""
-    part = Part.TEST if results.evaluation.rows == "test" else Part.VALIDATION
     alone: list[Figures | None] = [None] * len(sites)
     pooled = None
-    if part == Part.TEST:
-        alone, pooled = baselines([(site, site.rows) for site in sites if site.rows])
-    described = [_described(site, model, part, own) for site, own in zip(sites, alone, strict=True)]
+    if results.evaluation.rows == "test" and outcome.surveyed.plan.is_supervised:
+        alone, pooled = alone_and_pooled(Pool.of([(site, site.rows) for site in sites if site.rows]))
+    described = [_described(site, outcome, own) for site, own in zip(sites, alone, strict=True)]
     update = {
         "simulation": Simulation(synthetic=synthetic, partition=partition, sites=described, pooled=pooled),
         "left_out": sites[0].records.left_out | results.left_out,
         "notes": [*dict.fromkeys(note for site in sites for note in site.records.notes), *results.notes],
     }
+    if (rows := sites[0].rows) is not None:
+        update["evaluation"] = forecasts.with_example(results.evaluation, outcome.model, rows, sites[0].records)
     return results.model_copy(update=update)
 
 
-def _described(site: Site, model: Model, part: Part, alone: Figures | None) -> SimulatedSite:
+def _described(site: Site, outcome: Outcome, alone: Figures | None) -> SimulatedSite:
     if not (site.rows and site.judge and site.judge.evaluation):
         raise RuntimeError(f"{site.name} missed a stage")
-    counts = site.rows.counts()
+    counts, model = site.rows.counts(), outcome.model
+    own = outcome.question.figures(site.judge.evaluation, model)
     return SimulatedSite(
         name=site.name,
         source=", ".join(Path(source).name for source in site.records.source.split(", ")),
         training_rows=dict(zip(model.classes, (counts[Part.TRAINING] + counts[Part.VALIDATION]).tolist(), strict=True)),
-        federated=evaluation(site.judge.evaluation, model, part),
+        federated=own.model_copy(update={"score_counts": [], "importance": {}}),
+        unlabelled_rows=int(site.records.is_unlabelled.sum()),
         alone=alone,
     )

@@ -1,10 +1,13 @@
-"""The survey of one set of rows, without a federation."""
+"""The survey of some rows in the clear, without a federation."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fedids.base import Array
 from fedids.errors import naming
 from fedids.records import Records
+from fedids_client.site import Site
 from fedids_client.survey import Survey
 from fedids_protocol.questions import Question, Surveying
 from fedids_server.stage import drive
@@ -12,10 +15,17 @@ from fedids_server.stages.survey import Surveyed, survey
 
 
 def survey_alone(records: Records) -> Surveyed:
-    site = Survey(records, np.zeros(len(records), bool))
+    return survey_sites([Site("alone", records, np.zeros(len(records), bool))])
+
+
+def survey_sites(sites: Sequence[Site]) -> Surveyed:
+    surveys = [Survey(site.records, site.is_test) for site in sites]
+
+    def totals(question: Surveying) -> list[Array]:
+        return [sum(parts[1:], parts[0]) for parts in zip(*(each.answer(question) for each in surveys), strict=True)]
 
     def answers(questions: list[Question]) -> list[list[Array]]:
-        return [site.answer(question) for question in questions if isinstance(question, Surveying)]
+        return [totals(question) for question in questions if isinstance(question, Surveying)]
 
-    with naming(records.source):
+    with naming(sites[0].records.source):
         return drive(survey(), answers)

@@ -75,7 +75,7 @@ def test_names_stay_text_in_the_terminal(run):
         ("simulate cut-label.csv --out out", "cut-label.csv: it is cut off"),
         ("simulate absent.csv --out out", "absent.csv: No such file"),
         ("simulate good.csv --settings typo.toml --out out", "typo.toml: heads.tres: no such key"),
-        ("simulate good.csv --recipe other --out out", "recipe: Input should be 'default'"),
+        ("simulate good.csv --recipe other --out out", "there is no recipe 'other'"),
         ("simulate good.csv --benign Nomal --out out", "good.csv: no training row is benign"),
         ("simulate good.csv --sites 50 --out out", "good.csv: 300 rows are too few for 50 sites"),
         ("simulate good.csv --out good.csv/out", "good.csv/out: it is not a folder"),

@@ -3,17 +3,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedids.records import Choices, read_records
+from fedids.loading import read_records
+from fedids.records import Choices
 from fedids_client.service.policy import Acceptance
-from fedids_client.service.trial import setbacks
+from fedids_client.service.trial import Trial
 from fedids_sim.simulation import simulate
 from samples import QUICK
 
 
 @pytest.fixture
 def found(table_run, table_file):
-    records, _ = read_records(table_file, Choices())
-    return lambda new: [each.what for each in setbacks(table_run.model, new, records, np.arange(1000), Acceptance())]
+    records = read_records(table_file, Choices())
+    held_back, marked = np.arange(len(records)) < 1000, np.zeros(len(records), bool)
+    current = Trial(table_run.model, records, held_back)
+    return lambda new: [each.what for each in Trial(new, records, held_back).setbacks(current, marked, Acceptance())]
 
 
 def test_a_model_from_another_seed_is_taken(found, table_file):

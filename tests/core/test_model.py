@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import fedids
-from fedids.fusion import Alarm
+from fedids.alarm import Alarm
 from fedids.model import Stream
 from fedids.readers import read_table
 from fedids.records import Choices

@@ -2,7 +2,9 @@
 
 import pytest
 
-from fedids.records import Choices, read_records
+from fedids.loading import read_records
+from fedids.readers import read_table
+from fedids.records import Choices
 from fedids_sim.survey import survey_alone
 
 PIPE = "iot-23/kaggle-pipe/CTU-IoT-Malware-Capture-{}conn.log.labeled.csv"
@@ -36,7 +38,7 @@ FILES = {  # Some classes' rows with the benign one first, columns that must be 
 @pytest.mark.parametrize("file", FILES)
 def test_understood_without_flags(data, file):
     classes, left_out, has_history = FILES[file]
-    records, table = read_records(data / file, Choices())
+    records, table = read_records(data / file, Choices()), read_table(data / file)
     plan = survey_alone(records).plan
     rows = dict(zip(plan.classes, plan.class_rows, strict=True))
     assert plan.classes[0] == next(iter(classes))
@@ -49,7 +51,7 @@ def test_understood_without_flags(data, file):
 
 
 def test_formatting_does_not_give_the_garage_doors_label_away(data):
-    records, _ = read_records(data / "ton-iot/Train_Test_IoT_Garage_Door.csv", Choices())
+    records = read_records(data / "ton-iot/Train_Test_IoT_Garage_Door.csv", Choices())
     codes = survey_alone(records).plan.space.encode(records.inputs.columns)
     benign = records.labels.classes() == 0
     assert set(map(bytes, codes[benign])) == set(map(bytes, codes[~benign]))

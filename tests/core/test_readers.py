@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fedids import InputError, cells
-from fedids.readers import lines, read_table
+from fedids import InputError, cells, readers, times
+from fedids.readers import read_table
 from samples import meters
 
 TABLE = meters(40)
@@ -58,7 +58,7 @@ def test_packed_files_and_parquet(tmp_path):
 
 
 def test_rows_survive_the_edges_of_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "_BLOCK_BYTES", 50)
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 50)
     TABLE.assign(Proto='two\nlines, "quoted"').to_csv(tmp_path / "t.csv", index=False)
     assert_is_the_table(read_table(tmp_path / "t.csv"))
 
@@ -80,7 +80,7 @@ def test_thousands_are_read_where_the_file_shows_its_notation(tmp_path):
         ("t.csv", b"1,2,3\n4,5,6\n", "first row holds numbers"),
         ("t.csv", b"a;b\n1,234;5\n", "decimals or thousands"),
         ("t.csv", CSV.encode("utf-16"), "not UTF-8"),
-        ("t.csv", b'{"ts": 1, "a": 2}\n', "not CSV"),
+        ("t.csv", b'{"ts": 1, "a": 2}\n{"ts": 1\n{}\n', "not a JSON object"),
         ("t.csv", b"a" * (2 << 20), "longer than the limit"),
         ("t.csv", b"\n".join([b",".join(b"c%d" % n for n in range(2001))] * 2), "limit is 2,000"),
         ("t.csv.gz", gzip.compress(CSV.encode())[:-30], "cut off"),
@@ -124,9 +124,9 @@ def test_numbers_in_their_usual_spellings():
     "spelling", ["1706702400", "1706702400000", "2024-01-31 12:00", "2024-01-31T13:00:00+01:00", "31.01.2024 12:00"]
 )
 def test_times_in_their_usual_spellings(spelling):
-    assert cells.seconds(column(spelling, None), "t")[0] == 1706702400
+    assert times.seconds(column(spelling, None), "t")[0] == 1706702400
 
 
 def test_a_date_that_reads_two_ways_is_refused():
     with pytest.raises(InputError, match="day or the month first"):
-        cells.seconds(column("01/02/2024", "03/02/2024"), "t")
+        times.seconds(column("01/02/2024", "03/02/2024"), "t")

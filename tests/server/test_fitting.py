@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from fedids.alarm import score_histogram, threshold
 from fedids_client import softmax
-from fedids_protocol.questions.judging import score_histogram
 from fedids_server.minimise import minimise
 from fedids_server.stage import ask, drive, together
-from fedids_server.stages.threshold import threshold
 
 
 def test_stages_share_round_trips():

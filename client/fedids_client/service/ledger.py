@@ -1,24 +1,17 @@
 """Which mask streams a site has used. It is on disk before a reply leaves, so that a crash cannot lead to a reuse."""
 
 import json
-import sqlite3
 from pathlib import Path
 
-from fedids.errors import InputError
+from fedids.database import open_database
 from fedids_protocol.messages import Request
 
-_FORMAT_VERSION = 1
+_TABLES = "CREATE TABLE IF NOT EXISTS streams (run, attempt, trip, cohort, PRIMARY KEY (run, attempt, trip))"
 
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._database = sqlite3.connect(path, isolation_level=None)
-        if self._database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT_VERSION:
-            raise InputError(f"{path}: it needs a newer release of fedids")
-        self._database.executescript(
-            "CREATE TABLE IF NOT EXISTS streams (run, attempt, trip, cohort, PRIMARY KEY (run, attempt, trip));"
-            f"PRAGMA user_version = {_FORMAT_VERSION}"
-        )
+        self._database = open_database(path, _TABLES)
 
     def claim(self, request: Request) -> bool:
         """Whether the request's stream was unused until now."""

@@ -7,9 +7,6 @@ from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
-import torch
-from threadpoolctl import threadpool_limits
-
 from fedids.errors import InputError
 from fedids_certs.documents import IdentityError
 from fedids_certs.site import SiteIdentity
@@ -21,6 +18,7 @@ from fedids_client.service.station import Station
 from fedids_protocol import flower, messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.flower.fleet import Fleet, LinkError
+from fedids_protocol.threads import one_thread
 
 _BEAT_S = 2
 _ENVELOPE_BYTES = 4096
@@ -41,10 +39,9 @@ class SiteLoop:
         self._connection: Connection | None = None
         self._last_answer = ("", b"")
 
+    @one_thread()
     def run(self) -> None:
         """Until the process is stopped, or the site is revoked."""
-        torch.set_num_threads(1)  # Faster on such small matrices, and a deployment then repeats its simulation.
-        threadpool_limits(1, "blas")
         threading.Thread(target=self._beat, daemon=True).start()
         pause_s = 0.0
         while True:

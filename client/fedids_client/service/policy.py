@@ -3,19 +3,20 @@
 import glob
 import json
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from fedids.base import Strict
+from fedids.base import Array, Strict
 from fedids.errors import InputError
 from fedids.limits import MAX_MESSAGE_BYTES
-from fedids.pooling import check_alike, pooled
-from fedids.records import Choices, Records, read_labelled
+from fedids.loading import read_records
+from fedids.records import Choices, Records
+from fedids_client.service.marks import with_verdicts
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import reply_sizes
 from fedids_protocol.messages import Request
-from fedids_protocol.questions.learning import AddTrees, Begin, ProposeTrees
+from fedids_protocol.questions.learning import AddTrees, Begin, CountLeaves, ProposeTrees, ResumeHead, TrainNetwork
 from fedids_protocol.settings import read_toml
 
 
@@ -28,6 +29,18 @@ class Data(Strict):
     keep: list[str] = Field(default_factory=list)
     time: str = ""
     entity: str = ""
+    text: list[str] = Field(default_factory=list)
+    unlabelled: bool = False
+    incidents: str = ""
+    alerts: list[str] = Field(default_factory=list)
+    as_flows: bool = False
+    days: float = Field(Choices.days, gt=0)
+    memory_mb: float = Field(Choices.memory_mb, gt=0)
+
+
+class Detector(Strict):
+    state: str = "."
+    send_digests: bool = False
 
 
 class Limits(Strict):
@@ -36,6 +49,7 @@ class Limits(Strict):
     max_rows_a_round: int = Field(100_000, ge=1)
     max_trees: int = Field(2_000, ge=1)
     max_message_mb: float = Field(MAX_MESSAGE_BYTES / 1e6, gt=0)
+    modules: list[str] = Field(default_factory=list)
 
 
 class Acceptance(Strict):
@@ -43,12 +57,14 @@ class Acceptance(Strict):
     max_fall_in_caught: float = Field(0.1, ge=0, le=1)
     max_fall_in_named: float = Field(0.02, ge=0, le=1)
     max_rise_in_false_alarms: float = Field(0.002, ge=0, le=1)
+    max_factor_in_incidents: float = Field(2.0, ge=1)
 
 
 class Policy(Strict):
     format_version: Literal[1] = 1
     data: Data
     classes: dict[str, str] = Field(default_factory=dict)
+    detector: Detector = Detector()
     limits: Limits = Limits()
     models: Acceptance = Acceptance()
 
@@ -58,43 +74,60 @@ class Policy(Strict):
 
     def records(self, folder: Path) -> Records:
         """Only these files are ever opened: no message can name another."""
-        data, files = self.data, []
+        data = self.data
         for pattern in data.files:
-            matches = [pattern] if (folder / pattern).exists() else sorted(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
-            if not matches:
+            if not (folder / pattern).exists() and not glob.glob(pattern, root_dir=folder):  # noqa: PTH207
                 raise InputError(f"{folder / pattern}: no such file")
-            files += [folder / match for match in matches]
-        choices = Choices(
-            data.label, data.benign, data.drop, data.keep, data.time, data.entity, data.only, self.classes
-        )
-        parts = [read_labelled(file, choices)[0] for file in dict.fromkeys(files)]
-        check_alike(parts)
-        return pooled(parts)
+        paths: dict[str, Any] = {
+            "incidents": folder / data.incidents if data.incidents else None,
+            "alerts": [folder / a for a in data.alerts],
+        }
+        choices = Choices(**data.model_dump(exclude={"files"}) | paths, class_names=self.classes)
+        return read_records([folder / pattern for pattern in data.files], choices, needs_labels=True)
 
-    def check(self, request: Request, earlier_trips: int) -> None:
+    def own_records(self, folder: Path) -> tuple[Records, Array]:
+        """With those that analysts have marked, and which those are."""
+        return with_verdicts(self.records(folder), folder / self.detector.state, self.classes)
+
+    def hides_labels(self, request: Request) -> bool:
+        return len(request.teachers) >= self.limits.min_sites
+
+    def check(self, request: Request, earlier_trips: int, rows: int) -> None:
         limits = self.limits
         if len(request.cohort) < limits.min_sites:
             raise ProtocolError(
                 f"a cohort of {len(request.cohort)} is too small: its policy has min_sites = {limits.min_sites}"
             )
+        if not self.data.unlabelled and not self.hides_labels(request):
+            raise ProtocolError(
+                f"only {len(request.teachers)} sites have labels, and those without do not hide its own:"
+                f" its policy has min_sites = {limits.min_sites}"
+            )
         asked = [("max_trips", earlier_trips + 1), ("max_message_mb", sum(reply_sizes(request.sums())) / 1e6)]
         for question in request.questions:
             match question:
                 case Begin(settings=settings):
+                    if unlisted := set(settings.outside_members) - set(limits.modules):
+                        raise ProtocolError(f"its policy does not list {min(unlisted)[:80]} under modules")
+                    asked.append(("max_rows_a_round", round(settings.networks.local_epochs * rows)))
                     asked.append(("max_rows_a_round", settings.networks.local_steps * settings.networks.batch_rows))
                     asked.append(("max_trees", settings.heads.generations * settings.heads.trees))
                 case ProposeTrees():
                     asked.append(("max_trees", max(question.trees.values(), default=0)))
-                case AddTrees():
+                case TrainNetwork(sites=list(sites)) if len(set(sites) & set(request.cohort)) < limits.min_sites:
+                    raise ProtocolError(f"too few sites take part in a round for min_sites = {limits.min_sites}")
+                case AddTrees() | ResumeHead() | CountLeaves():
                     asked.append(("max_trees", len(question.column)))
         for limit, amount in asked:
             if amount > getattr(limits, limit):
-                raise ProtocolError(
-                    f"it was asked for {amount:,}, and its policy has {limit} = {getattr(limits, limit):,}"
-                )
+                # The number of its rows is not for the coordinator to know.
+                told = "more" if limit == "max_rows_a_round" else f"{amount:,}"
+                raise ProtocolError(f"it was asked for {told}, and its policy has {limit} = {getattr(limits, limit):,}")
 
     def as_toml(self) -> str:
-        values = self.data.model_dump() | self.limits.model_dump() | self.models.model_dump()
+        values = (
+            self.data.model_dump() | self.detector.model_dump() | self.limits.model_dump() | self.models.model_dump()
+        )
         template = (Path(__file__).parent / "site.toml.template").read_text()
         # JSON's strings, numbers, booleans and lists are also TOML's.
         return template.format(**{key: json.dumps(value, ensure_ascii=False) for key, value in values.items()})

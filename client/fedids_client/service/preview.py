@@ -8,6 +8,7 @@ import numpy as np
 from fedids import cells
 from fedids.records import Records
 from fedids.space import value_hash
+from fedids.tokens import tokens
 from fedids_client import safeguards
 
 
@@ -19,7 +20,7 @@ class Preview:
 
 def preview(records: Records) -> Preview:
     rows = Counter(records.labels.index.tolist())
-    labelled = records.take(np.flatnonzero(records.labels.index >= 0))
+    labelled = records.take(np.flatnonzero((records.labels.index >= 0) | records.is_unlabelled))
     return Preview(
         {label.spelling: rows[at] for at, label in enumerate(records.labels.distinct)},
         {name: _told(labelled, name) for name in records.inputs.columns.column_names},
@@ -28,6 +29,11 @@ def preview(records: Records) -> Preview:
 
 def _told(records: Records, name: str) -> str:
     column, told = records.inputs.columns[name], []
+    if name in records.text:
+        texts = cells.spellings(column)
+        common = safeguards.common_words(texts)
+        stems = sorted({word for text in texts.values for word in tokens(text) if value_hash(word) in common})
+        told.append(f"counts of these words, as hashes that can be guessed: {', '.join(stems)}")
     values, text = cells.numbers_and_text(column)
     if not np.isnan(clipped := safeguards.without_tails(values)).all():
         told.append(f"counts of numbers in ranges, from {np.nanmin(clipped):.6g} to {np.nanmax(clipped):.6g}")

@@ -1,47 +1,103 @@
-"""A new model beside the current one, on the site's own held-back rows."""
+"""A new model on the site's own rows: its threshold there, and how it compares with the current one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedids.base import Array
+from fedids.calibration import Evidence, Threshold
 from fedids.labels import BENIGN_KEY, label_key
-from fedids.model import Model
+from fedids.model import UNKNOWN, Model, Verdicts
 from fedids.records import Records
-from fedids.space import Coder
+from fedids.space import Coded, Coder
 from fedids_client.service.policy import Acceptance
+from fedids_detect.drift import Baseline, Monitor
+from fedids_detect.incidents import Incidents
+
+_FEW_INCIDENTS = 5
+_BATCH_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
 class Setback:
     what: str  # Holds no figure, and may be told to the coordinator.
-    before: float
-    after: float
+    figures: str
 
 
-def setbacks(current: Model, new: Model, records: Records, held_back: Array, tolerance: Acceptance) -> list[Setback]:
-    keys = np.array([label.key for label in records.labels.distinct], object)[records.labels.index[held_back]]
-    attacks = keys != BENIGN_KEY
-    (alerts, right), (new_alerts, new_right) = (_verdicts(model, records, held_back, keys) for model in (current, new))
-    checks = [
-        ("fewer attacks raise an alert", alerts[attacks], new_alerts[attacks], tolerance.max_fall_in_caught),
-        (
-            "more benign rows raise an alert",
-            ~alerts[~attacks],
-            ~new_alerts[~attacks],
-            tolerance.max_rise_in_false_alarms,
-        ),
-        ("fewer attacks get their right class", right[attacks], new_right[attacks], tolerance.max_fall_in_named),
-        ("fewer benign rows get their right class", right[~attacks], new_right[~attacks], tolerance.max_fall_in_named),
-    ]
-    return [Setback(what, old.mean(), now.mean()) for what, old, now, allowed in checks if _is_worse(old, now, allowed)]
+class Trial:
+    def __init__(self, model: Model, records: Records, is_held_back: Array, coded: Coded | None = None) -> None:
+        self.model, self._records, self._is_held_back = model, records, is_held_back
+        self._coded = coded = Coder(model.space).code(records.inputs) if coded is None else coded
+        parts = [model.verdicts(coded.take(slice(at, at + _BATCH_ROWS))) for at in range(0, len(coded), _BATCH_ROWS)]
+        fields = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("chances", "log_odds", "anomaly")
+        )
+        self.verdicts = Verdicts(next(fields), next(fields), next(fields), model.alarm)
+        self._classes = records.labels.classes()
+        self._times_s = np.arange(len(records)) * 1.0 if records.inputs.times_s is None else records.inputs.times_s
 
+    def calibrate(self, requested: Threshold | None) -> Threshold:
+        """Set the site's own threshold, by what `fedids calibrate` was last asked for, if it ever was."""
+        quiet_s, is_unlabelled = requested.quiet_s if requested else (), self._records.is_unlabelled
+        is_quiet = np.zeros(len(is_unlabelled), bool)
+        for from_s, to_s in quiet_s:
+            is_quiet |= is_unlabelled & (self._times_s >= from_s) & (self._times_s <= to_s)
+        evidence, is_benign = Evidence(), is_quiet | (self._is_held_back & (self._classes == 0))
+        evidence.add(self.verdicts.log_odds, self.verdicts.anomaly, is_benign, is_unlabelled & ~is_quiet)
+        alarm, basis = evidence.alarm(self.model.alarm, (requested or self.model).alarm.budget)
+        self.verdicts = replace(self.verdicts, alarm=alarm)
+        return Threshold(alarm=alarm, basis=basis, is_requested=requested is not None, quiet_s=quiet_s)
 
-def _verdicts(model: Model, records: Records, rows: Array, keys: Array) -> tuple[Array, Array]:
-    """Which rows raise an alert, and which get their right class."""
-    scores = model.score_coded(Coder(model.space).code(records.inputs).take(rows))
-    key_of = {name: label_key(name) for name in model.classes} | {model.classes[0]: BENIGN_KEY}
-    return scores["alert"].to_numpy(bool), scores["prediction"].map(key_of).to_numpy(object) == keys
+    def baseline(self) -> Baseline | None:
+        rows = np.flatnonzero((self._classes == 0) | self._records.is_unlabelled)
+        monitor, hosts = Monitor(self.model, only_learns=True), self._records.inputs.hosts
+        for part in np.array_split(rows, 1 + len(rows) // _BATCH_ROWS) if len(rows) else ():
+            times_s = np.nan_to_num(self._times_s[part])
+            monitor.add(
+                self._coded.codes[part], self.verdicts.take(part), hosts if hosts is None else hosts[part], times_s
+            )
+        return monitor.baseline()
+
+    def setbacks(self, current: "Trial", is_marked: Array, tolerance: Acceptance) -> list[Setback]:
+        attacks, benign = (self._is_held_back & side for side in (self._classes > 0, self._classes == 0))
+        alerts, new_alerts = current.verdicts.alerts, self.verdicts.alerts
+        right, new_right = current._is_right(), self._is_right()
+        confirmed = is_marked & (self._classes > 0)
+        checks = [
+            ("fewer attacks raise an alert", alerts, new_alerts, attacks, tolerance.max_fall_in_caught),
+            ("more benign rows raise an alert", ~alerts, ~new_alerts, benign, tolerance.max_rise_in_false_alarms),
+            ("fewer attacks get their right class", right, new_right, attacks, tolerance.max_fall_in_named),
+            ("fewer benign rows get their right class", right, new_right, benign, tolerance.max_fall_in_named),
+            ("confirmed alerts are missed", alerts, new_alerts, confirmed, tolerance.max_fall_in_caught),
+        ]  # fmt: skip
+        found = [
+            Setback(what, f"right on {now[rows].mean():.1%}, not {old[rows].mean():.1%}")
+            for what, old, now, rows, allowed in checks
+            if _is_worse(old[rows], now[rows], allowed)
+        ]
+        # Incidents of a class that the current model could not name are what a new model is for.
+        known = {*map(label_key, current.model.classes), UNKNOWN} if current.model.ensemble.classifiers else {UNKNOWN}
+        before, after = current._incidents(known), self._incidents(known)
+        if after > tolerance.max_factor_in_incidents * before + _FEW_INCIDENTS + 2 * np.sqrt(before):
+            found.append(Setback("unlabelled rows make more incidents", f"{after:,}, not {before:,}"))
+        return found
+
+    def _is_right(self) -> Array:
+        keys = [BENIGN_KEY, *map(label_key, self.model.classes[1:])]
+        truth = self._records.labels.mapped(
+            [keys.index(x.key) if x.key in keys else -1 for x in self._records.labels.distinct]
+        )
+        return np.asarray(truth == self.verdicts.chances.argmax(axis=1))
+
+    def _incidents(self, known: set[str]) -> int:
+        rows = np.flatnonzero(self.verdicts.alerts & self._records.is_unlabelled)
+        names = np.array([*map(label_key, self.model.classes), UNKNOWN])[self.verdicts.attacks(rows)]
+        hosts = np.zeros(len(rows)) if self._records.inputs.hosts is None else self._records.inputs.hosts[rows]
+        incidents = Incidents([], 0)
+        for name, host, time_s in zip(names.tolist(), hosts.tolist(), np.nan_to_num(self._times_s[rows]), strict=True):
+            if name in known:
+                incidents.add(name, str(host), "", time_s)
+        return incidents.next_id
 
 
 def _is_worse(was_good: Array, is_good: Array, allowed_share: float) -> bool:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable
 from importlib.metadata import version
 
 from fedids import model_file
-from fedids.errors import InputError, listed
-from fedids.output import replacing
+from fedids.errors import InputError
+from fedids.output import replacing, write_files
+from fedids.pooling import differences
 from fedids.results import Results
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
@@ -20,8 +21,10 @@ from fedids_report.page import save_results
 from fedids_server.app import train
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Sites
+from fedids_server.memory import Memory
 from fedids_server.service.gate import Gate
-from fedids_server.service.orders import Order, TrainingFolder
+from fedids_server.service.orders import Order, TrainingFolder, adopted
+from fedids_server.stages.update import Earlier
 from fedids_server.training import Listener, Outcome
 
 log = logging.getLogger("fedids")
@@ -35,12 +38,16 @@ class Conductor:
         self._keys = {site.name: site.login_key for site in self._roster.sites}
         self._sites = Sites({name: link.node(key) for name, key in self._keys.items()}, self._is_gone)
         self._checkpoint_file = training.path / "checkpoint.json"
+        self._greeted: set[str] = set()
 
     def conduct(self) -> None:
         try:
             checkpoint = self._greet()
             listener = Listener(self._progress, self._tell, self._save)
-            self._offer(*train(self._link, self._sites, self._order.settings, checkpoint, listener), checkpoint)
+            earlier = self._earlier() if self._order.is_update else None
+            self._offer(
+                *train(self._link, self._sites, self._order.settings, checkpoint, listener, earlier), checkpoint
+            )
             self._update(state="done", stage="done")
         except Exception as error:  # Whatever a site's numbers break, the coordinator lives on with its last model.
             is_explained = isinstance(error, InputError | ProtocolError | OSError)
@@ -49,6 +56,13 @@ class Conductor:
             self._update(state="bad input" if isinstance(error, InputError) else "failed", failure=cause)
         self._link.push_messages([])
         self._checkpoint_file.unlink(missing_ok=True)
+
+    def _earlier(self) -> Earlier | None:
+        training = adopted(self._authority.folder)
+        if training and (memory := Memory.read(training.path / "memory.json")):
+            return Earlier(model_file.load(training.path / "model.fedids"), memory)
+        self._tell("There is no model with a plain head to update, so this is a full training.")
+        return None
 
     def _greet(self) -> Checkpoint:
         """Find out who is there and whether they agree, before any site says a thing about its rows."""
@@ -72,6 +86,8 @@ class Conductor:
             raise ProtocolError("; ".join(sorted(refusals)) or "no site is there; admit some, and start them")
         _check_agreement(introductions)
         self._sites.most_bytes.update({name: site.most_bytes for name, site in introductions.items()})
+        self._greeted = set(introductions)
+        checkpoint.unlabelled = sorted(name for name, site in introductions.items() if not site.has_labels)
         absent = [site for site in checkpoint.cohort if site not in introductions]
         if resumed or absent:
             checkpoint.start_attempt(absent)
@@ -83,14 +99,18 @@ class Conductor:
         self._update(stage="the sites' verdicts", trips=checkpoint.trips)
         release = Release(version=self._training.number, manifest_sha256=model_file.manifest_sha256(outcome.packed))
         signed = model_file.with_signature(outcome.packed, self._authority.sign(release).model_dump_json())
-        save_results(self._training.path, results, signed)
-        offer = messages.pack(Offer(run=checkpoint.run, model=signed, begin=outcome.begin, results=results))
-        greeted = self._sites.most_bytes.keys()
-        back = [site for site in checkpoint.dropped if site in greeted and not self._is_gone(site, 0)]
+        files = save_results(self._training.path, results, signed)
+        offer = messages.pack(
+            Offer(run=checkpoint.run, model=signed, begin=outcome.begin, question=outcome.question, results=results)
+        )
+        write_files(self._training.path, {"offer.msgpack": offer})  # For a site that comes back later.
+        if outcome.memory:
+            outcome.memory.write(self._training.path / "memory.json")
+        back = [site for site in checkpoint.dropped if site in self._greeted and not self._is_gone(site, 0)]
         refusing, content = [], 0
         for site, reply in self._sites.replies(self._link, [*checkpoint.cohort, *back], messages.OFFER, offer):
             if reply is None:
-                self._tell(f"{site} has gone, and does not have the model.")
+                self._tell(f"{site} has gone, and gets the model when it is back.")
             elif reply.verdict is None:
                 refusing.append(site)
                 self._tell(f"{site} refused the model: {reply.refusal}.")
@@ -100,7 +120,8 @@ class Conductor:
                     f"{site} {'took the model' if reply.verdict == 'taken' else 'holds the model for approval'}."
                 )
         if content > len(refusing):
-            save_results(self._authority.folder, results, signed)
+            write_files(self._authority.folder, files)
+            self._update(is_adopted=True)
         if refusing or not content:
             raise ProtocolError(
                 f"{', '.join(sorted(refusing)) or 'the sites'} did not take model {self._training.number}"
@@ -141,12 +162,6 @@ def _check_agreement(sites: dict[str, Introduction]) -> None:
     ]
     causes += [f"{name} reads another kind of input" for name in outliers(lambda site: site.view)[1]]
     usual, others = outliers(lambda site: frozenset(site.columns))
-    for name in others:
-        wanted, there = set(usual.columns), set(sites[name].columns)
-        causes += [
-            f"{name} {verb} {listed(sorted(odd))}"
-            for verb, odd in (("lacks", wanted - there), ("also has", there - wanted))
-            if odd
-        ]
+    causes += [f"{name} {cause}" for name in others for cause in differences(usual.columns, sites[name].columns)]
     if causes:
         raise InputError(f"the sites disagree: {'; '.join(causes)}")

@@ -23,6 +23,8 @@ class Presence(Stored):
 
 class Order(Stored):
     settings: Settings = Settings()
+    is_update: bool = False
+    reason: str = "asked"
     patience_s: float = Field(60, gt=0)  # For a site that is silent.
     deadline_s: float = Field(1800, gt=0)  # For one trip's answer from a site that is alive.
 
@@ -34,6 +36,7 @@ class Report(Stored):
     expected_trips: int = 0
     lines: tuple[str, ...] = ()
     failure: str | None = None
+    is_adopted: bool = False  # Most sites took its model, which is then the federation's.
 
     @property
     def is_over(self) -> bool:
@@ -55,20 +58,31 @@ class TrainingFolder:
         return Report.read(self.path / "progress.json") or Report()
 
 
+def trainings(federation: Path) -> list[TrainingFolder]:
+    names = [file.parent.name for file in federation.glob("trainings/*/order.json")]
+    return [TrainingFolder(federation, number) for number in sorted(int(name) for name in names if name.isdigit())]
+
+
 def latest(federation: Path) -> TrainingFolder | None:
-    numbers = [
-        int(file.parent.name) for file in federation.glob("trainings/*/order.json") if file.parent.name.isdigit()
-    ]
-    return TrainingFolder(federation, max(numbers)) if numbers else None
+    return next(reversed(trainings(federation)), None)
+
+
+def adopted(federation: Path) -> TrainingFolder | None:
+    """The training that made the federation's current model."""
+    return next((training for training in reversed(trainings(federation)) if training.report.is_adopted), None)
 
 
 def place(federation: Path, order: Order) -> TrainingFolder:
     """Order a training, or join the same one if it is under way."""
     _await_coordinator(federation, "is not running; start it with fedids coordinator")
+    return enter(federation, order)
+
+
+def enter(federation: Path, order: Order) -> TrainingFolder:
     with FileLock(federation / "order.lock"):
         last = latest(federation)
         if last and not last.report.is_over:
-            if last.order != order:
+            if last.order != order.model_copy(update={"reason": (last.order or order).reason}):
                 raise InputError(f"{federation}: training {last.number} is under way with other settings")
             return last
         training = TrainingFolder(federation, last.number + 1 if last else 1)

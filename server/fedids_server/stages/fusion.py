@@ -1,61 +1,97 @@
-"""Stage 4: the global fusion weights, and how sure the plain head must be to decide alone."""
+"""Stage 4: the global fusion weights."""
 
 import numpy as np
 
+from fedids.alarm import Alarm, highest
 from fedids.base import Array
+from fedids.ensemble import Ensemble
 from fedids.fusion import Fusion
 from fedids.metrics import macro_f1
-from fedids_protocol.questions.judging import FitFusion, TryFusions
+from fedids_protocol.questions.judging import FitFusion, TryFusions, ViewScores
 from fedids_protocol.questions.learning import Plan
 from fedids_protocol.settings import Settings
 from fedids_server.minimise import minimise
 from fedids_server.stage import Stage, ask
+from fedids_server.stages.threshold import alarm_for
 
 _STEPS = 6
 _WEIGHT_PRIOR_ROWS = 300.0  # How much evidence it takes to move a weight from its prior.
 _OFFSET_PRIOR_ROWS = 15.0
 _STRENGTHS = (0.6, 0.8, 1.0)  # A member is often too sure of itself.
-_SURE_ABOVE = (0.9, 0.97, 0.99, 0.997, 0.999, 0.9997, 0.9999, 1.0)
-_CASCADE_LOSS = 1.01
 _FALLBACK_MARGIN = 0.01
+_OBJECTING_SHARE = 0.05  # Of benign rows, to which each anomaly member objects.
 
 
-def equal_vote(classifiers: int, classes: int) -> Fusion:
-    return Fusion(weights=[1 / classifiers] * classifiers, anomaly_weight=0, offsets=[0] * classes)
+def equal_vote(ensemble: Ensemble, classes: int, histograms: Array | None = None) -> Fusion:
+    """`histograms` are each anomaly member's, of benign rows."""
+    judges, watchers = len(ensemble.classifiers), len(ensemble.anomaly_members)
+    levels = [0.0] * watchers
+    if histograms is not None and histograms.any():
+        levels = [float(highest(counts, max(1, counts.sum() * _OBJECTING_SHARE))) for counts in histograms]
+    return Fusion(
+        weights=[1 / judges for _ in range(judges)],
+        anomaly_weights=[0 if judges else 1 / watchers for _ in range(watchers)],
+        anomaly_levels=levels,
+        offsets=[0] * classes,
+    )
 
 
-def learn_fusion(classifiers: int, plan: Plan, settings: Settings) -> Stage[tuple[Fusion, float]]:
-    """The fusion, and the share of validation rows that need more than the plain head."""
-    classes = len(plan.classes)
+def settle_fusion(ensemble: Ensemble, equal: Fusion, plan: Plan, settings: Settings) -> Stage[tuple[Fusion, Alarm]]:
+    classes, members = len(plan.classes), settings.members
+    if not ensemble.classifiers:
+        candidates = [equal]
+    elif settings.fusion == "vote":
+        votes = {
+            "weights": [members[name].weight for name in ensemble.classifiers],
+            "anomaly_weights": [members[name].weight for name in ensemble.anomaly_members],
+        }
+        candidates = [equal.model_copy(update=votes | {"rule": "vote", "quorum": settings.quorum})]
+    elif settings.fusion == "soft-vote":
+        confusions, _ = yield from ask(TryFusions(fusions=_each_alone(equal), classes=classes))
+        right = np.trace(confusions, axis1=1, axis2=2) + 1e-9
+        candidates = [equal.model_copy(update={"rule": "soft-vote", "weights": (right / right.sum()).tolist()})]
+    else:
+        candidates = [(yield from _learn(equal, plan, settings)), *_each_alone(equal)]
+    return (yield from best_of(candidates, classes, settings.alarm_budget))
+
+
+def best_of(candidates: list[Fusion], classes: int, budget: float) -> Stage[tuple[Fusion, Alarm]]:
+    """The first, unless another is clearly better on the validation rows."""
+    (confusions, losses), (histograms,) = yield [
+        TryFusions(fusions=candidates, classes=classes),
+        ViewScores(fusions=candidates),
+    ]
+    quality = np.array([macro_f1(counts) for counts in confusions])
+    chosen = int(np.argmax(quality * ((quality > quality[0] + _FALLBACK_MARGIN) & (losses < losses[0] * 1.1))))
+    return candidates[chosen], alarm_for(candidates[chosen], histograms[chosen], budget)
+
+
+def _each_alone(equal: Fusion, strengths: tuple[float, ...] = (1.0,)) -> list[Fusion]:
+    alone = np.eye(len(equal.weights))
+    return [equal.model_copy(update={"weights": (own * by).tolist()}) for own in alone for by in strengths]
+
+
+def _learn(equal: Fusion, plan: Plan, settings: Settings) -> Stage[Fusion]:
+    classes, judges, levels = len(plan.classes), len(equal.weights), equal.anomaly_levels
     sizes = np.log(np.maximum(plan.class_rows, 1))
-    offsets = (settings.weight_power - settings.fusion_power) * (sizes - sizes.mean())
-    start = np.array([[*equal_vote(classifiers, classes).weights, 0, *offsets]])
-    alone = np.eye(classifiers)
-    singles = [_fusion(member * strength, 0, offsets) for member in alone for strength in _STRENGTHS]
-    (confusions, losses, _), opening = yield [
-        TryFusions(fusions=singles, classes=classes),
-        FitFusion(weights=start, with_curvature=True),
+    offsets = ((settings.weight_power - settings.fusion_power) * (sizes - sizes.mean())).tolist()
+    start = np.array([[*equal.weights, *equal.anomaly_weights, *offsets]])
+    (confusions, losses), opening = yield [
+        TryFusions(fusions=_each_alone(equal.model_copy(update={"offsets": offsets}), _STRENGTHS), classes=classes),
+        FitFusion(weights=start, anomaly_levels=levels, with_curvature=True),
     ]
     rows, all_rows = max(1, confusions[0].sum()), sum(plan.class_rows)
-    prior = _prior(losses.reshape(classifiers, -1) * all_rows / rows, rows)
+    prior = _prior(losses.reshape(judges, -1) * all_rows / rows, rows)
     fitted, _ = yield from minimise(
-        lambda weights: FitFusion(weights=weights),
+        lambda weights: FitFusion(weights=weights, anomaly_levels=levels),
         start,
         opening,
         steps=_STEPS,
-        penalty=np.repeat([_WEIGHT_PRIOR_ROWS, _OFFSET_PRIOR_ROWS], [classifiers + 1, classes]) / all_rows,
-        anchor=np.array([[*prior, 0, *offsets]]),
+        penalty=np.repeat([_WEIGHT_PRIOR_ROWS, _OFFSET_PRIOR_ROWS], [judges + len(levels), classes]) / all_rows,
+        anchor=np.array([[*prior, *equal.anomaly_weights, *offsets]]),
     )
-    learned = _fusion(fitted[0, :classifiers], fitted[0, classifiers], fitted[0, classifiers + 1 :])
-    fusions = [learned, *(_fusion(member, 0, np.zeros(classes)) for member in alone)]
-    options = [fusion.model_copy(update={"sure_above": sure}) for fusion in fusions for sure in _SURE_ABOVE]
-    confusions, losses, unsure = yield from ask(TryFusions(fusions=options, classes=classes))
-    chosen = _choose(confusions, losses)
-    return options[chosen], float(unsure[chosen] / rows)
-
-
-def _fusion(weights: Array, anomaly_weight: float, offsets: Array) -> Fusion:
-    return Fusion(weights=weights.tolist(), anomaly_weight=anomaly_weight, offsets=offsets.tolist())
+    parts = (part.tolist() for part in np.split(fitted[0], [judges, judges + len(levels)]))
+    return equal.model_copy(update=dict(zip(("weights", "anomaly_weights", "offsets"), parts, strict=True)))
 
 
 def _prior(mean_losses: Array, rows: int) -> Array:
@@ -63,15 +99,3 @@ def _prior(mean_losses: Array, rows: int) -> Array:
     best = mean_losses.min(axis=1)
     shares = np.exp(-2 * np.sqrt(rows) * (best - best.min()))
     return np.asarray(shares / shares.sum() * np.take(_STRENGTHS, mean_losses.argmin(axis=1)))
-
-
-def _choose(confusions: Array, losses: Array) -> int:
-    """The learned fusion unless a member alone is clearly better, with the cheapest cascade that costs nothing."""
-    quality = np.array([macro_f1(counts) for counts in confusions]).reshape(-1, len(_SURE_ABOVE))
-    losses = losses.reshape(quality.shape)
-    is_better = (quality[:, -1] > quality[0, -1] + _FALLBACK_MARGIN) & (losses[:, -1] < losses[0, -1] * 1.1)
-    best = int(np.argmax(quality[:, -1] * is_better))
-    is_as_good = (losses[best] <= losses[best, -1] * _CASCADE_LOSS + 1e-9) & (
-        quality[best] >= quality[best, -1] - 0.001
-    )
-    return best * len(_SURE_ABOVE) + int(np.argmax(is_as_good))

@@ -28,17 +28,27 @@ _LEAST_BEARING = 0.02  # As a share of the penalty.
 class Grown:
     forest: Forest
     losses: list[float]  # By generation.
+    penalty: float = 0.0  # The last that was used.
 
 
 def grow_head(
-    head: str, inputs: FeatureSpace | int, plan: Plan, cohort: list[str], settings: HeadSettings
+    head: str,
+    inputs: FeatureSpace | int,
+    plan: Plan,
+    cohort: list[str],
+    settings: HeadSettings,
+    *,
+    is_leafwise: bool = False,
 ) -> Stage[Grown]:
     """`inputs` is the feature space, or else how many of the encoders' outputs there are."""
     columns = inputs if isinstance(inputs, int) else len(inputs.columns)
     shapes, values = Shapes.blank(0, settings.depth), np.zeros((0, len(plan.classes)), np.float32)
     penalty, losses = settings.penalty / sum(plan.class_rows), []
+    gain_from_doubt = 0.0
     for generation in range(settings.generations):
-        new = yield from _proposals(head, generation, values, cohort, settings)
+        if generation:  # The validation rows steer the penalty: up while the head is too sure of them, else down.
+            penalty *= _PENALTY_FACTOR if gain_from_doubt > 0 else 1 / _PENALTY_FACTOR
+        new = yield from proposals(head, generation, values, cohort, settings, is_leafwise)
         if not new.is_sound(columns):
             raise ProtocolError("a site proposed a malformed tree")
         if generation == 0:
@@ -48,19 +58,24 @@ def grow_head(
         shapes += new
         values = np.pad(values, ((0, new.leaf_count), (0, 0)))
         opening = yield from ask(AddTrees(head=head, column=new.column, threshold=new.threshold, size=values.shape))
-        values, (loss, gain_from_doubt) = yield from _refit(head, values, opening, penalty, len(shapes), settings.steps)
+        values, (loss, gain_from_doubt) = yield from refit(head, values, opening, penalty, len(shapes), settings.steps)
         losses.append(float(loss))
-        # The validation rows steer the penalty: up while the head is too sure of them, and otherwise down.
-        penalty *= _PENALTY_FACTOR if gain_from_doubt > 0 else 1 / _PENALTY_FACTOR
-    return Grown(Forest(shapes, values, columns), losses)
+    return Grown(Forest(shapes, values, columns), losses, penalty)
 
 
-def _refit(
-    head: str, values: Array, opening: list[Array], penalty: float, trees: int, steps: int
+def refit(
+    head: str,
+    values: Array,
+    opening: list[Array],
+    penalty: float,
+    trees: int,
+    steps: int,
+    stiffness: Array | None = None,
 ) -> Stage[tuple[Array, Array]]:
+    """With a `stiffness` for each value, values are held near where they are, and not near zero."""
     losses, gradient, curvature = opening
     # Most classes have no bearing on most leaves. Holding those values still bounds the bytes of a step.
-    bearing = (curvature + np.abs(gradient) + penalty * np.abs(values)).ravel()
+    bearing = (curvature + np.abs(gradient) + penalty * np.abs(values) * (stiffness is None)).ravel()
     is_free = np.zeros(values.size, bool)
     is_free[np.argsort(-bearing, kind="stable")[:_MOST_FREE_VALUES]] = True
     is_free &= bearing >= min(_LEAST_BEARING * penalty, bearing.max())
@@ -71,9 +86,12 @@ def _refit(
 
     start, slopes, bends = (array.reshape(-1, 1)[is_free] for array in (values, gradient, curvature))
     opening = [losses, slopes, bends[:, None]]
-    penalties = _penalties(start, slopes, bends, penalty)
+    anchor = start * (stiffness is not None)
+    penalties = _penalties(start - anchor, slopes, bends, penalty)
+    if stiffness is not None:
+        penalties += stiffness.reshape(-1, 1)[is_free]
     weights, losses = yield from minimise(
-        question, start, opening, steps=steps, penalty=penalties, first_step=1 / trees
+        question, start, opening, steps=steps, penalty=penalties, anchor=anchor, first_step=1 / trees
     )
     values = values.copy()
     values.flat[is_free] = weights.ravel()
@@ -89,13 +107,23 @@ def _penalties(values: Array, slopes: Array, bends: Array, penalty: float) -> Ar
     return np.asarray(penalties * 2 * _MIDDLING_VALUE / (likely_size + _MIDDLING_VALUE))
 
 
-def _proposals(head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings) -> Stage[Shapes]:
+def proposals(
+    head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings, is_leafwise: bool
+) -> Stage[Shapes]:
     # The sites take turns, so that the forest does not grow with the federation.
     turns = range(generation * settings.trees, (generation + 1) * settings.trees)
     trees = Counter(cohort[turn % len(cohort)] for turn in turns)
 
     def question(bag: Bag) -> ProposeTrees:
-        return ProposeTrees(head=head, generation=generation, values=values, trees=trees, depth=settings.depth, bag=bag)
+        return ProposeTrees(
+            head=head,
+            generation=generation,
+            values=values,
+            trees=trees,
+            depth=settings.depth,
+            proposer="lightgbm" if is_leafwise else "xgboost",
+            bag=bag,
+        )
 
     items = yield from gather(question, settings.trees, shape_bytes(settings.depth))
     return unpack_shapes([item for item in items if len(item) == shape_bytes(settings.depth)], settings.depth)
@@ -111,7 +139,7 @@ def _one_column_trees(space: FeatureSpace, proposed: Shapes, most: int) -> Shape
     for tree, (position, _) in enumerate(used):
         column = space.columns[position]
         # Gaps and `other` stay with their neighbour, because they may be too few for a leaf.
-        ranges = {0: (1, len(column.edges) + 2) if column.kind == "number" else (0, len(column.hashes))}
+        ranges = {0: (int(column.kind == "number"), column.bins - (column.kind == "category"))}
         for node in range(shapes.column.shape[1]):
             low, high = ranges.get(node, (0, 0))
             if high - low > 1:

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 
 from fedids.base import Array
+from fedids.errors import InputError
 from fedids.network import Network
-from fedids.space import WINDOW
-from fedids_protocol.members import ENCODERS, Classifier, Encoder
+from fedids.space import WINDOW, Coded, FeatureSpace
+from fedids_protocol.members import Classifier, Encoder, build
 from fedids_protocol.questions.learning import FitReadout, Plan, TrainNetwork
 from fedids_protocol.settings import Settings
 from fedids_server.minimise import minimise
 from fedids_server.stage import Stage, ask
-from fedids_server.strategies import STRATEGIES
+from fedids_server.strategies import strategy_of
 
 _WARM_UP_ROUNDS = 3
 _READOUT_PENALTY_ROWS = 10.0
@@ -25,20 +26,23 @@ _READOUT_PENALTY_ROWS = 10.0
 @dataclass(frozen=True)
 class Trained:
     network: Network
-    readout: Array | None
+    readout: Array  # Empty unless it classifies.
     losses: list[float]  # By round.
 
 
-def average_network(member: str, plan: Plan, settings: Settings) -> Stage[Trained]:
-    strategy, schedule = STRATEGIES[settings.strategy], settings.networks
+def average_network(member: str, plan: Plan, cohort: list[str], settings: Settings) -> Stage[Trained]:
+    strategy, schedule = strategy_of(settings), settings.networks
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = ENCODERS[member](plan.space, len(plan.classes))
-    parameters = torch.nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
+        network = build(member, settings.members[member], plan.space, len(plan.classes))
+    learning, statistics = network.shared_state()
+    parameters = torch.nn.utils.parameters_to_vector([*learning, *statistics]).detach().numpy()
+    learned = sum(parameter.numel() for parameter in learning)
     drift = np.zeros_like(parameters) if strategy.control_variates and not network.benign_only else None
-    velocity, losses = np.zeros_like(parameters), []
+    losses, taking_part = [], math.ceil(schedule.participation * len(cohort))
     for turn in range(schedule.rounds):
         pace = min((turn + 1) / _WARM_UP_ROUNDS, 1) * (1 + math.cos(math.pi * turn / schedule.rounds)) / 2
+        drawn = np.random.default_rng([settings.seed, turn]).permutation(cohort).tolist()
         (share, loss), change, *gradient = yield from ask(
             TrainNetwork(
                 member=member,
@@ -48,15 +52,16 @@ def average_network(member: str, plan: Plan, settings: Settings) -> Stage[Traine
                 share_by_class_weight=strategy.share_by_class_weight,
                 proximal=schedule.proximal * strategy.proximal,
                 drift=drift,
+                sites=drawn[:taking_part] if taking_part < len(cohort) else None,
             )
         )
         if share <= 0:
-            break
-        velocity = strategy.momentum * velocity + change / share
-        parameters = (parameters + velocity).astype(np.float32)
+            continue
+        change /= share
+        parameters = (parameters + np.r_[strategy.step(change[:learned]), change[learned:]]).astype(np.float32)
         drift = (gradient[0] / share).astype(np.float32) if gradient else None
         losses.append(float(loss / share))
-    torch.nn.utils.vector_to_parameters(torch.from_numpy(parameters), network.parameters())
+    torch.nn.utils.vector_to_parameters(torch.from_numpy(parameters), [*learning, *statistics])
     return Trained(Network(as_onnx(network)), _readout(network), losses)
 
 
@@ -74,10 +79,17 @@ def refit_readout(member: str, start: Array, plan: Plan, steps: int) -> Stage[Ar
     return weights
 
 
-def _readout(network: Encoder) -> Array | None:
+def _readout(network: Encoder) -> Array:
     if not isinstance(network, Classifier):
-        return None
+        return np.zeros((0, 0))
     return torch.column_stack([network.readout.weight, network.readout.bias]).detach().double().numpy()
+
+
+def check_exportable(network: Encoder, space: FeatureSpace) -> None:
+    try:
+        Network(as_onnx(network)).embed(Coded(space, np.zeros((3, len(space.columns)), np.uint8)))
+    except Exception as error:  # It is somebody else's code, which may raise anything.
+        raise InputError(f"it cannot be run from a model file: {str(error).splitlines()[0][:200]}") from error
 
 
 def as_onnx(network: Encoder) -> bytes:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedids.base import Array, Strict
 from fedids.errors import InputError, listed
-from fedids.space import CODES, CategoryColumn, FeatureSpace, NumberColumn
+from fedids.space import CODES, CategoryColumn, Column, FeatureSpace, NumberColumn, TokenColumn
 from fedids.view import View
 from fedids_protocol.questions import survey as questions
 from fedids_protocol.questions.learning import Plan
@@ -19,6 +19,7 @@ from fedids_server.stage import Stage, ask, gather, together
 
 _REFINEMENTS = 3
 _USUAL_NAMES = 600
+_WORDS_A_COLUMN = 32
 
 
 class Surveyed(Strict):
@@ -28,55 +29,74 @@ class Surveyed(Strict):
     folded: list[str]
 
     def notes(self) -> list[str]:
-        return [f"Too few distinct rows for a class of their own, so called attack: {listed(self.folded)}."] * bool(
-            self.folded
-        )
+        notes = []
+        if self.folded:
+            notes.append(f"Too few distinct rows for a class of their own, so called attack: {listed(self.folded)}.")
+        if not self.plan.is_supervised:
+            notes.append(
+                "Without labelled attacks and benign rows, this is an anomaly detector: it takes its training rows"
+                " as normal, and calls what is unlike them unknown."
+            )
+        return notes
 
 
 @dataclass(frozen=True)
-class _Names:
+class Names:
     view: View
     columns: list[str]
     labels: list[str]
 
 
-def survey() -> Stage[Surveyed]:
-    names = yield from _names()
+def survey(scaling: str = "rank") -> Stage[Surveyed]:
+    names = yield from list_names()
     profile, sites_with_hosts = yield from ask(questions.ProfileColumns(columns=names.columns))
     traits = dict(zip(names.columns, profile, strict=True))
     kinds = {name: columns.kind_or_reason(traits[name]) for name in names.columns}
-    numbers, categories = ([name for name in kinds if kinds[name] == kind] for kind in ("number", "category"))
-    left_out = {name: reason for name, reason in kinds.items() if name not in (*numbers, *categories)}
+    numbers, categories, texts = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "category", "text"))
+    left_out = {name: reason for name, reason in kinds.items() if name not in (*numbers, *categories, *texts)}
 
-    telling = [name for name in (*numbers, *categories) if not columns.is_serial(traits[name])] or numbers
-    (classes, histograms), category_columns = yield from together(
+    telling = [name for name in (*numbers, *categories, *texts) if not columns.is_serial(traits[name])] or numbers
+    (classes, unlabelled, histograms), values, words = yield from together(
         _classes_and_histograms(names.labels, telling, numbers),
-        _categories(categories, sum(int(traits[name][Trait.COMMON_VALUES]) for name in categories)),
+        _commonest(categories, sum(int(traits[name][Trait.COMMON_VALUES]) for name in categories), as_words=False),
+        _commonest(texts, 2 * CODES * len(texts), as_words=True),
     )
-    number_columns = [NumberColumn(name=name, edges=histograms[name].grid()) for name in numbers]
-    draft = FeatureSpace(columns=sorted([*number_columns, *category_columns], key=lambda column: column.name))
+    made: list[Column] = [NumberColumn(name=name, edges=histograms[name].grid()) for name in numbers]
+    made += [CategoryColumn(name=name, hashes=values[name][: CODES - 1]) for name in categories]
+    for name in texts:
+        made += [
+            TokenColumn(name=f"{name} word {at}", text=name, hash=word)
+            for at, word in enumerate(words[name][:_WORDS_A_COLUMN], 1)
+        ]
+    left_out |= {name: "no common words" for name in texts if not words[name]}
+    draft = FeatureSpace(columns=sorted(made, key=lambda column: column.name))
     (code_counts,) = yield from ask(questions.CountCodes(space=draft))
 
     counts = dict(zip(draft.names, code_counts, strict=True))
     left_out |= {name: "constant" for name in counts if np.count_nonzero(counts[name].sum(axis=0)) < 2}
-    doubted = [name for name in counts if name not in left_out and columns.is_open_to_doubt(traits[name])]
+    doubted = [
+        name for name in counts if name in traits and name not in left_out and columns.is_open_to_doubt(traits[name])
+    ]
     for name in set(doubted) & set(numbers):
         if columns.numbers_shuffled_rows(traits[name], histograms[name].span()):
             left_out[name] = columns.ROW_NUMBER
-    restating = columns.restating({name: table for name, table in counts.items() if name not in left_out})
+    restating = columns.restating({name: table[:2] for name, table in counts.items() if name not in left_out})
     left_out |= {name: columns.RESTATES for name in restating if name in doubted}
 
     plan = Plan(
-        space=FeatureSpace(columns=[_scaled(c, counts[c.name]) for c in draft.columns if c.name not in left_out]),
+        space=FeatureSpace(
+            columns=[_finished(c, counts[c.name], scaling) for c in draft.columns if c.name not in left_out]
+        ),
         classes=classes.names,
         class_of=classes.class_of,
         class_rows=classes.rows,
         has_history=bool(sites_with_hosts[0]),
+        unlabelled_rows=unlabelled,
     )
     return Surveyed(view=names.view, plan=plan, left_out=dict(sorted(left_out.items())), folded=classes.folded)
 
 
-def _names() -> Stage[_Names]:
+def list_names() -> Stage[Names]:
     items = yield from gather(lambda bag: questions.ListNames(bag=bag), _USUAL_NAMES, questions.NAME_BYTES)
     holders = {item.decode(errors="replace"): count for item, count in items.items()}
     sites = sum(count for name, count in holders.items() if name[:1] == NameKind.INPUT)
@@ -87,13 +107,13 @@ def _names() -> Stage[_Names]:
     view = View.model_validate(
         {"kind": about.get(NameKind.INPUT), "time": about.get(NameKind.TIME), "entity": about.get(NameKind.ENTITY)}
     )
-    return _Names(view, [name[1:] for name in holders if name[:1] == NameKind.COLUMN], labels)
+    return Names(view, [name[1:] for name in holders if name[:1] == NameKind.COLUMN], labels)
 
 
 def _classes_and_histograms(
     labels: list[str], telling: list[str], numbers: list[str]
-) -> Stage[tuple[Classes, dict[str, Histogram]]]:
-    (counts,), histograms = yield from together(
+) -> Stage[tuple[Classes, int, dict[str, Histogram]]]:
+    (counts, unlabelled), histograms = yield from together(
         ask(questions.CountClasses(labels=labels, columns=telling)),
         _histograms(dict.fromkeys(numbers, COARSE_EDGES), {}),
     )
@@ -102,7 +122,7 @@ def _classes_and_histograms(
     for _ in range(_REFINEMENTS):
         edges = {name: histogram.refined() for name, histogram in histograms.items()}
         histograms = yield from _histograms(edges, {label: float(shares[at]) for label, at in classes.class_of.items()})
-    return classes, histograms
+    return classes, int(unlabelled[0]), histograms
 
 
 def _histograms(edges: dict[str, Array], row_shares: dict[str, float]) -> Stage[dict[str, Histogram]]:
@@ -113,27 +133,36 @@ def _histograms(edges: dict[str, Array], row_shares: dict[str, float]) -> Stage[
     return {name: Histogram(edges[name], rows[at], weights[at]) for at, name in enumerate(edges)}
 
 
-def _categories(names: list[str], listed_values: int) -> Stage[list[CategoryColumn]]:
-    capacity = min(listed_values, 2 * CODES * len(names))
-    items = yield from gather(lambda bag: questions.ListValues(columns=names, bag=bag), capacity, questions.VALUE_BYTES)
+def _commonest(names: list[str], listed_values: int, *, as_words: bool) -> Stage[dict[str, list[int]]]:
+    """The hashes of each column's values or words, the commonest first."""
+    if not names:
+        return {}
+    items = yield from gather(
+        lambda bag: questions.ListValues(columns=names, as_words=as_words, bag=bag),
+        min(listed_values, 2 * CODES * len(names)),
+        questions.VALUE_BYTES,
+    )
     hashes = {
         name: [int.from_bytes(item[2:]) for item in items if int.from_bytes(item[:2]) == position]
         for position, name in enumerate(names)
     }
-    counts = yield from ask(questions.CountValues(hashes=hashes))
-    return [
-        CategoryColumn(name=name, hashes=[hashes[name][at] for at in np.argsort(-rows, kind="stable")[: CODES - 1]])
-        for name, rows in zip(names, counts, strict=True)
-    ]
+    counts = yield from ask(questions.CountValues(hashes=hashes, as_words=as_words))
+    orders = (np.argsort(-rows, kind="stable") for rows in counts)
+    return {name: [hashes[name][at] for at in order] for name, order in zip(names, orders, strict=True)}
 
 
-def _scaled(column: NumberColumn | CategoryColumn, counts: Array) -> NumberColumn | CategoryColumn:
-    if isinstance(column, CategoryColumn):
-        return column
-    codes, rows = np.arange(CODES), counts.sum(axis=0)
-    centre = np.average(codes, weights=rows)
-    spread = np.sqrt(np.average((codes - centre) ** 2, weights=rows))
-    # Where nearly all rows share one value, the spread alone would blow the rest up to the clipping point.
-    return NumberColumn(
-        name=column.name, edges=column.edges, centre=centre, spread=max(spread, (len(column.edges) + 1) / 6)
-    )
+def _finished(column: Column, counts: Array, scaling: str) -> Column:
+    """With its usual code, and its scale for the networks."""
+    benign, rows = counts[0] if counts[0].any() else counts[2], counts.sum(axis=0)
+    if not isinstance(column, NumberColumn):
+        return column.model_copy(update={"usual": int(benign.argmax())})
+    column = NumberColumn(name=column.name, edges=column.edges, by_rank=scaling == "rank")
+    values = column.unscaled()
+    centre = np.average(values, weights=rows)
+    spread = np.sqrt(np.average((values - centre) ** 2, weights=rows))
+    if scaling == "rank":  # Where nearly all rows share one value, the spread alone would blow the rest up.
+        spread = max(spread, (len(column.edges) + 1) / 6)
+    elif scaling == "min-max":
+        centre, spread = values[rows > 0].min(), np.ptp(values[rows > 0])
+    usual = int(np.searchsorted(np.cumsum(benign), benign.sum() / 2))
+    return column.model_copy(update={"centre": float(centre), "spread": float(spread) or 1.0, "usual": usual})

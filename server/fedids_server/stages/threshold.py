@@ -1,43 +1,34 @@
-"""Stage 5: where alarms begin."""
+"""Stage 5: where alarms begin, and how sure the first classifier must be to decide alone."""
 
 import numpy as np
-from scipy.stats import poisson
 
+from fedids.alarm import Alarm
 from fedids.base import Array
-from fedids.fusion import MAX_LOG_ODDS, Alarm, Fusion
-from fedids_protocol.questions.judging import SCORE_EDGES, ViewScores
+from fedids.fusion import Fusion
+from fedids_protocol.questions.judging import TryGates
 from fedids_server.stage import Stage, ask
 
-_ANOMALY_SHARE = 0.1
-_RISK_OF_TWICE = 0.01
-_TAIL_ROWS = 20
+_GATES = [0.99, 0.997, 0.999, 0.9997, 0.9999, 0.99997, 0.99999, 1.0]
+_MOST_CHANGED = 0.0003
+_ROWS_TO_JUDGE = 1_000
 
 
-def set_alarm(fusion: Fusion, budget: float) -> Stage[Alarm]:
-    ((log_odds, anomaly),) = yield from ask(ViewScores(fusion=fusion))
-    return Alarm(
-        budget=budget,
-        log_odds=threshold(log_odds, budget * (1 - _ANOMALY_SHARE)) if log_odds.sum() > 1 else 0.0,
-        anomaly=threshold(anomaly, budget * _ANOMALY_SHARE) if anomaly.sum() > 1 else MAX_LOG_ODDS,
-    )
+def alarm_for(fusion: Fusion, histograms: Array, budget: float) -> Alarm:
+    """From an answer to `ViewScores`."""
+    if fusion.rule == "vote":
+        return Alarm(budget=budget, log_odds=0)  # The quorum is its threshold.
+    # Without classifiers, the log-odds are the anomaly score.
+    return Alarm.within(budget, histograms[0], histograms[1] if fusion.weights and fusion.anomaly_weights else None)
 
 
-def threshold(histogram: Array, share: float) -> float:
-    """A score that at most this share of new benign rows should pass."""
-    rows = int(histogram.sum())
-    from_top = np.cumsum(histogram[::-1])
-
-    def highest(rank: int | Array) -> Array:
-        return np.asarray(SCORE_EDGES[::-1][np.searchsorted(from_top, rank)])
-
-    # A new row passes the k-th highest of n with probability k / (n + 1) on average. The second limit on k also
-    # leaves only a small risk that this one threshold lets twice the share through.
-    rank = int(min(share * (rows + 1), poisson.ppf(_RISK_OF_TWICE, 2 * share * rows)))
-    counted = float(highest(max(1, rank)))
-    if rank:
-        return counted
-    # Too few rows: go on along an exponential tail through the highest, one standard error on the safe side.
-    tail = min(_TAIL_ROWS, rows // 2)
-    foot = highest(tail + 1)
-    scale = (highest(np.arange(1, tail + 1)) - foot).mean() * (1 + tail**-0.5)
-    return float(np.clip(foot + scale * np.log(tail / (share * rows)), counted, MAX_LOG_ODDS))
+def set_gates(fusion: Fusion, alarm: Alarm) -> Stage[tuple[Fusion, float]]:
+    """The fusion with the lowest gates that change next to no decision, and the share of rows that they let through."""
+    if fusion.rule == "vote" or len(fusion.weights) < 2:
+        return fusion, 1.0
+    (counts,) = yield from ask(TryGates(fusion=fusion, alarm=alarm, gates=[0.0, *_GATES]))
+    rows, sure, changed = counts[:, :1, 0], counts[:, 1:, 0], counts[:, 1:, 1]
+    if rows.sum() < _ROWS_TO_JUDGE:
+        return fusion, 1.0
+    chosen = np.argmax(changed <= _MOST_CHANGED * rows, axis=1)
+    gated = fusion.model_copy(update={"sure_above": tuple(_GATES[at] for at in chosen)})
+    return gated, float(1 - sure[[0, 1], chosen].sum() / rows.sum())

@@ -1,6 +1,5 @@
 """CSV as people save it: any usual separator, titles above the header, empty rows, decimal commas."""
 
-import codecs
 import csv
 import re
 from collections import Counter
@@ -8,20 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
-from typing import IO
+from typing import Self
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedids.cells import as_number, plain
 from fedids.errors import InputError
-from fedids.limits import MAX_LINE_BYTES
 from fedids.readers.header import column_names
-from fedids.readers.lines import text_batches
+from fedids.readers.lines import Batch, line_end, split_fields
 from fedids.readers.notation import Notation
+from fedids.sensor_columns import ARGUS, NFDUMP, recognise
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SAMPLE_ROWS = 200
+_SAMPLE_BYTES = 1 << 20
+_NFDUMP_FOOTER = r"Summary|flows,bytes,packets,.*|(\d+,){5}\d+|No match\w+ flows"
 
 
 @dataclass(frozen=True)
@@ -31,35 +31,61 @@ class _Start:
     separator: str
     header: list[str]
     lines_before_rows: int
-    rows: list[list[str]]
     fit: tuple[bool, float, int]  # Greater is likelier.
 
 
-def batches(stream: IO[bytes], head: bytes) -> Iterator[pa.Table]:
-    lines = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-    if len(head) == MAX_LINE_BYTES:
-        lines.pop()
-        if not lines:
-            raise InputError(f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes")
-    text = [line.decode() for line in lines[: 10 * _SAMPLE_ROWS]]
-    starts = [start for separator in _SEPARATORS if (start := _start(text, separator))]
-    if not starts or text[0].lstrip().startswith("{"):
-        raise InputError("it is not CSV, Parquet or a Zeek log with tabs")
-    start = max(starts, key=lambda start: start.fit)
-    if all(as_number(plain(name)) is not None for name in start.header):
-        raise InputError("its first row holds numbers, not the columns' names")
-    names = column_names(start.header)
-    notation = Notation.of(start.rows, names)
-    skipped = sum(map(len, lines[: start.lines_before_rows]))
-    stream.seek(skipped + (len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0))
-    about = {"format": f"CSV with {_SEPARATORS[start.separator]}"}
-    blank = re.compile(rf'[\s"{start.separator}\x1a]*')
-    for table in text_batches(
-        stream, names, start.separator, quoted=True, harmless=lambda line: bool(blank.fullmatch(line))
-    ):
-        yield notation.standardise(_records_only(table, start.header)).replace_schema_metadata(
-            about | (table.schema.metadata or {})
+class DelimitedLayout:
+    def __init__(self, header: bytes, separator: str, written: list[str]) -> None:
+        if all(as_number(plain(name)) is not None for name in written):
+            raise InputError("its first row holds numbers, not the columns' names")
+        self.header, self.names, self._separator = header, column_names(written), separator
+        self._sensor = sensor = recognise(self.names)
+        self._format = sensor.name if sensor in (ARGUS, NFDUMP) else f"CSV with {_SEPARATORS[separator]}"
+        self._harmless = re.compile(rf'[\s"{separator}\x1a]*' + f"|{_NFDUMP_FOOTER}" * (sensor is NFDUMP))
+        self._written = {name.strip() for name in written}
+        self._marks = [name.encode() for name in sorted(self._written, key=lambda name: (-len(name), name))[:2] if name]
+        self._notation: Notation | None = None
+
+    @classmethod
+    def at_start(cls, block: bytes) -> tuple[Self, int] | None:
+        """The layout, and where its rows begin."""
+        lines = _first_lines(block)
+        text = [line.decode() for line in lines]
+        if not (starts := [start for separator in _SEPARATORS if (start := _start(text, separator))]):
+            return None
+        start = max(starts, key=lambda start: start.fit)
+        top = lines[: start.lines_before_rows]
+        return cls(top[-1], start.separator, start.header), sum(map(len, top))
+
+    def next_header(self, block: bytes) -> int:
+        """Where files were joined, or a writer changed its columns, a line holds over half of the same names."""
+        for mark in self._marks:
+            end = 0
+            while (at := block.find(mark, end)) >= 0:
+                start, end = block.rfind(b"\n", 0, at) + 1, line_end(block, at)
+                cells = {cell.strip().strip('"') for cell in block[start:end].decode().split(self._separator)}
+                if 2 * len((cells & self._written) - {""}) > len(self.names):
+                    return start
+                if block.count(mark, end, end + 10_000) > 2:  # The name is also a common value, so it is no sign.
+                    break
+        return len(block)
+
+    def parse(self, block: bytes) -> Iterator[Batch]:
+        table, rejected = split_fields(
+            block, self.names, self._separator, quoted=True, harmless=lambda line: bool(self._harmless.fullmatch(line))
         )
+        if all(column.null_count for column in table.columns):
+            table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
+        if self._sensor is ARGUS:  # Its records of its own state are no flows.
+            table = table.filter(pc.fill_null(pc.not_equal(pc.ascii_trim_whitespace(table["proto"]), "man"), True))
+        if self._notation is None and len(table):
+            sample = [column.to_pylist() for column in table.slice(0, _SAMPLE_ROWS).columns]
+            self._notation = Notation.of(dict(zip(self.names, sample, strict=True)))
+        yield Batch(self._format, self._notation.standardise(table) if self._notation else table, rejected)
+
+
+def _first_lines(block: bytes) -> list[bytes]:
+    return block[: line_end(block, _SAMPLE_BYTES)].splitlines(keepends=True)[: 10 * _SAMPLE_ROWS]
 
 
 def _start(lines: list[str], separator: str) -> _Start | None:
@@ -75,16 +101,5 @@ def _start(lines: list[str], separator: str) -> _Start | None:
     filled = [sum(bool(cell.strip()) for cell in row) if len(row) == width else 0 for row, _ in rows]
     # A spreadsheet pads a title to the table's width, but leaves most of its cells empty.
     top = next(position for position, cells in enumerate(filled) if 2 * cells > max(filled))
-    body = [row for row, _ in rows[top + 1 :] if len(row) == width]
     named = not any(cell.strip().lstrip("-").replace(",", "").replace(".", "").isdigit() for cell in rows[top][0])
-    return _Start(separator, *rows[top], body, (width > 1 and named, round(widths[width] / len(rows)), width))
-
-
-def _records_only(table: pa.Table, header: list[str]) -> pa.Table:
-    """Drop empty rows, and the header again where files were joined."""
-    if all(column.null_count for column in table.columns):
-        table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-    if pc.any(pc.equal(table.column(len(header) - 1), header[-1])).as_py() and len(header) > 1:
-        same = [pc.equal(column, name) for column, name in zip(table.columns[-2:], header[-2:], strict=True)]
-        table = table.filter(pc.invert(pc.fill_null(pc.and_(*same), False)))
-    return table
+    return _Start(separator, *rows[top], (width > 1 and named, round(widths[width] / len(rows)), width))

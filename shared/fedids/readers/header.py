@@ -19,6 +19,14 @@ def column_names(written: list[str]) -> list[str]:
     return names
 
 
+def column_for(name: str, option: str, *tables: pa.Table) -> str:
+    """The column that a user named."""
+    there = [column for table in tables for column in table.column_names]
+    if plain(name) not in there:
+        raise InputError(f"it has no column {name!r} for {option}; its columns are {listed(dict.fromkeys(there), 50)}")
+    return plain(name)
+
+
 def tidy(table: pa.Table) -> pa.Table:
     """A typed table with plain names, and without the lists and structures that no feature can be made of."""
     table = table.rename_columns(column_names(table.column_names))

@@ -1,62 +1,63 @@
-"""Separated text into batches of text cells, in bounded memory."""
+"""What all layouts of text have in common: whole lines go in, and a table and the rejected lines come out."""
 
-from collections.abc import Callable, Iterator
-from typing import IO
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.csv as pacsv
 
-from fedids.errors import InputError
-from fedids.limits import MAX_LINE_BYTES
-
-_BLOCK_BYTES = 8 << 20
+# Why rows with these columns are of no use, or None if they are.
+Complaint = Callable[[Collection[str]], str | None]
 
 
-def text_batches(
-    stream: IO[bytes], names: list[str], separator: str, *, quoted: bool, harmless: Callable[[str], bool]
-) -> Iterator[pa.Table]:
-    """Read on from the stream's position. A line with too few or too many fields is an error unless `harmless`."""
-    misfits = []
+@dataclass(frozen=True)
+class Rejected:
+    line: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    format: str
+    table: pa.Table
+    rejected: list[Rejected] = field(default_factory=list)
+
+
+class Layout(Protocol):
+    header: bytes  # Enough to recognise the layout again, as after a restart.
+
+    def next_header(self, block: bytes) -> int:
+        """Where a line that could start another layout begins, or the block's length."""
+
+    def parse(self, block: bytes) -> Iterator[Batch]: ...
+
+
+def split_fields(
+    block: bytes, names: list[str], separator: str, *, quoted: bool, harmless: Callable[[str], bool]
+) -> tuple[pa.Table, list[Rejected]]:
+    """Cells as text. A line with too few or too many fields is rejected unless it is `harmless`."""
+    rejected = []
 
     def judge(row: pacsv.InvalidRow) -> str:
         if not harmless(row.text):
-            misfits.append(row)
-        return "error" if misfits else "skip"
+            reason = f"has {row.actual_columns} fields, and the header has {len(names)}"
+            rejected.append(Rejected(row.text, reason))
+        return "skip"
 
-    for block in _blocks(stream, quoted):
-        try:
-            table = pacsv.read_csv(
-                pa.BufferReader(block),
-                pacsv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-                pacsv.ParseOptions(delimiter=separator, quote_char='"' if quoted else False, invalid_row_handler=judge),
-                pacsv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=["", "-"],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            if not misfits:
-                raise
-            row = misfits[0]
-            cause = "it is cut off: its last line" if block.rstrip().endswith(row.text.rstrip().encode()) else "a line"
-            raise InputError(
-                f"{cause} has {row.actual_columns} fields, and the header has {len(names)}: {row.text[:60]!r}"
-            ) from error
-        yield table.replace_schema_metadata({} if block.endswith((b"\n", b"\r")) else {"open_ended": "yes"})
+    table = pacsv.read_csv(
+        pa.BufferReader(block + b"\n"),
+        pacsv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2),
+        pacsv.ParseOptions(delimiter=separator, quote_char='"' if quoted else False, invalid_row_handler=judge),
+        pacsv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["", "-"],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return table, rejected
 
 
-def _blocks(stream: IO[bytes], quoted: bool) -> Iterator[bytes]:
-    """Blocks of whole rows. Arrow's own streaming reads ahead on a thread, which outlives an error."""
-    while block := stream.read(_BLOCK_BYTES):
-        tail = stream.readline(MAX_LINE_BYTES)
-        quotes = block.count(b'"') + tail.count(b'"') if quoted else 0
-        while quotes % 2 and len(tail) < MAX_LINE_BYTES // 2 and (line := stream.readline(MAX_LINE_BYTES)):
-            tail += line
-            quotes += line.count(b'"')
-        if len(tail) >= MAX_LINE_BYTES:
-            raise InputError(f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes")
-        block += tail
-        block.decode()  # Arrow's own complaint about other encodings does not name the cause.
-        yield block
+def line_end(block: bytes, start: int) -> int:
+    return block.find(b"\n", start) + 1 or len(block)

@@ -26,9 +26,9 @@ class Notation:
     marked: bool = False  # Whether any cell needs rewriting.
 
     @classmethod
-    def of(cls, rows: list[list[str]], names: list[str]) -> Self:
+    def of(cls, columns: dict[str, list[str | None]]) -> Self:
         """Judge by the cells that only one notation can read."""
-        cells = {cell: name for row in rows for cell, name in zip(row, names, strict=True) if not cell.isdigit()}
+        cells = {cell: name for name, column in columns.items() for cell in column if cell and not cell.isdigit()}
         with_point, with_comma = set(filter(_WITH_POINT.match, cells)), set(filter(_WITH_COMMA.match, cells))
         if len(with_comma - with_point) > len(with_point - with_comma):
             return cls(",", ".", marked=True)

@@ -1,63 +1,53 @@
 """Zeek's tab-separated logs."""
 
+import re
 from collections.abc import Iterator
-from typing import IO
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedids.errors import InputError
 from fedids.readers.header import column_names
-from fedids.readers.lines import text_batches
+from fedids.readers.lines import Batch, Rejected, line_end, split_fields
 
+FORMAT = "Zeek log"
+DIRECTIVES = re.compile(rb"(?:\s*#(?:separator|set_separator|empty_field|unset_field|path|open|close)\b[^\n]*\n?)*\s*")
+_FIELDS = b"#fields\t"
 _JOINT = "   "  # IoT-23 appends its labels with three spaces where a tab belongs.
 
 
-def recognises(head: bytes) -> bool:
-    return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"#separator", b"#fields"))
+class ZeekLayout:
+    def __init__(self, header: bytes) -> None:
+        self.header = header
+        self._fields = header.decode().rstrip("\r\n").split("\t")[1:]
+        self.names = column_names([*self._fields[:-1], *self._fields[-1].split(_JOINT)])
+
+    @classmethod
+    def at_start(cls, block: bytes) -> tuple[Self, int] | None:
+        """The layout, and where its rows begin."""
+        if not block.startswith(_FIELDS):
+            return None
+        return cls(block[: line_end(block, 0)]), line_end(block, 0)
+
+    def next_header(self, block: bytes) -> int:
+        at = -1
+        while (at := block.find(b"#", at + 1)) >= 0:  # Seeking one byte is several times faster than seeking a word.
+            if block.startswith(_FIELDS, at) and (at == 0 or block[at - 1] == ord("\n")):
+                return at
+        return len(block)
+
+    def parse(self, block: bytes) -> Iterator[Batch]:
+        table, rejected = split_fields(block, self._fields, "\t", quoted=False, harmless=_is_no_record)
+        if (parts := len(self.names) - len(self._fields) + 1) == 1:
+            yield Batch(FORMAT, table.rename_columns(self.names), rejected)
+            return
+        pieces = pc.split_pattern(pc.fill_null(table.columns[-1], ""), _JOINT, max_splits=parts - 1)
+        is_whole = pc.equal(pc.list_value_length(pieces), parts)
+        for row in table.filter(pc.invert(is_whole)).to_pylist():
+            rejected.append(Rejected("\t".join(cell or "-" for cell in row.values()), "lacks its labels"))
+        labels = [pc.list_element(pieces.filter(is_whole), part) for part in range(parts)]
+        yield Batch(FORMAT, pa.table(table.filter(is_whole).columns[:-1] + labels, names=self.names), rejected)
 
 
-def batches(stream: IO[bytes], head: bytes) -> Iterator[pa.Table]:
-    start = head.find(b"#fields\t")
-    if start < 0:
-        raise InputError("it is a Zeek log without a #fields line")
-    stream.seek(start)
-    header = stream.readline(len(head)).decode().rstrip("\r\n")
-    fields = header.split("\t")[1:]
-    names = column_names([*fields[:-1], *fields[-1].split(_JOINT)])
-    other_headers, torn = [], []
-
-    def harmless(line: str) -> bool:
-        if line.startswith("#fields") and line.rstrip("\r\n") != header:
-            other_headers.append(line)
-        elif line.strip() and not line.startswith("#"):
-            torn.append(line)
-        return True
-
-    rows = 0
-    for table in text_batches(stream, fields, "\t", quoted=False, harmless=harmless):
-        if other_headers:
-            raise InputError("its columns change midway; give each part as a file of its own")
-        rows += len(table)
-        # Zeek leaves a torn line behind when it crashes, but many of them mean that this is not its output.
-        if len(torn) > 1 + rows // 100:
-            raise InputError(f"{len(torn):,} lines do not have the header's {len(fields)} fields: {torn[0][:60]!r}")
-        columns = table.columns[:-1] + _unjoined(table.columns[-1], len(names) - len(fields) + 1)
-        about = {"format": "Zeek log", "torn": str(len(torn))} | (table.schema.metadata or {})
-        yield pa.table(columns, names=names, metadata=about)
-    if torn and _last_line(stream).endswith(torn[-1].strip().encode()):
-        raise InputError(f"it is cut off: its last line is incomplete: {torn[-1][:60]!r}")
-
-
-def _last_line(stream: IO[bytes]) -> bytes:
-    stream.seek(max(0, stream.tell() - (1 << 16)))
-    return stream.read().strip()
-
-
-def _unjoined(column: pa.ChunkedArray, parts: int) -> list[pa.ChunkedArray]:
-    if parts == 1:
-        return [column]
-    pieces = pc.split_pattern(pc.fill_null(column, ""), _JOINT, max_splits=parts - 1)
-    if pc.any(pc.less(pc.list_value_length(pieces), parts)).as_py():
-        raise InputError("it is cut off or damaged: a line lacks its labels")
-    return [pc.list_element(pieces, part) for part in range(parts)]
+def _is_no_record(line: str) -> bool:
+    return line.strip()[:1] in ("", "#")

@@ -4,27 +4,26 @@ import torch
 from torch import Tensor, nn
 
 from fedids.space import FeatureSpace
-from fedids_protocol.members.encoder import Encoder
+from fedids_protocol.members.encoder import Encoder, log_error
 
-_HIDDEN = 64
 _MOST_LATENT = 12
 
 
 class Autoencoder(Encoder):
     """Gives the latent vector, and last the logarithm of the error."""
 
-    benign_only = True
-
-    def __init__(self, space: FeatureSpace, classes: int) -> None:
+    def __init__(
+        self, space: FeatureSpace, classes: int, hidden: int = 64, latent: int = 0, all_rows: bool = False
+    ) -> None:
         super().__init__(space, classes)
-        latent = min(_MOST_LATENT, max(1, len(space.columns) // 2))
-        self.encode = nn.Sequential(nn.Linear(self.inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, latent))
-        self.decode = nn.Sequential(nn.Linear(latent, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, self.inputs))
+        self.benign_only = not all_rows
+        latent = latent or min(_MOST_LATENT, max(1, len(space.columns) // 2))
+        self.encode = nn.Sequential(nn.Linear(self.inputs, hidden), nn.ReLU(), nn.Linear(hidden, latent))
+        self.decode = nn.Sequential(nn.Linear(latent, hidden), nn.ReLU(), nn.Linear(hidden, self.inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
         latent = self.encode(inputs)
-        miss = self.decode(latent) - inputs
-        return torch.cat([latent, torch.log((miss * miss).mean(dim=1, keepdim=True) + 1e-6)], dim=1)
+        return torch.cat([latent, log_error(self.decode(latent) - inputs)], dim=1)
 
     def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
         return nn.functional.mse_loss(self.decode(self.encode(inputs)), inputs)

@@ -14,8 +14,8 @@ class Lstm(Classifier):
     reads_history = True
     shown: Tensor
 
-    def __init__(self, space: FeatureSpace, classes: int) -> None:
-        super().__init__(space, classes)
+    def __init__(self, space: FeatureSpace, classes: int, width: int = 32) -> None:
+        super().__init__(space, classes, width)
         shown = [not space.columns[column].name.startswith(SUMMARY_PREFIX) for column in space.input_columns]
         self.register_buffer("shown", torch.tensor(shown, dtype=torch.float32))
         self.embed = nn.Sequential(nn.Linear(self.inputs, self.width), nn.ReLU())

@@ -13,10 +13,8 @@ _TOKEN_WIDTH = 16
 class TabTransformer(Classifier):
     """Each token is a learned mix of the columns' embeddings, so attention costs the same however many there are."""
 
-    width = 48
-
-    def __init__(self, space: FeatureSpace, classes: int) -> None:
-        super().__init__(space, classes)
+    def __init__(self, space: FeatureSpace, classes: int, width: int = 48) -> None:
+        super().__init__(space, classes, width)
         self.embed = nn.Sequential(nn.Linear(self.inputs, _TOKENS * _TOKEN_WIDTH), nn.GELU())
         self.project = nn.Linear(_TOKEN_WIDTH, 3 * _TOKEN_WIDTH)
         # Attention starts faint and grows where it helps. At full strength it overfits small tables.

@@ -1,15 +1,20 @@
 """Everything that a coordinator can ask of a site. Each question states the sums that answer it."""
 
 from fedids_protocol.questions.base import Question
-from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TryFusions, TryModel, ViewScores
+from fedids_protocol.questions.boosting import WeighCodes, WeighPatterns
+from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TryFusions, TryGates, TryModel, ViewScores
 from fedids_protocol.questions.learning import (
     AddTrees,
     Begin,
+    CountLeaves,
     FitLeaves,
     FitReadout,
     ProposeTrees,
+    ResumeHead,
+    SetAside,
     TrainNetwork,
     UseEncoders,
+    WeighLeaves,
 )
 from fedids_protocol.questions.survey import (
     CountClasses,
@@ -37,7 +42,14 @@ AnyQuestion = (
     | ProposeTrees
     | AddTrees
     | FitLeaves
+    | ResumeHead
+    | WeighLeaves
+    | SetAside
+    | CountLeaves
+    | WeighCodes
+    | WeighPatterns
     | TryModel
+    | TryGates
     | FitFusion
     | TryFusions
     | ViewScores

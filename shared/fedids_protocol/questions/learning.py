@@ -10,7 +10,7 @@ from fedids.base import Strict
 from fedids.shapes import MAX_DEPTH, Shapes
 from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
-from fedids_protocol.questions.base import ALL_SHARES, Question, Tensor
+from fedids_protocol.questions.base import ALL_SHARES, MIN_ROWS, Question, Tensor
 from fedids_protocol.settings import Settings
 from fedids_protocol.sums import Sum
 
@@ -33,6 +33,8 @@ class Plan(Strict):
     class_of: dict[str, int]  # By label, as in the bag of names.
     class_rows: list[int]
     has_history: bool
+    unlabelled_rows: int = 0
+    is_supervised: bool = True  # Otherwise unlabelled rows count as benign, and only anomaly members are trained.
 
 
 class Begin(Question):
@@ -42,6 +44,7 @@ class Begin(Question):
     plan: Plan
     settings: Settings
     with_counts: bool = True
+    most_class_rows: int | None = Field(None, ge=MIN_ROWS)  # A quick update learns from a sample of each large class.
 
     def sums(self) -> list[Sum]:
         return [Sum((len(Part), len(self.plan.classes)), bits=64)] * self.with_counts
@@ -62,6 +65,7 @@ class TrainNetwork(Question):
     share_by_class_weight: bool = False
     proximal: float = Field(0.0, ge=0)
     drift: Tensor | None = None  # The federation's mean gradient in the last round.
+    sites: list[str] | None = None  # Those that take part in this round, if not all.
 
     def sums(self) -> list[Sum]:
         gradient = [] if self.drift is None else [Sum(self.parameters.shape, MAX_GRADIENT_NORM)]
@@ -100,6 +104,8 @@ class AddTrees(Question):
     column: Tensor
     threshold: Tensor
     size: tuple[int, int]  # Leaves and classes.
+    kept: Tensor | None = None  # A bit for each earlier leaf, if some trees are pruned first.
+    values: Tensor | None = None  # Of the leaves that are kept, if they have changed.
 
     def shapes(self) -> Shapes:
         return Shapes(self.column, self.threshold)
@@ -133,10 +139,55 @@ class ProposeTrees(Question):
     values: Tensor
     trees: dict[str, int]  # By site.
     depth: int = Field(ge=1, le=MAX_DEPTH)
+    proposer: Literal["xgboost", "lightgbm"] = "xgboost"
     bag: Bag
 
     def sums(self) -> list[Sum]:
         return [self.bag.sum]
+
+
+class ResumeHead(Question):
+    """Start a head from these trees, to go on from where an earlier training left it."""
+
+    kind: Literal["resume_head"] = "resume_head"
+    head: str
+    column: Tensor
+    threshold: Tensor
+
+
+class WeighLeaves(Question):
+    """Sums, for each leaf of a head, the share of each class's training rows that fall in it."""
+
+    kind: Literal["weigh_leaves"] = "weigh_leaves"
+    head: str
+    size: tuple[int, int]
+
+    def sums(self) -> list[Sum]:
+        return [Sum(self.size, ALL_SHARES)]
+
+
+class SetAside(Question):
+    """Unlabelled rows join the benign ones, unless this forest calls them attacks. Counts those set aside."""
+
+    kind: Literal["set_aside"] = "set_aside"
+    forest: bytes
+
+    def sums(self) -> list[Sum]:
+        return [Sum((1,), bits=64)]
+
+
+class CountLeaves(Question):
+    """The benign rows in each leaf."""
+
+    kind: Literal["count_leaves"] = "count_leaves"
+    column: Tensor
+    threshold: Tensor
+
+    def shapes(self) -> Shapes:
+        return Shapes(self.column, self.threshold)
+
+    def sums(self) -> list[Sum]:
+        return [Sum((self.shapes().leaf_count,))]
 
 
 def shape_bytes(depth: int) -> int:

@@ -52,6 +52,7 @@ class Trait(IntEnum):
     COMMON_VALUES = 9  # Distinct values that the site would list.
     NOT_KEPT = 10  # Sites that did not ask to keep it.
     NOT_VETTED = 11  # Sites that do not know whether it is leaky.
+    NOT_TEXT = 12  # Sites that do not allow its words.
 
 
 class Surveying(Question):
@@ -77,19 +78,21 @@ class ProfileColumns(Surveying):
 
 
 class CountClasses(Surveying):
-    """For each label, its rows, and its rows that are distinct in these columns."""
+    """For each label, its rows, and its rows that are distinct in these columns. Then the rows without a label."""
 
     kind: Literal["count_classes"] = "count_classes"
     labels: list[str]  # As in the bag of names.
+    most_rows: int | None = None  # Of each label, among which distinct ones are counted.
     columns: list[str]
 
     def sums(self) -> list[Sum]:
-        return [Sum((len(self.labels), 2), bits=64)]
+        return [Sum((len(self.labels), 2), bits=64), Sum((1,), bits=64)]
 
 
 class ListValues(Surveying):
     kind: Literal["list_values"] = "list_values"
     columns: list[str]
+    as_words: bool = False
     bag: Bag
 
     def sums(self) -> list[Sum]:
@@ -99,6 +102,7 @@ class ListValues(Surveying):
 class CountValues(Surveying):
     kind: Literal["count_values"] = "count_values"
     hashes: dict[str, list[int]]
+    as_words: bool = False
 
     def sums(self) -> list[Sum]:
         return [Sum((len(hashes),), bits=64) for hashes in self.hashes.values()]
@@ -117,10 +121,10 @@ class Histograms(Surveying):
 
 
 class CountCodes(Surveying):
-    """How often each column has each code, among benign rows and among attacks."""
+    """How often each column has each code, among benign rows, attacks and unlabelled rows."""
 
     kind: Literal["count_codes"] = "count_codes"
     space: FeatureSpace
 
     def sums(self) -> list[Sum]:
-        return [Sum((len(self.space.columns), 2, CODES))]
+        return [Sum((len(self.space.columns), 3, CODES))]

@@ -1,0 +1,106 @@
+"""`fedids alerts`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fedids_cli.options import AsJson
+
+State = Annotated[Path, Argument(metavar="DIR", help="The detector's --state folder.")]
+_FIELDS = ("id", "time", "severity", "class", "source", "destination", "port", "flows", "score", "verdict", "reasons")
+_UNITS_S = {"m": 60, "h": 3600, "d": 86_400}
+
+
+def list_(
+    folder: State,
+    name: Annotated[str | None, Option("--class", metavar="NAME", help="Only this class.")] = None,
+    host: Annotated[str | None, Option(metavar="ADDRESS", help="Only from or to this host or network.")] = None,
+    severity: Annotated[int, Option(min=1, max=3, metavar="N", help="Only this serious or more; 1 is the most.")] = 3,
+    since: Annotated[str | None, Option(metavar="TIME", help="A date or a time, or such as 30m, 12h or 7d.")] = None,
+    verdict: Annotated[str | None, Option(metavar="NAME", help="Only with this verdict, or none.")] = None,
+    limit: Annotated[int | None, Option(min=1, metavar="N", help="The latest so many. A table shows 50.")] = None,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """List alerts, the latest last."""
+    import csv
+    import json
+    import sys
+
+    from fedids.errors import printable
+    from fedids.scores_file import as_text_cell
+    from fedids_detect import review
+    from fedids_detect.store import Store
+
+    wanted = review.Filter(name, host, severity, _since_s(since) if since else 0, verdict)
+    found = review.alerts(Store.existing(folder), wanted, limit or (None if as_json or as_csv else 50))
+    if as_json:
+        print(json.dumps(found, indent=1))
+    elif as_csv:
+        rows = ([as_text_cell(printable(cell)) for cell in _cells(alert).values()] for alert in found)
+        csv.writer(sys.stdout, lineterminator="\n").writerows([_FIELDS, *rows])
+    else:
+        show_alerts(found, f"{len(found)} alerts")
+
+
+def mark(
+    folder: State,
+    ids: Annotated[list[int], Argument(metavar="ID...", min=1, max=2**62)],
+    verdict: Annotated[str, Option("--as", metavar="VERDICT", help="benign, attack, a class's name, or none.")],
+) -> None:
+    """Give a verdict, which labels the alerts' records in the next training."""
+    from fedids_detect import review
+    from fedids_detect.store import Store
+
+    kept = review.mark(Store.existing(folder), ids, verdict)
+    print(f"Marked {len(kept)} alert{'s' * (len(kept) > 1)}, with {sum(kept.values()):,} records.")
+
+
+def show_alerts(found: list[dict[str, Any]], title: str) -> None:
+    from fedids_cli.terminal import say
+
+    say(title)
+    for alert in found:
+        cells = _cells(alert)
+        ends = " > ".join(
+            filter(None, (cells["source"], " port ".join(filter(None, (cells["destination"], cells["port"])))))
+        )
+        parts = (
+            f"#{cells['id']}",
+            cells["time"],
+            cells["severity"],
+            cells["class"],
+            ends,
+            f"{alert['flows']:,} records",
+        )
+        say("  ".join(filter(None, (*parts, cells["verdict"] and f"verdict: {cells['verdict']}"))))
+        say(*(f"    {reason}" for reason in alert["reasons"]))
+
+
+def _cells(alert: dict[str, Any]) -> dict[str, str]:
+    from datetime import datetime
+
+    from fedids_detect.formats import SEVERITIES
+
+    port = alert["flow"].get("destination_port")
+    worded = {
+        "time": datetime.fromtimestamp(alert["first_s"]).astimezone().isoformat(" ", "seconds"),
+        "severity": SEVERITIES[alert["severity"]],
+        "port": "" if port is None else f"{port:g}",
+        "verdict": alert["verdict"] or "",
+        "reasons": "; ".join(alert["reasons"]),
+    }
+    return {field: str((alert | worded)[field]) for field in _FIELDS}
+
+
+def _since_s(text: str) -> float:
+    import time
+
+    import pyarrow as pa
+
+    from fedids import times
+
+    if text[:-1].isdecimal() and text[-1].lower() in _UNITS_S:
+        return time.time() - int(text[:-1]) * _UNITS_S[text[-1].lower()]
+    return float(times.seconds(pa.chunked_array([[text]]), "--since")[0])

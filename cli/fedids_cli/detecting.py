@@ -1,0 +1,136 @@
+"""Commands for a site at work."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedids_cli.options import Alerts, Allow, Benign, Days, Incidents, Label, Unlabelled, choices_from
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL")]
+
+
+class Form(StrEnum):
+    EVE = "eve"
+    ECS = "ecs"
+
+
+def detect(
+    model: ModelFile,
+    source: Annotated[str, Argument(metavar="INPUT", help="A file, a folder, - or mqtt://HOST:PORT/TOPIC.")],
+    out: Annotated[
+        str, Option(metavar="FILE", help="A file, -, syslog, syslog://HOST:PORT or mqtt://HOST/TOPIC.")
+    ] = "-",
+    follow: Annotated[bool, Option("--follow", help="Go on reading as the file or folder grows.")] = False,
+    form: Annotated[Form, Option("--format", case_sensitive=False, help="Suricata's EVE or Elastic's ECS.")] = Form.EVE,
+    state: Annotated[Path | None, Option(metavar="DIR", help="Keep alerts and positions here.")] = None,
+    allow: Allow = None,
+    scores: Annotated[Path | None, Option(metavar="FILE", help="Also write every record's score.")] = None,
+    metrics: Annotated[str | None, Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics.")] = None,
+    mqtt_ca: Annotated[Path | None, Option(metavar="FILE", help="The broker's authority, for mqtts://.")] = None,
+    signature_base: Annotated[int, Option(min=1, max=2**31 - 100_001, metavar="N", help="The first id.")] = 1_900_000,
+    stalled_after: Annotated[float, Option(min=0.1, metavar="S", help="Seconds without a record.")] = 300,
+    keep_days: Annotated[float, Option(min=0, metavar="N", help="The age of what the store keeps.")] = 30,
+    keep_mb: Annotated[float, Option(min=1, metavar="MB", help="The size of what the store keeps.")] = 500,
+) -> None:
+    """Raise alerts from a sensor's flows or a table's rows."""
+    import signal
+    import sys
+    from contextlib import ExitStack
+
+    from fedids.errors import InputError, naming
+    from fedids.output import check_folder
+    from fedids.running import running
+    from fedids_cli.terminal import log_to_stderr
+    from fedids_detect import health
+    from fedids_detect.detector import Detector, Options
+    from fedids_detect.formats import Format
+
+    written = [file for file in (Path(out), scores) if file and file.is_file()]
+    if any(
+        given and given.exists() and file.samefile(given) for file in written for given in (model, Path(source), allow)
+    ):
+        raise InputError(f"{written[0]}: it would be written to, and is an input")
+    log_to_stderr()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    style = Format("ecs" if form is Form.ECS else "eve", signature_base)
+    with ExitStack() as stack:
+        if state:
+            check_folder(state)
+            with naming(state):
+                state.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(running(state, health.LOCK))
+        limits = stalled_after, keep_days, keep_mb
+        detector = Detector(Options(model, source, out, follow, state, style, allow, scores, mqtt_ca, *limits))
+        if metrics:
+            from fedids_detect import prometheus
+
+            prometheus.serve(detector.health, metrics)
+        before = detector.health.facts()
+        detector.run()
+    records, alerts, rejected = (
+        detector.health.facts()[n] - before[n] for n in ("records", "alerts", "rejected_lines")
+    )
+    print(f"Scored {records:,} records, raised {alerts:,} alerts, and set aside {rejected:,} lines.", file=sys.stderr)
+
+
+def calibrate(
+    model: ModelFile,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="This site's logs, or folders of them.")],
+    budget: Annotated[float | None, Option(min=1e-7, max=0.5, metavar="F", help="A share of benign records.")] = None,
+    incidents_a_day: Annotated[float | None, Option(min=1e-3, metavar="N", help="Or so many incidents.")] = None,
+    quiet: Annotated[
+        list[str] | None, Option(metavar="FROM..TO", help="A period without attacks, or all. Repeat for more.")
+    ] = None,
+    state: Annotated[Path | None, Option(metavar="DIR", help="A detector's folder, for its verdicts.")] = None,
+    allow: Allow = None,
+    label: Label = None,
+    benign: Benign = None,
+    unlabelled: Unlabelled = False,
+    incidents: Incidents = None,
+    alerts: Alerts = None,
+    days: Days = None,
+) -> None:
+    """Set this site's own threshold, beside the model file, and say how many incidents to expect."""
+    from fedids.calibration import Thresholds
+    from fedids_cli.terminal import say
+    from fedids_detect import calibrating
+
+    request = calibrating.Request(budget, incidents_a_day, quiet or (), state, allow)
+    found = calibrating.calibrate(model, files, choices_from(locals()), request)
+    say(
+        f"Replayed {found.records:,} records" + (f", which cover {found.days:.3g} days." if found.days else "."),
+        f"The threshold is {found.alarm.threshold:.6g}, for a budget of {found.alarm.budget * 100:.3g}% of benign"
+        f" records. It rests on {found.basis}.",
+    )
+    counts = {"": found.incidents} | ({} if found.false_incidents is None else {" false": found.false_incidents})
+    for kind, count in counts.items():
+        say(
+            f"Expect {count / found.days:,.1f}{kind} incidents a day."
+            if found.days
+            else f"It makes {count:,}{kind} incidents."
+        )
+    if not found.is_met:
+        say("That is over the budget. Mark false alarms, allow them, or declare a period --quiet, and calibrate again.")
+    say(f"Wrote {Thresholds.path(model)}. A running detector takes it up.")
+
+
+def show_demo_alerts(folder: Path, traffic: Path) -> None:
+    from fedids_cli.alerts import show_alerts
+    from fedids_cli.terminal import say
+    from fedids_detect import review
+    from fedids_detect.detector import Detector, Options
+
+    detector = Detector(Options(folder / "model.fedids", str(traffic), str(folder / "alerts.json")))
+    detector.run()
+    facts = detector.health.facts()
+    say(
+        "",
+        f"site-0 now meets attacks that only the others have seen."
+        f" {facts['records']:,} flows make {facts['alerts']} alerts.",
+    )
+    show_alerts(
+        review.alerts(detector.store, review.Filter(severity=2), 6),
+        f"The latest serious ones in {folder / 'alerts.json'}",
+    )

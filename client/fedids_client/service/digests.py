@@ -1,0 +1,33 @@
+"""What a site that has turned digests on tells the coordinator: counts and health, and never an address."""
+
+from pathlib import Path
+
+from fedids_detect import health, store
+from fedids_protocol.messages import Digest
+
+_MOST_ALERTS = 10_000
+
+
+def digest(state: Path, after_alert: int) -> Digest | None:
+    if not (state / store.NAME).exists():
+        return None
+    stored, facts = store.Store(state), health.status(state)
+    if after_alert >= stored.fact("next_alert", 1):  # The detector has begun a new store.
+        after_alert = 0
+    rows = stored.execute(
+        "SELECT CAST(stored_s / 60 AS INTEGER), class, severity, count(*), max(id)"
+        f" FROM (SELECT * FROM alerts WHERE id > ? ORDER BY id LIMIT {_MOST_ALERTS}) GROUP BY 1, 2, 3",
+        [after_alert],
+    ).fetchall()
+    return Digest(
+        last_alert=max((row[4] for row in rows), default=after_alert),
+        alerts=[tuple(row)[:4] for row in rows],
+        running=facts["running"],
+        stalled=facts.get("stalled", False),
+        has_problem=bool(facts.get("problem")),
+        records=facts.get("records", 0),
+        rejected_lines=facts.get("rejected_lines", 0),
+        records_a_second=facts.get("records_a_second", 0),
+        drift=facts.get("drift", {}).get("features", []),
+        marked_s=stored.fact("marked_s", 0),
+    )

@@ -1,0 +1,49 @@
+"""Analysts' verdicts on alerts, as labels for a training."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fedids.base import Array
+from fedids.labels import Labels
+from fedids.pooling import pooled
+from fedids.records import Records
+from fedids.view import Inputs
+from fedids_detect import review, samples, store
+
+
+def with_verdicts(records: Records, state: Path, class_names: Mapping[str, str]) -> tuple[Records, Array]:
+    """The records with the marked ones among them, and which those are.
+
+    A marked record that is in the site's files too takes its label there, where it has its true history.
+    """
+    names, parts = records.inputs.columns.column_names, []
+    for verdict, table in review.verdicts(store.Store(state)) if (state / store.NAME).exists() else ():
+        if set(names) <= set(table.column_names):
+            inputs = samples.as_inputs(table)
+            labels = Labels.read(pa.chunked_array([[verdict] * len(table)]), [review.BENIGN], "", class_names)
+            inputs = replace(inputs, columns=inputs.columns.select(names))
+            parts.append(
+                replace(records, inputs=inputs, labels=labels, is_unlabelled=np.zeros(len(table), bool), notes=())
+            )
+    if not parts:
+        return records, np.zeros(len(records), bool)
+    both, count = pooled([records, *parts]), len(records)
+    index, is_marked, is_new = both.labels.index.copy(), np.arange(len(both)) >= count, np.ones(len(both), bool)
+    if (keys := _keys(both.inputs)) is not None:
+        marked = pd.Series(np.arange(count, len(both)), keys[count:])
+        twin = marked[~marked.index.duplicated(keep="last")].reindex(keys[:count], fill_value=-1).to_numpy()
+        index[:count], is_marked[:count] = np.where(twin < 0, index[:count], index[twin]), twin >= 0
+        is_new[count:] = ~np.isin(keys[count:], keys[:count])
+    both = replace(both, labels=replace(both.labels, index=index), is_unlabelled=both.is_unlabelled & ~is_marked)
+    return both.take(np.flatnonzero(is_new)), is_marked[is_new]
+
+
+def _keys(inputs: Inputs) -> Array | None:
+    if inputs.hosts is None or inputs.times_s is None or np.isnan(inputs.times_s).all():
+        return None
+    return np.asarray(pd.util.hash_array(pd.util.hash_array(inputs.hosts) ^ inputs.times_s.view(np.uint64)))

@@ -1,0 +1,1 @@
+"""A site at work: live input, incidents, alerts, drift, and the store that keeps them."""

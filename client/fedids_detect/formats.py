@@ -1,0 +1,145 @@
+"""An alert as one line of JSON, in ASCII, so that text from the network can be nothing but text."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from fedids.addresses import as_address
+from fedids.labels import label_key
+from fedids.model import UNKNOWN
+from fedids.suricata_alerts import OWN_SIGNATURES
+from fedids_detect.community import WITH_PORTS
+
+SIGNATURE_BASE, SIGNATURES = 1_900_000, 100_000
+SEVERITIES = {1: "high", 2: "medium", 3: "low"}
+_ECS_SEVERITIES = {1: 73, 2: 47, 3: 21}  # As Elastic's own rules number them.
+_FROM = {"source": "", "destination": " from many sources", "class": " on many hosts"}
+
+Alert = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: Literal["eve", "ecs"] = "eve"
+    signature_base: int = SIGNATURE_BASE
+
+    def line(self, alert: Alert) -> bytes:
+        event = self._eve(alert) if self.name == "eve" else self._ecs(alert)
+        return json.dumps(_without_gaps(event), separators=(",", ":")).encode()
+
+    def signature_id(self, name: str) -> int:
+        """The same for a class at every site and in every model."""
+        key = label_key(name)
+        return self.signature_base + (0 if key == UNKNOWN else 1 + zlib.crc32(key.encode()) % (SIGNATURES - 1))
+
+    def _eve(self, alert: Alert) -> dict[str, Any]:
+        flow, protocol = alert["flow"], alert["flow"].get("protocol")
+        start = _moment(alert["first_s"]).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
+        ports = ("icmp_type", "icmp_code") if protocol == "icmp" else ("src_port", "dest_port")
+        is_icmp_v6 = protocol == "icmp" and ":" in alert["source"]
+        facts = _facts(alert) | {"class": alert["class"], "score": f"{alert['score']:.6f}"}
+        return {
+            "timestamp": start,
+            "event_type": "alert",
+            "src_ip": alert["source"],
+            "dest_ip": alert["destination"],
+            **dict(zip(ports, _ports(flow, (*WITH_PORTS, "icmp")), strict=True)),
+            "proto": "IPv6-ICMP" if is_icmp_v6 else protocol and protocol.upper(),
+            "app_proto": flow.get("service"),
+            "community_id": alert["community_id"],
+            "alert": {
+                "action": "allowed",
+                "gid": 1,
+                "signature_id": self.signature_id(alert["class"]),
+                "rev": 1,
+                "signature": _signature(alert),
+                "category": "Anomalous traffic" if alert["class"] == UNKNOWN else "Attack traffic",
+                "severity": alert["severity"],
+                "metadata": {name: value if name == "reasons" else [str(value)] for name, value in facts.items()},
+            },
+            "flow": {
+                "pkts_toserver": _whole(flow, "packets_sent"),
+                "pkts_toclient": _whole(flow, "packets_back"),
+                "bytes_toserver": _whole(flow, "ip_bytes_sent"),
+                "bytes_toclient": _whole(flow, "ip_bytes_back"),
+                "start": protocol and start,
+            },
+        }
+
+    def _ecs(self, alert: Alert) -> dict[str, Any]:
+        flow, ends = alert["flow"], {}
+        for end, way, port in zip(("source", "destination"), ("sent", "back"), _ports(flow, WITH_PORTS), strict=True):
+            ends[end] = {
+                "address": alert[end],
+                "ip": alert[end] if as_address(alert[end]) and "%" not in alert[end] else None,
+                "port": port,
+                "bytes": _whole(flow, f"ip_bytes_{way}"),
+                "packets": _whole(flow, f"packets_{way}"),
+            }
+        return {
+            "@timestamp": _moment(alert["first_s"]).isoformat(),
+            "ecs": {"version": "8.11.0"},
+            "message": _signature(alert),
+            "event": {
+                "id": str(alert["id"]),
+                "kind": "alert",
+                "module": "fedids",
+                "category": ["network", "intrusion_detection"],
+                "type": ["info"],
+                "severity": _ECS_SEVERITIES[alert["severity"]],
+                "risk_score": alert["score"],
+                "risk_score_norm": 100 * alert["score"],
+                "duration": min(round(flow["duration_s"] * 1e9), 2**63 - 1) if "duration_s" in flow else None,
+                "reason": "; ".join(alert["reasons"]),
+            },
+            **ends,
+            "network": {
+                "transport": flow.get("protocol"),
+                "protocol": flow.get("service"),
+                "community_id": alert["community_id"],
+            },
+            "rule": {
+                "id": str(self.signature_id(alert["class"])),
+                "name": _signature(alert),
+                "category": alert["class"],
+                "ruleset": "fedids",
+                "version": alert["model"],
+            },
+            "fedids": _facts(alert),
+        }
+
+
+def _signature(alert: Alert) -> str:
+    return f"{OWN_SIGNATURES}{alert['class']}{_FROM[alert['grouped_by']]}"
+
+
+def _facts(alert: Alert) -> dict[str, Any]:
+    return {
+        "incident": alert["id"],
+        "flows": alert["flows"],
+        "model_version": alert["model"],
+        "reasons": alert["reasons"],
+    }
+
+
+def _moment(time_s: float) -> datetime:
+    return datetime.fromtimestamp(time_s, UTC)
+
+
+def _ports(flow: dict[str, Any], protocols: tuple[str, ...]) -> list[int | None]:
+    has_ports = flow.get("protocol", "tcp") in protocols
+    ends = ("source_port", "destination_port")
+    return [int(flow[end]) if has_ports and 0 <= flow.get(end, -1) <= 65535 else None for end in ends]
+
+
+def _whole(flow: dict[str, Any], name: str) -> int | None:
+    return int(flow[name]) if name in flow else None
+
+
+def _without_gaps(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    inner = {name: _without_gaps(each) for name, each in value.items()}
+    return {name: each for name, each in inner.items() if each not in (None, "", {}, [])}

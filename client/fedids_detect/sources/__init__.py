@@ -1,0 +1,22 @@
+"""Where records come from. Each source keeps its place in the store, in the transaction that holds their results."""
+
+from pathlib import Path
+
+from fedids.readers.lines import Complaint
+from fedids_detect.broker import Broker
+from fedids_detect.sources.base import Source
+from fedids_detect.sources.files import Files
+from fedids_detect.sources.messages import Messages
+from fedids_detect.sources.pipe import Pipe
+from fedids_detect.store import Store
+
+__all__ = ["Source", "open_source"]
+
+
+def open_source(name: str, store: Store, complaint: Complaint, *, follow: bool, authority: Path | None) -> Source:
+    if Broker.is_named_by(name):
+        return Messages(Broker(name, authority), store, complaint)
+    path = Path("/dev/stdin" if name == "-" else name)
+    if name == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+        return Pipe(name, complaint)
+    return Files(path, store, complaint, follow=follow)

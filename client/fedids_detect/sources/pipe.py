@@ -1,0 +1,44 @@
+"""Standard input, or a named pipe."""
+
+import os
+import select
+from collections.abc import Iterator
+
+from fedids.errors import InputError, naming
+from fedids.readers import BLOCK_BYTES
+from fedids.readers.decoder import Decoder
+from fedids.readers.lines import Batch, Complaint
+from fedids_detect.sources.base import IDLE_S, Source, whole_lines, why_foreign
+
+
+class Pipe(Source):
+    def __init__(self, name: str, complaint: Complaint) -> None:
+        self._name, self._decoder = "standard input" if name == "-" else name, Decoder(complaint, rows_are_lines=True)
+        with naming(name):
+            self._descriptor = 0 if name == "-" else os.open(name, os.O_RDONLY)
+
+    def read(self) -> Iterator[list[Batch] | None]:
+        rest, is_known, has_ended = b"", False, False
+        while not has_ended:
+            arrived, has_ended = self._available()
+            lines, rest = (rest + arrived, b"") if has_ended else whole_lines(rest + arrived)
+            batches = list(self._decoder.feed(lines))
+            if not is_known and (reason := why_foreign(self._decoder, batches)):
+                raise InputError(f"{self._name}: {reason}")
+            is_known = bool(self._decoder.header)
+            yield batches if lines else None
+
+    def _available(self) -> tuple[bytes, bool]:
+        """And whether the pipe has closed."""
+        parts, size = list[bytes](), 0
+        # The short wait lets a fast writer refill the pipe, so that batches are large when there is much to do.
+        while size < BLOCK_BYTES and select.select([self._descriptor], [], [], _wait_s(parts))[0]:
+            parts.append(os.read(self._descriptor, BLOCK_BYTES))
+            size += len(parts[-1])
+            if not parts[-1]:
+                return b"".join(parts), True
+        return b"".join(parts), False
+
+
+def _wait_s(parts: list[bytes]) -> float:
+    return IDLE_S if not parts else 0.002 * (len(parts[-1]) >= select.PIPE_BUF)

@@ -1,0 +1,86 @@
+"""detector.sqlite: everything that a detector must not lose. docs/detecting.md describes it."""
+
+import json
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Self
+
+from fedids.database import open_database, transaction
+from fedids.errors import InputError
+from fedids.readers.lines import Rejected
+from fedids.times import DAY_S
+
+NAME = "detector.sqlite"
+_TABLES = """
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS positions (id INTEGER PRIMARY KEY, head, offset, tail, header, inode, seen);
+CREATE TABLE IF NOT EXISTS delivered (id INTEGER PRIMARY KEY, message INTEGER);
+CREATE TABLE IF NOT EXISTS history (id INTEGER PRIMARY KEY, name, hosts, records);
+CREATE TABLE IF NOT EXISTS alerts (
+    id INTEGER PRIMARY KEY, stored_s, first_s, last_s, flows, class, severity, source, destination,
+    grouped_by, details, verdict, is_queued DEFAULT 0
+);
+CREATE INDEX IF NOT EXISTS unqueued ON alerts (id) WHERE NOT is_queued;
+CREATE TABLE IF NOT EXISTS outbox (id INTEGER PRIMARY KEY, severity, line);
+CREATE TABLE IF NOT EXISTS records (id INTEGER PRIMARY KEY, stored_s, first_alert, last_alert, is_marked, content);
+CREATE TABLE IF NOT EXISTS rejected (id INTEGER PRIMARY KEY, stored_s, reason, line)
+"""
+_KEPT_ROWS = {"rejected": 1_000, "positions": 50_000, "delivered": 20_000}
+_LINE_LETTERS = 1_000
+# What may go to keep within the limits, first things first. Analysts' work and unsent alerts never do.
+_DISPOSABLE = {"records": "NOT is_marked", "alerts": "is_queued AND verdict IS NULL"}
+
+
+class Store:
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, it ends with the process."""
+        self.is_lasting = folder is not None
+        self.database = open_database(folder and folder / NAME, _TABLES)
+        self.execute, self.execute_each = self.database.execute, self.database.executemany
+
+    @classmethod
+    def existing(cls, folder: Path) -> Self:
+        if not (folder / NAME).exists():
+            raise InputError(f"{folder}: it is not a detector's state folder")
+        return cls(folder)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return transaction(self.database)
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        row = self.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
+
+    def set_aside(self, rejected: Iterable[Rejected]) -> None:
+        rows = [(time.time(), line.reason[:_LINE_LETTERS], line.line[:_LINE_LETTERS]) for line in rejected]
+        self.execute_each("INSERT INTO rejected VALUES (NULL, ?, ?, ?)", rows[-_KEPT_ROWS["rejected"] :])
+
+    def prune(self, keep_days: float, keep_mb: float) -> None:
+        for table, rows in _KEPT_ROWS.items():
+            self.execute(f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - ?", [rows])
+        for table, condition in (_DISPOSABLE | {"rejected": "1"}).items():
+            # Rows are in order of age, so this reads only those that go.
+            young = f"SELECT id FROM {table} WHERE stored_s >= ? ORDER BY id LIMIT 1"
+            self.execute(
+                f"DELETE FROM {table} WHERE id < coalesce(({young}), 1e18) AND {condition}",
+                [time.time() - keep_days * DAY_S],
+            )
+        for table, condition in _DISPOSABLE.items():
+            oldest = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {condition} ORDER BY id LIMIT 20)"
+            most_bytes = keep_mb * 1e6 + self._history_bytes()
+            while self._used_bytes() > most_bytes and self.execute(oldest).rowcount:
+                pass
+
+    def _used_bytes(self) -> int:
+        pages, free, size = (
+            self.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+        )
+        return int((pages - free) * size)
+
+    def _history_bytes(self) -> float:
+        return float(self.execute("SELECT total(length(hosts) + length(records)) FROM history").fetchone()[0])

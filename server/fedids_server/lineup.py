@@ -1,0 +1,83 @@
+"""Which of a recipe's members train on this federation's data, and in which role."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Self
+
+from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD
+from fedids.errors import InputError, naming
+from fedids.space import FeatureSpace, NumberColumn
+from fedids_protocol.members import Classifier, Encoder, build
+from fedids_protocol.questions.learning import Plan
+from fedids_protocol.settings import HeadSettings, Settings, validated
+from fedids_server.stages import adaboost, isolation
+from fedids_server.stages.networks import check_exportable
+from fedids_server.strategies import strategy_of
+
+LIGHTGBM, ADABOOST, ISOLATION_FOREST = "lightgbm", "adaboost", "isolation_forest"
+HEADS = (PLAIN_HEAD, ENCODER_HEAD, LIGHTGBM)
+FORESTS = (*HEADS, ADABOOST, ISOLATION_FOREST)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    networks: dict[str, Encoder]
+    forests: list[str]
+    classifiers: list[str]
+    anomaly_members: list[str]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, settings: Settings, plan: Plan) -> Self:
+        members = settings.members
+        built = {name: build(name, members[name], plan.space, len(plan.classes)) for name in members.keys() - FORESTS}
+        idle = sorted(name for name, network in built.items() if network.reads_history and not plan.has_history)
+        watching = [name for name in members if name == ISOLATION_FOREST or (name in built and built[name].benign_only)]
+        active = [name for name in (members if plan.is_supervised else watching) if name not in idle]
+        if not set(active) & set(built):
+            active = [name for name in active if name != ENCODER_HEAD]
+        voting = [name for name in active if members[name].weight]
+        classifiers = [n for n in voting if n not in watching and (n in FORESTS or isinstance(built[n], Classifier))]
+        anomaly_members = [name for name in voting if name in watching]
+        history = "flows in a sensor's order, or a table with --time and --entity"
+        if not classifiers and not anomaly_members:
+            need = history if plan.is_supervised else "labelled attacks"
+            raise InputError(f"no member of the recipe {settings.recipe!r} can judge this data: it needs {need}")
+        notes = [f"{name} sat out: it needs {history}." for name in idle if plan.is_supervised or name in watching]
+        networks = {name: built[name] for name in active if name in built}
+        return cls(networks, [name for name in active if name in FORESTS], classifiers, anomaly_members, notes)
+
+    @property
+    def forecaster(self) -> str | None:
+        return next((name for name, network in self.networks.items() if network.forecasts), None)
+
+
+def head_settings(name: str, settings: Settings) -> HeadSettings:
+    values = settings.heads.model_dump()
+    if name == ENCODER_HEAD:
+        values |= {"generations": 2, "trees": (settings.heads.trees + 1) // 2, "depth": min(settings.heads.depth, 5)}
+    return validated(HeadSettings, values | settings.members[name].options)
+
+
+def check_recipe(settings: Settings) -> None:
+    """Refuse a recipe that could not be trained or saved, before any site is asked anything."""
+    space = FeatureSpace(columns=[NumberColumn(name=str(at), edges=[0]) for at in range(8)])
+    strategy_of(settings)
+    for name, member in settings.members.items():
+        with naming(f"members.{name}"):
+            if name not in FORESTS:
+                network = build(name, member, space, 3)
+                if ":" in member.uses:
+                    check_exportable(network, space)
+            elif member.uses:
+                raise InputError("this name belongs to a forest, which takes no `uses`")
+            elif name in HEADS:
+                head_settings(name, settings)
+            else:
+                stage = adaboost.boost if name == ADABOOST else isolation.isolate
+                known = {
+                    key: p.default for key, p in inspect.signature(stage).parameters.items() if p.default != p.empty
+                }
+                for key, value in member.options.items():
+                    if key not in known or not value or not isinstance(value, int | type(known[key])):
+                        raise InputError(f"its options are {' and '.join(known)}, as numbers above 0")

@@ -1,0 +1,62 @@
+"""A site's own threshold, which is kept beside its model file."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import pdtrc
+
+from fedids.alarm import SCORE_EDGES, Alarm, score_histogram
+from fedids.base import Array, Strict
+from fedids.beside import Beside
+from fedids.fusion import MAX_LOG_ODDS
+
+# Unlabelled traffic may be mostly attacks, and its own 99.9th percentile would then let them all pass.
+_MOST_MOVE = np.array([2.0, 1.0])  # In log-odds, and in the logarithm of the anomaly members' error.
+_ENOUGH_ALARMS = 3
+_CHANCE = 0.05
+
+
+class Threshold(Strict):
+    alarm: Alarm
+    basis: str
+    is_requested: bool = False  # By `fedids calibrate`, whose budget and quiet periods then hold for later models.
+    quiet_s: tuple[tuple[float, float], ...] = ()
+
+
+class Thresholds(Beside[Threshold]):
+    suffix = ".threshold.json"
+
+
+@dataclass
+class Evidence:
+    """Histograms of log-odds and of anomaly scores."""
+
+    benign: Array = field(default_factory=lambda: np.zeros((2, len(SCORE_EDGES)), np.int64))
+    unlabelled: Array = field(default_factory=lambda: np.zeros((2, len(SCORE_EDGES)), np.int64))
+
+    def add(self, log_odds: Array, anomaly: Array, is_benign: Array, is_unlabelled: Array) -> None:
+        for histograms, rows in ((self.benign, is_benign), (self.unlabelled, is_unlabelled)):
+            histograms += [score_histogram(log_odds[rows]), score_histogram(anomaly[rows])]
+
+    def alarm(self, federation: Alarm, budget: float) -> tuple[Alarm, str]:
+        """The site's alarm, and what it rests on."""
+        benign_rows, unlabelled_rows = int(self.benign[0].sum()), int(self.unlabelled[0].sum())
+        levels, basis = np.array([federation.log_odds, federation.anomaly]), "the federation's threshold"
+
+        def levels_for(histograms: Array) -> Array:
+            alarm = Alarm.within(budget, histograms[0], histograms[1] if federation.anomaly < MAX_LOG_ODDS else None)
+            return np.array([alarm.log_odds, alarm.anomaly])
+
+        if benign_rows * budget >= _ENOUGH_ALARMS:
+            levels, basis = levels_for(self.benign), f"{benign_rows:,} benign rows"
+        else:
+            if unlabelled_rows * budget >= _ENOUGH_ALARMS:
+                levels = np.clip(levels_for(self.unlabelled), levels - _MOST_MOVE, levels + _MOST_MOVE)
+                basis += f", moved a bounded way by {unlabelled_rows:,} unlabelled rows"
+            # A few benign rows cannot show that a lower threshold is safe, but can show that a higher one is needed.
+            passing = (self.benign * (levels[:, None] < SCORE_EDGES - 1e-9)).sum(axis=1)
+            is_noisy = (passing > 0) & (pdtrc(np.maximum(passing, 1) - 1, budget * benign_rows) < _CHANCE)
+            if benign_rows > 1 and (is_raised := is_noisy | (budget < federation.budget)).any():
+                levels = np.where(is_raised, np.maximum(levels, levels_for(self.benign)), levels)
+                basis += f", raised for {benign_rows:,} benign rows"
+        return Alarm(budget=budget, log_odds=float(levels[0]), anomaly=float(levels[1])), basis

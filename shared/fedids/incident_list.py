@@ -1,0 +1,44 @@
+"""Labels from a site's list of incidents: host, from, to, class."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedids import cells, times
+from fedids.addresses import Hosts
+from fedids.base import Array
+from fedids.errors import InputError, listed, naming
+from fedids.lists import read_list
+
+_COLUMNS = {
+    "host": "host, address, ip, ip address, device, entity",
+    "from": "from, start, start time, begin",
+    "to": "to, end, end time, until",
+    "class": "class, label, type, attack, category",
+}
+
+
+class IncidentList:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with naming(path):
+            columns = read_list(path, _COLUMNS)
+            if missing := [name for name in _COLUMNS if name not in columns]:
+                raise InputError(f"a list of incidents needs host, from, to and class, and it lacks {listed(missing)}")
+            hosts, classes = (
+                cells.spellings(columns[name]).mapped(str.strip).to_pylist() for name in ("host", "class")
+            )
+            self._from_s, self._to_s = times.seconds(columns["from"], "from"), times.period_ends(columns["to"], "to")
+            for number, (host, is_ordered) in enumerate(zip(hosts, self._from_s <= self._to_s, strict=True), 1):
+                if not (host and is_ordered):
+                    raise InputError(f"incident {number} needs a host, a start, and an end that is not before it")
+            self._hosts, self._classes = [Hosts(host) for host in hosts], [name or "attack" for name in classes]
+        self.is_matched = np.zeros(len(hosts), bool)
+
+    def label(self, classes: Array, hosts: list[cells.Words], times_s: Array) -> None:
+        """Write the class of each row that involves an incident's host during it. Later incidents win."""
+        for at in np.flatnonzero((self._from_s <= np.nanmax(times_s)) & (self._to_s >= np.nanmin(times_s))):
+            rows = np.flatnonzero((times_s >= self._from_s[at]) & (times_s <= self._to_s[at]))
+            rows = rows[np.any([self._hosts[at].among(column, rows) for column in hosts], axis=0)]
+            classes[rows] = self._classes[at]
+            self.is_matched[at] |= bool(len(rows))

@@ -1,0 +1,183 @@
+"""From a site's files and folders to its records."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from fedids import cells, datasets, folders, sensors
+from fedids.base import Array
+from fedids.context import NAMES as CONTEXT_NAMES
+from fedids.errors import BadRowsError, InputError, listed, naming
+from fedids.labelling import Labeller
+from fedids.labels import Labels
+from fedids.left_out import left_out
+from fedids.limits import MAX_NAME_BYTES
+from fedids.pooling import check_alike, pooled
+from fedids.readers import LOG_FORMATS, read_batches, read_table
+from fedids.readers.header import column_for
+from fedids.readers.json_lines import EVE
+from fedids.records import Choices, Records
+from fedids.sampling import Sampler, rows_within
+from fedids.view import Extractor, Inputs, View, joined, require
+
+_SHUFFLED_SHARE = 0.42  # A sensor writes up to 30% of flows out of order, and a shuffle gives 50%.
+_BATCH_ROWS = 1 << 16
+_FLOWS = View(kind="flows")
+
+
+def read_records(paths: Path | Sequence[Path], choices: Choices, *, needs_labels: bool = False) -> Records:
+    """Each path is a file, a folder or a pattern. Flows are sampled to fit in memory, and tables are read whole."""
+    source = Source([paths] if isinstance(paths, Path) else paths, choices, needs_labels=needs_labels)
+    if source.has_flows:
+        sampler = Sampler(rows_within(choices.memory_mb))
+        for part, _ in source.flow_batches():
+            sampler.add(part, part.inputs.hosts if part.inputs.hosts is not None else np.zeros(len(part)))
+        records = sampler.sample()
+        if len(records) < sampler.rows_seen:
+            source.notes.append(f"{len(records):,} of {sampler.rows_seen:,} flows are sampled, to fit in memory.")
+    else:
+        check_alike(parts := [source.table_records(file) for file in source.files])
+        records = pooled(parts)
+    with naming(source.name):
+        notes = [*source.notes, *source.labeller.notes()]
+        if needs_labels and not choices.unlabelled and not records.labels.distinct:
+            raise InputError(f"its label column {records.label_column!r} is empty; if it has none, add --unlabelled")
+    blank = int((records.labels.index < 0).sum())
+    if records.label_column and blank and not choices.unlabelled and not any("sampled" in note for note in notes):
+        notes.append(f"{source.name}: {blank:,} rows have no label, and are neither learned nor tested.")
+    return replace(records, source=source.name, notes=tuple(dict.fromkeys(notes)))
+
+
+class Source:
+    """Some files that are one site's."""
+
+    def __init__(self, paths: Sequence[Path], choices: Choices, *, needs_labels: bool = False) -> None:
+        self.name, self.notes = ", ".join(map(str, paths)), list[str]()
+        self._choices, self._needs_labels, self._named = choices, needs_labels and not choices.unlabelled, set(paths)
+        self.files = list(dict.fromkeys(file for path in paths for file in self._files(path)))
+        glimpses = []
+        for file in self.files:
+            with naming(file):
+                glimpses.append(folders.glimpse(file))
+        is_table = choices.time or choices.entity
+        self.has_flows = choices.as_flows or (any(found.is_log for found in glimpses) and not is_table)
+        self.labeller = Labeller(choices, [found.path for found in glimpses if found.format == EVE])
+
+    def flow_batches(self) -> Iterator[tuple[Records, pa.Table]]:
+        """Every flow in order, as records and as flow records."""
+        extractor = Extractor(_FLOWS)
+        for file in self.files:
+            with naming(file):
+                is_shuffled, unreadable, about = None, 0, {}
+                for whole in read_batches(file, may_be_growing=file not in self._named):
+                    about = whole.schema.metadata
+                    table, record = _readable_flows(whole)
+                    unreadable += len(whole) - len(table)
+                    inputs = extractor.inputs(record)
+                    if is_shuffled is None:
+                        is_shuffled = about[b"format"].decode() not in LOG_FORMATS and _is_shuffled(inputs.times_s)
+                        self.notes += ["Some flows are shuffled, so they have no history."] * is_shuffled
+                    labels = self.labeller.labels(table, _FLOWS, record)
+                    yield (
+                        self._records(table, _FLOWS, _without_history(inputs) if is_shuffled else inputs, labels),
+                        record,
+                    )
+            if torn := int(about.get(b"torn", 0)) + unreadable:
+                self.notes.append(f"{file}: {torn:,} torn lines were skipped.")
+
+    def table_records(self, file: Path) -> Records:
+        with naming(file):
+            table = read_table(file)
+            view = self._view(table)
+            labels = self.labeller.labels(table, view)
+            if b"open_ended" in table.schema.metadata and labels.last_is_clipped():
+                raise InputError("it is cut off in the middle of its last row's label")
+            if (order := view.time_order(table)) is not None:
+                table, labels = table.take(order), labels.take(order)
+            extractor = Extractor(view)
+            inputs = joined(
+                [extractor.inputs(table.slice(at, _BATCH_ROWS)) for at in range(0, len(table), _BATCH_ROWS)]
+            )
+            return replace(self._records(table, view, inputs, labels), source=str(file))
+
+    def _files(self, path: Path) -> list[Path]:
+        if path.is_dir():
+            candidates = folders.files_in(path)
+        elif path.exists() or not (candidates := list(map(Path, sorted(glob.glob(str(path)))))):  # noqa: PTH207
+            return [path]
+        files, notes = folders.logs_among(candidates, self._choices.days)
+        if not files:
+            raise InputError(f"{path}: it holds no log or table. {' '.join(notes)}".strip())
+        self.notes += [f"{path}: {note}" for note in notes]
+        return files
+
+    def _view(self, table: pa.Table) -> View:
+        choices, known = self._choices, datasets.recognise(table.column_names)
+        time = column_for(choices.time, "--time", table) if choices.time else known.time if known else None
+        entity = column_for(choices.entity, "--entity", table) if choices.entity else known.entity if known else None
+        if entity and not time:
+            raise InputError("--entity needs --time, because the order of a table's rows is not time")
+        return View(time=time, entity=entity)
+
+    def _records(self, table: pa.Table, view: View, inputs: Inputs, labels: Labels) -> Records:
+        choices, known = self._choices, datasets.recognise(table.column_names)
+        label_column = self.labeller.column(table)
+        if self._needs_labels and label_column is None and not self.labeller.has_lists:
+            raise InputError(
+                "it has no label column; name it with --label, or use --incidents or --unlabelled"
+                f" (it has {listed(table.column_names, 50)})"
+            )
+        kept = frozenset(column_for(name, "--keep", inputs.columns) for name in choices.keep)
+        reasons, groups = left_out(table, inputs.columns, choices, view, label_column), None
+        if choices.group_by:
+            require(table, [choices.group_by], "for --partition, it lacks")
+            groups = cells.words(table[choices.group_by]).identities()
+            if choices.group_by in set(inputs.columns.column_names) - kept:
+                reasons.setdefault(choices.group_by, "names the site")
+        usable = sorted(set(inputs.columns.column_names) - set(reasons))
+        if long := [name for name in usable if len(name.encode()) > MAX_NAME_BYTES]:
+            raise InputError(f"a column name is over {MAX_NAME_BYTES} bytes long: {listed(long)}")
+        kind = ", flows" if view.kind == "flows" else f", {known.name}" if known else ""
+        return Records(
+            source=self.name,
+            format=table.schema.metadata[b"format"].decode() + kind,
+            view=view,
+            inputs=replace(inputs, columns=inputs.columns.select(usable)),
+            label_column=label_column,
+            labels=labels,
+            is_unlabelled=(labels.index < 0) & choices.unlabelled,
+            groups=groups,
+            left_out=reasons,
+            kept=kept,
+            text=frozenset(column_for(name, "--text", inputs.columns) for name in choices.text),
+            vetted=bool(kind),
+        )
+
+
+def _readable_flows(table: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The rows that are flows, and their flow records. Two halves of lines can join into one that is not."""
+    allowed = len(table) // 100 if table.schema.metadata[b"format"].decode() in LOG_FORMATS else 0
+    while True:
+        try:
+            return table, sensors.to_flows(table)
+        except BadRowsError as error:
+            if (allowed := allowed - int(error.is_bad.sum())) < 0:
+                raise
+            table = table.filter(~error.is_bad)
+
+
+def _is_shuffled(times_s: Array | None) -> bool:
+    if times_s is None or np.isnan(times_s).all():
+        return True
+    return len(times_s) >= 200 and bool(np.mean(np.diff(times_s) < 0) > _SHUFFLED_SHARE)
+
+
+def _without_history(inputs: Inputs) -> Inputs:
+    columns = inputs.columns
+    for name in CONTEXT_NAMES:
+        columns = columns.set_column(columns.column_names.index(name), name, pa.nulls(len(columns), columns[name].type))
+    return Inputs(columns)

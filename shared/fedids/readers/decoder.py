@@ -1,0 +1,125 @@
+"""Text in any known layout into batches. Files, pipes and brokers all come through here."""
+
+import codecs
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from fedids.errors import InputError
+from fedids.limits import MAX_LINE_BYTES
+from fedids.readers.delimited import DelimitedLayout
+from fedids.readers.json_lines import JsonLayout
+from fedids.readers.lines import Batch, Complaint, Layout, Rejected, line_end
+from fedids.readers.zeek import DIRECTIVES, ZeekLayout
+
+NOT_UTF8 = "is not UTF-8 text; save it as CSV UTF-8 or as Parquet"
+TOO_LONG = f"is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+_UNKNOWN = "it is in no known format"
+
+
+class Decoder:
+    """Remembers the last header from block to block. No line raises an error: a bad one is rejected."""
+
+    def __init__(self, complaint: Complaint = lambda columns: None, *, rows_are_lines: bool = False) -> None:
+        """With `rows_are_lines`, a stray quote costs one line, where it could otherwise swallow the next ones."""
+        self._complaint, self._rows_are_lines = complaint, rows_are_lines
+        self._layout: Layout | None = None
+        self.refusal: str | None = None  # Why the last header that was looked for could not be used.
+
+    @property
+    def header(self) -> bytes:
+        return self._layout.header if self._layout else b""
+
+    def resume(self, header: bytes) -> None:
+        if header != self.header:
+            self._take_header(header)
+
+    def feed(self, block: bytes, *, opens: bool = False) -> Iterator[Batch]:
+        """`block` holds whole lines, and `opens` says that a file starts with it."""
+        block, rejected = self._readable(block.removeprefix(codecs.BOM_UTF8))
+        is_at_header = False
+        while block:
+            if is_at_header:
+                block = self._take_header(block[: line_end(block, 0)]) + block[line_end(block, 0) :]
+            elif opens or self._layout is None:
+                block = self._take_header(block)
+            if self._layout is None:
+                block, is_at_header = self._until_a_header(block, rejected), False
+                continue
+            # A header that could not be used is passed over, and rejected below as the line that it is.
+            start = line_end(block, 0) if is_at_header and self.refusal else 0
+            cut = start + self._layout.next_header(block[start:] if start else block)
+            yield from self._parse(self._layout, block[:cut])
+            block, is_at_header = block[cut:], True
+        if rejected:
+            yield Batch("", pa.table({}), rejected)
+
+    def _take_header(self, block: bytes) -> bytes:
+        """The rest of the block. Without a usable header the last one holds, as in a log that was truncated."""
+        directives = DIRECTIVES.match(block)
+        rest = block[directives.end() :] if directives and b"#" in directives[0] else block.lstrip(b"\r\n")
+        self.refusal = None
+        if not rest.strip():
+            return b""
+        try:
+            found = ZeekLayout.at_start(rest) or JsonLayout.at_start(rest.lstrip(), self._complaint)
+            found_or_table = found or DelimitedLayout.at_start(rest)
+            if found_or_table is None:
+                raise InputError(_UNKNOWN)
+            layout, rows_start = found_or_table
+            if not isinstance(layout, JsonLayout) and (reason := self._complaint(layout.names)):
+                raise InputError(reason)
+        except InputError as error:
+            self.refusal = str(error)
+            if rest.startswith(b"#fields\t"):  # The rows that follow are certainly not in the last layout.
+                self._layout = None
+            return rest
+        self._layout = layout
+        return rest[rows_start:]
+
+    def _until_a_header(self, block: bytes, rejected: list[Rejected]) -> bytes:
+        cut = min(block.find(b"\n" + mark) + 1 or len(block) for mark in (b"{", b"#fields\t"))
+        reason = (self.refusal or _UNKNOWN).removeprefix("it ")
+        lines = [line for line in block[:cut].decode().splitlines() if line.strip()[:1] not in ("", "#")]
+        rejected += [Rejected(line, reason) for line in lines]
+        return block[cut:]
+
+    def _parse(self, layout: Layout, block: bytes) -> Iterator[Batch]:
+        rejected: list[Rejected] = []
+        if self._rows_are_lines and isinstance(layout, DelimitedLayout) and b'"' in block:
+            block = _without(block, lambda line: "has a stray quote" * (line.count(b'"') % 2), rejected)
+        try:
+            yield from layout.parse(block) if block else ()
+        except (InputError, pa.ArrowInvalid) as error:
+            if not self._rows_are_lines:
+                raise
+            _without(block, lambda line, cause=str(error)[:200]: f"cannot be read: {cause}", rejected)  # type: ignore[misc]
+        if rejected:
+            yield Batch("", pa.table({}), rejected)
+
+    def _readable(self, block: bytes) -> tuple[bytes, list[Rejected]]:
+        rejected: list[Rejected] = []
+        step = MAX_LINE_BYTES // 2
+        may_be_long = any(block.find(b"\n", at, at + step) < 0 for at in range(0, len(block) - step, step))
+        return (_without(block, _fault, rejected) if may_be_long or not _is_text(block) else block), rejected
+
+
+def _is_text(content: bytes) -> bool:
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _fault(line: bytes) -> str:
+    return TOO_LONG if len(line) >= MAX_LINE_BYTES else "" if _is_text(line) else NOT_UTF8
+
+
+def _without(block: bytes, fault: Callable[[bytes], str], rejected: list[Rejected]) -> bytes:
+    kept = []
+    for line in block.splitlines(keepends=True):
+        if reason := fault(line):
+            rejected.append(Rejected(line[:1000].decode(errors="backslashreplace").rstrip(), reason))
+        else:
+            kept.append(line)
+    return b"".join(kept)

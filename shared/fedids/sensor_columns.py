@@ -1,0 +1,76 @@
+"""What each sensor calls the parts of a flow."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache
+
+_NEEDED = ("source", "destination", "protocol", "bytes_sent")
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    name: str
+    spellings: dict[str, str]  # Part: its possible columns, separated by spaces.
+    link_header_bytes: int = 0  # What the sensor counts for each packet beyond IP.
+    flag_base: int = 10
+    is_log: bool = True  # A sensor's own output, which has times. Other tables are flows only on request.
+
+    def columns(self, there: Collection[str]) -> dict[str, str]:
+        """Part: its column, for the parts that are there."""
+        return {part: name for part, names in self.spellings.items() for name in names.split()[::-1] if name in there}
+
+
+ZEEK = Sensor("Zeek", {
+    "start": "ts", "duration": "duration", "protocol": "proto", "service": "service",
+    "source": "id.orig_h", "source_port": "id.orig_p", "destination": "id.resp_h", "destination_port": "id.resp_p",
+    "packets_sent": "orig_pkts", "packets_back": "resp_pkts", "bytes_sent": "orig_ip_bytes",
+    "bytes_back": "resp_ip_bytes", "zeek_state": "conn_state", "history": "history",
+})  # fmt: skip
+SURICATA = Sensor("Suricata", {
+    "start": "flow.start", "end": "flow.end", "protocol": "proto", "service": "app_proto",
+    "source": "src_ip", "source_port": "src_port", "destination": "dest_ip", "destination_port": "dest_port",
+    "packets_sent": "flow.pkts_toserver", "packets_back": "flow.pkts_toclient", "bytes_sent": "flow.bytes_toserver",
+    "bytes_back": "flow.bytes_toclient", "flags_sent": "tcp.tcp_flags_ts", "flags_back": "tcp.tcp_flags_tc",
+    "icmp_type": "icmp_type", "icmp_code": "icmp_code",
+}, link_header_bytes=14, flag_base=16)  # fmt: skip
+NFDUMP = Sensor("nfdump", {
+    "start": "ts firstseen", "duration": "td duration", "protocol": "pr proto",
+    "source": "sa srcaddr", "source_port": "sp srcport", "destination": "da dstaddr", "destination_port": "dp dstport",
+    "packets_sent": "ipkt inpackets packets", "packets_back": "opkt outpackets", "bytes_sent": "ibyt inbytes bytes",
+    "bytes_back": "obyt outbytes", "flags": "flg flags",
+})  # fmt: skip
+ARGUS = Sensor("Argus", {
+    "start": "starttime", "duration": "dur", "protocol": "proto",
+    "source": "srcaddr", "source_port": "sport", "destination": "dstaddr", "destination_port": "dport",
+    "packets_sent": "srcpkts", "packets_back": "dstpkts", "packets": "totpkts",
+    "bytes_sent": "srcbytes", "bytes_back": "dstbytes", "bytes": "totbytes", "state": "state",
+}, link_header_bytes=14)  # fmt: skip
+FLOW_TABLE = Sensor("flow table", {
+    "start": "ts stime flow_start_milliseconds start_time starttime start timestamp time",
+    "duration": "duration dur duration_s", "duration_ms": "flow_duration_milliseconds duration_ms",
+    "protocol": "proto protocol", "service": "service",
+    "source": "ipv4_src_addr ipv6_src_addr src_ip srcip saddr source_ip src_addr source src",
+    "source_port": "l4_src_port src_port srcport sport source_port",
+    "destination": "ipv4_dst_addr ipv6_dst_addr dst_ip dest_ip dstip daddr destination_ip dst_addr destination dst",
+    "destination_port": "l4_dst_port dst_port dest_port dstport dport dsport destination_port",
+    "packets_sent": "in_pkts src_pkts spkts packets_sent packets",
+    "packets_back": "out_pkts dst_pkts dpkts packets_back",
+    "bytes_sent": "in_bytes src_ip_bytes sbytes ip_bytes_sent bytes_sent src_bytes bytes",
+    "bytes_back": "out_bytes dst_ip_bytes dbytes ip_bytes_back bytes_back dst_bytes",
+    "flags_sent": "client_tcp_flags", "flags_back": "server_tcp_flags", "flags": "tcp_flags",
+    "zeek_state": "conn_state", "state": "state",
+}, is_log=False)  # fmt: skip
+SENSORS = (ZEEK, SURICATA, NFDUMP, ARGUS, FLOW_TABLE)
+
+
+def recognise(columns: Collection[str]) -> Sensor | None:
+    return _recognise(frozenset(columns))
+
+
+@lru_cache(64)
+def _recognise(columns: frozenset[str]) -> Sensor | None:
+    for sensor in SENSORS:
+        parts = sensor.columns(columns).keys()
+        if parts >= set(_NEEDED) and parts & {"packets_sent", "packets"} and ("start" in parts or not sensor.is_log):
+            return sensor
+    return None

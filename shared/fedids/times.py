@@ -1,0 +1,78 @@
+"""Times, however they were written. One without a zone is in this machine's."""
+
+import time
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedids import cells
+from fedids.base import Array
+from fedids.errors import BadRowsError
+
+DAY_S = 86_400
+_ZONE = r"(?i):\d\d(?:\.\d+)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
+_OFFSET_STEP_S = 900  # Every zone changes its offset on a quarter of an hour.
+
+
+def seconds(column: pa.ChunkedArray, name: str) -> Array:
+    """A column of times as Unix seconds, from Unix time in any usual unit or from written dates."""
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    with suppress(pa.ArrowInvalid):
+        return _from_unix(column.cast(pa.float64(), safe=False).to_numpy())
+    for zone in ("UTC", None):  # What sensors write, read without a Python object for each row.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            moments = pc.replace_substring(column, "/", "-", max_replacements=2).cast(pa.timestamp("us", zone))
+            values = moments.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy() / 1e6
+            return values if zone else _from_local(values)
+    values, text = cells.numbers_and_text(column)
+    if not text:
+        return _from_unix(values)
+    written, dated = cells.spellings(column), set(text)
+    dates = pd.Series([value.strip() if value in dated else None for value in written.values], dtype=object)
+    moments = _from_dates(dates, written, name)
+    moments = np.where(dates.str.contains(_ZONE, na=True), moments, _from_local(moments))
+    return np.where(np.isnan(values), moments[written.index], _from_unix(values))
+
+
+def period_ends(column: pa.ChunkedArray, name: str) -> Array:
+    """As `seconds`, but a date without a time of day includes that whole day."""
+    written = cells.spellings(column)
+    days = [value for value in written.values if ":" not in value and cells.as_number(cells.plain(value)) is None]
+    return np.asarray(seconds(column, name) + (DAY_S - 1e-6) * written.among(days))
+
+
+def _from_unix(values: Array) -> Array:
+    unit = np.select([values > 1e17, values > 1e14, values > 1e11], [1e9, 1e6, 1e3], 1.0)
+    return np.where(np.isfinite(values), values / unit, np.nan)
+
+
+def _from_local(clock_s: Array) -> Array:
+    steps, index = np.unique(np.nan_to_num(clock_s) // _OFFSET_STEP_S * _OFFSET_STEP_S, return_inverse=True)
+    offsets_s = [time.mktime((*time.gmtime(step)[:8], -1)) - step for step in steps.clip(DAY_S, 2**34).tolist()]
+    return np.asarray(clock_s + np.array(offsets_s)[index])
+
+
+def _from_dates(dates: pd.Series, written: cells.Words, name: str) -> Array:
+    def read(**options: object) -> Array:
+        with warnings.catch_warnings(action="ignore"):  # pandas warns of the guess that is checked below.
+            moments = pd.to_datetime(dates, utc=True, errors="coerce", **options)
+        return np.asarray((moments - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds())
+
+    present = dates.notna().to_numpy()
+    if not np.isnan(iso := read(format="ISO8601"))[present].any():
+        return iso
+    readings = [read(dayfirst=False), read(dayfirst=True)]
+    whole = [reading for reading in readings if not np.isnan(reading[present]).any()]
+    if not whole:
+        failed = min((np.isnan(reading) & present for reading in (iso, *readings)), key=np.sum)
+        cause = f"column {name!r} holds times, but {dates[failed.argmax()][:60]!r} is not one like the rest"
+        raise BadRowsError(cause, failed[written.index])
+    if (differs := (whole[0] != whole[-1]) & present).any():
+        cause = f"column {name!r}: {dates[differs.argmax()]!r} could have the day or the month first; write 2024-01-31"
+        raise BadRowsError(cause, differs[written.index])
+    return whole[0]

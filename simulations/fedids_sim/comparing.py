@@ -1,0 +1,140 @@
+"""`fedids compare`: several methods on the same splits. Each run is kept, so a second call goes on from there."""
+
+import hashlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedids import folders
+from fedids.errors import InputError, naming
+from fedids.metrics import Figures
+from fedids.records import Choices
+from fedids_client.rows import SiteRows
+from fedids_client.site import Site
+from fedids_protocol.questions.learning import Begin
+from fedids_protocol.settings import RECIPES, Settings, overlaid, validated
+from fedids_report import comparison
+from fedids_report.comparison import Measured
+from fedids_server.lineup import check_recipe
+from fedids_sim.baselines import BASELINES, Pool
+from fedids_sim.federation import federate, site_workers
+from fedids_sim.partitions import Partition
+from fedids_sim.sites import Splits
+from fedids_sim.survey import survey_sites
+
+_PLAIN_NETWORK = {"members": {"mlp": {}}, "fusion": "soft-vote", "balancing": "weights"}
+NETWORKS = {name: _PLAIN_NETWORK | {"recipe": name, "strategy": name} for name in ("fedavg", "fedprox")}
+USUAL_METHODS = ("default", "fedavg", "alone", "pooled-xgboost")
+
+
+@dataclass(frozen=True)
+class Study:
+    files: Sequence[Path]
+    methods: Sequence[str] = USUAL_METHODS
+    partitions: Sequence[str] = ()  # Without any, each file is a site.
+    sites: int | None = None
+    seeds: int = 3
+    folds: int | None = None  # In place of seeds.
+    test_share: float = 0.3
+    test_file: Path | None = None
+    binary: bool = False
+
+
+def compare(
+    study: Study,
+    out: Path,
+    choices: Choices | None = None,
+    settings_file: Path | None = None,
+    changes: dict[str, Any] | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+) -> list[Measured]:
+    """The file's settings, and then `changes`, apply to every recipe and network."""
+    choices = choices or Choices()
+    methods = {method: _settings(method, settings_file, changes or {}) for method in study.methods}
+    names = [method if settings is None else settings.recipe for method, settings in methods.items()]
+    if len(set(names)) < len(names):
+        raise InputError("two methods have the same name; rename a recipe's file")
+    partitions = {text: Partition.parse(text) for text in study.partitions or ["iid"] * bool(study.sites)}
+    data = (_digest(study, choices), replace(study, files=(), methods=(), partitions=(), seeds=0, test_file=None))
+    runs = []
+    for text, partition in partitions.items() or [("one file a site", None)]:
+        splits = Splits(study.files, choices, study.sites, partition, study.test_file, binary=study.binary)
+        for repeat in range(study.folds or study.seeds):
+            sites = cache(partial(splits.sites, repeat, study.test_share, study.folds))
+            for name, settings in zip(names, methods.values(), strict=True):
+                seeded = settings and settings.model_copy(update={"seed": (settings.seed + repeat) % 2**32})
+                key = hashlib.sha256(repr((data, text, repeat, name, seeded, version("fedids"))).encode()).hexdigest()
+                file = (
+                    out
+                    / "runs"
+                    / f"{re.sub(r'[^a-z0-9]+', '-', f'{name} {text}'.lower())[:80]}-{repeat}-{key[:12]}.json"
+                )
+                if not (run := Measured.read(file)):
+                    tell(f"{name}, {text}, {'fold' if study.folds else 'seed'} {repeat}")
+                    with naming(name):
+                        figures = _measure(name, seeded, sites(), repeat)
+                    is_recipe = settings is not None and name not in NETWORKS
+                    run = Measured(method=name, partition=text, repeat=repeat, is_recipe=is_recipe, figures=figures)
+                    run.write(file)
+                runs.append(run)
+    comparison.save(out, runs)
+    return runs
+
+
+def pool_of(sites: list[Site], seed: int) -> Pool:
+    begin = Begin(plan=survey_sites(sites).plan, settings=Settings(seed=seed))
+    return Pool.of([(site, SiteRows(site.name, site.records, site.is_test, begin)) for site in sites])
+
+
+def _settings(method: str, file: Path | None, changes: dict[str, Any]) -> Settings | None:
+    """None for a baseline that the federation does not train."""
+    if method in BASELINES:
+        return None
+    if method not in (*NETWORKS, *RECIPES) and not method.casefold().endswith(".toml"):
+        known = ", ".join([*RECIPES, *NETWORKS, *BASELINES])
+        raise InputError(f"there is no method {method!r}; choose a recipe's TOML file, or from {known}")
+    base = validated(Settings, NETWORKS[method]) if method in NETWORKS else Settings.of(method)
+    settings = validated(Settings, overlaid(base.changed(file, recipe=base.recipe).model_dump(), changes))
+    check_recipe(settings)
+    return settings
+
+
+def _measure(name: str, settings: Settings | None, sites: list[Site], seed: int) -> dict[str, float | None]:
+    if not any(site.is_test.any() for site in sites) or not any(site.records.labels.distinct for site in sites):
+        raise InputError("a comparison needs labelled rows to test on")
+    fresh = [Site(site.name, site.records, site.is_test) for site in sites]
+    pool, start = None if settings else pool_of(fresh, seed), time.perf_counter()
+    if settings:
+        found: list[Figures | None] = [federate(fresh, settings)[1].evaluation.fused]
+    elif pool:
+        with site_workers():
+            found = BASELINES[name](pool)
+    each = [_figures(figures) for figures in found if figures]
+    means = {key: [one[key] for one in each if one[key] is not None] for key in each[0]}
+    seconds = {"seconds": time.perf_counter() - start}
+    return {key: float(np.mean(values)) if values else None for key, values in means.items()} | seconds
+
+
+def _figures(found: Figures) -> dict[str, Any]:
+    detection = found.detection
+    caught = None if detection.miss_rate is None else 1 - detection.miss_rate
+    shown = found.model_dump(include={"macro_f1", "accuracy", "mcc", "caught_at_1_percent"})
+    return shown | {"caught": caught, "false_alarms": detection.false_alarm_rate}
+
+
+def _digest(study: Study, choices: Choices) -> str:
+    """Of the data itself, so that a changed file is measured afresh and a moved one is not."""
+    digest = hashlib.sha256(repr(replace(choices, incidents=None, alerts=())).encode())
+    for path in filter(None, (*study.files, study.test_file, choices.incidents, *choices.alerts)):
+        for file in folders.files_in(path) if path.is_dir() else [path]:
+            with naming(file), file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        digest.update(b"test" * (path == study.test_file))
+    return digest.hexdigest()
