@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from common import DATA
+from common import DATA, RUNS
 from fedids.records import Choices
 from fedids_client.site import Site
 from fedids_sim.partitions import Partition
@@ -28,6 +28,13 @@ _FAMILIES = {
     ".*brute.*": "password",
     ".*(xss|inject).*": "web",
 }
+
+
+def table_folder() -> Path:
+    if not (RUNS / "tables/grid").exists():
+        (RUNS / "tables").mkdir(parents=True, exist_ok=True)
+        write_tables(RUNS / "tables")
+    return RUNS / "tables"
 
 
 def write_tables(folder: Path) -> None:

@@ -1,9 +1,14 @@
+import logging
 import os
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from detector_rig import detect
+from fedids_cli.main import main
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
 from samples import QUICK, meters
@@ -50,3 +55,32 @@ def flow_files(tmp_path_factory):
 @pytest.fixture(scope="session")
 def flow_run(flow_files):
     return simulate(flow_files, settings=QUICK)
+
+
+@pytest.fixture(scope="session")
+def flow_model(flow_files, flow_run):
+    flow_run.save(flow_files[0].parent)
+    return flow_files[0].parent / "model.fedids"
+
+
+@pytest.fixture(scope="session")
+def clean_run(flow_model, flow_files, tmp_path_factory):
+    """The alerts and scores of one undisturbed run over the second site's log."""
+    alerts, scores = detect(flow_model, flow_files[1], tmp_path_factory.mktemp("clean"))
+    assert len(alerts) > 3
+    return alerts, scores
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The command, in this process and in an empty folder. Gives its exit status, its output and its errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["fedids", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    yield run
+    logging.getLogger("fedids").handlers.clear()

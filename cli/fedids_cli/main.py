@@ -63,10 +63,11 @@ def main() -> None:
         app()
     except Exception as error:
         from fedids.errors import InputError, printable
-        from fedids_certs.documents import IdentityError
-        from fedids_protocol.errors import ProtocolError
 
-        if not isinstance(error, InputError | IdentityError | ProtocolError | OSError):
+        # By name, because the detector's slim install cannot import the packages that hold the other two.
+        kinds = {kind.__name__ for kind in type(error).__mro__}
+        is_bad_input = isinstance(error, InputError) or "IdentityError" in kinds
+        if not (is_bad_input or isinstance(error, OSError) or "ProtocolError" in kinds):
             raise
         print(f"fedids: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError | IdentityError) else 1)
+        sys.exit(2 if is_bad_input else 1)

@@ -21,7 +21,6 @@ def grow(codes: Array, classes: Array, weights: Array, margins: Array, trees: in
         "learning_rate": 0.15,
         "min_data_in_leaf": 5,
         "min_data_in_bin": 1,
-        "min_sum_hessian_in_leaf": 0,
         "lambda_l2": 0.3,
         "feature_fraction_bynode": 0.7,
         "seed": seed,

@@ -14,6 +14,7 @@ SCORE_EDGES = np.linspace(-MAX_LOG_ODDS, MAX_LOG_ODDS, 3001)
 _ANOMALY_SHARE = 0.1
 _RISK_OF_TWICE = 0.01
 _TAIL_ROWS = 20
+_LEEWAY = 10  # Times the budget.
 
 
 class Alarm(Strict):
@@ -22,18 +23,21 @@ class Alarm(Strict):
     budget: float = Field(gt=0, lt=1)
     log_odds: float = Field(ge=-MAX_LOG_ODDS, le=MAX_LOG_ODDS)
     anomaly: float = MAX_LOG_ODDS  # At the most, anomaly members raise no alert of their own.
+    least_log_odds: float = MAX_LOG_ODDS  # How far down a site may move on rows that it cannot vouch for.
 
     @classmethod
     def within(cls, budget: float, log_odds: Array, anomaly: Array | None) -> Self:
         """From histograms of benign rows' scores."""
         if log_odds.sum() < 2:
             return cls(budget=budget, log_odds=0)
+        least = threshold(log_odds, min(0.5, _LEEWAY * budget))
         if anomaly is None:
-            return cls(budget=budget, log_odds=threshold(log_odds, budget))
+            return cls(budget=budget, log_odds=threshold(log_odds, budget), least_log_odds=least)
         return cls(
             budget=budget,
             log_odds=threshold(log_odds, budget * (1 - _ANOMALY_SHARE)),
             anomaly=threshold(anomaly, budget * _ANOMALY_SHARE),
+            least_log_odds=least,
         )
 
     @property

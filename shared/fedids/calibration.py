@@ -11,7 +11,8 @@ from fedids.beside import Beside
 from fedids.fusion import MAX_LOG_ODDS
 
 # Unlabelled traffic may be mostly attacks, and its own 99.9th percentile would then let them all pass.
-_MOST_MOVE = np.array([2.0, 1.0])  # In log-odds, and in the logarithm of the anomaly members' error.
+_MOST_RISE = np.array([2.0, 1.0])  # In log-odds, and in the logarithm of the anomaly members' error.
+_GAP_CELLS = 100  # 2 in log-odds.
 _ENOUGH_ALARMS = 3
 _CHANCE = 0.05
 
@@ -50,13 +51,23 @@ class Evidence:
         if benign_rows * budget >= _ENOUGH_ALARMS:
             levels, basis = levels_for(self.benign), f"{benign_rows:,} benign rows"
         else:
-            if unlabelled_rows * budget >= _ENOUGH_ALARMS:
-                levels = np.clip(levels_for(self.unlabelled), levels - _MOST_MOVE, levels + _MOST_MOVE)
-                basis += f", moved a bounded way by {unlabelled_rows:,} unlabelled rows"
-            # A few benign rows cannot show that a lower threshold is safe, but can show that a higher one is needed.
+            if (benign_rows + unlabelled_rows) * budget >= 1:
+                lowest = np.minimum(levels, [federation.least_log_odds, federation.anomaly])
+                bounds = zip(self.benign + self.unlabelled, lowest, levels + _MOST_RISE, strict=True)
+                levels = np.array([_end_of_the_bulk(counts, low, high, budget) for counts, low, high in bounds])
+                basis += f", moved a bounded way by {benign_rows + unlabelled_rows:,} rows"
+            # Even a few benign rows can show that a higher threshold is needed.
             passing = (self.benign * (levels[:, None] < SCORE_EDGES - 1e-9)).sum(axis=1)
             is_noisy = (passing > 0) & (pdtrc(np.maximum(passing, 1) - 1, budget * benign_rows) < _CHANCE)
             if benign_rows > 1 and (is_raised := is_noisy | (budget < federation.budget)).any():
                 levels = np.where(is_raised, np.maximum(levels, levels_for(self.benign)), levels)
                 basis += f", raised for {benign_rows:,} benign rows"
         return Alarm(budget=budget, log_odds=float(levels[0]), anomaly=float(levels[1])), basis
+
+
+def _end_of_the_bulk(counts: Array, low: float, high: float, budget: float) -> float:
+    """The lowest score within bounds that the rows thin out above. What lies beyond such a gap is another crowd."""
+    below = np.cumsum(counts)
+    just_above = below.take(np.arange(len(below)) + _GAP_CELLS, mode="clip") - below
+    is_gap = (SCORE_EDGES >= low - 1e-9) & (just_above <= budget * below) & (below > 0)
+    return float(min(high, SCORE_EDGES[is_gap.argmax()] if is_gap.any() else high, MAX_LOG_ODDS))

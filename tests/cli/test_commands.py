@@ -7,23 +7,9 @@ import pandas as pd
 import pytest
 
 import fedids
-from fedids_cli.main import main
 from samples import meters
 
 QUICK_TOML = "[networks]\nrounds = 3\n[heads]\ngenerations = 1\nsteps = 4\n"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["fedids", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_the_demo_trains_a_model_that_scores_its_logs(tmp_path):
@@ -31,7 +17,7 @@ def test_the_demo_trains_a_model_that_scores_its_logs(tmp_path):
         return subprocess.check_output([Path(sys.executable).with_name("fedids"), *arguments], cwd=tmp_path, text=True)
 
     printed = command("demo", "--out", "demo")
-    assert all(words in printed for words in ("synthetic", "site-3 alone", "federation", "pooled XGBoost"))
+    assert all(words in printed for words in ("synthetic", "site-3 alone", "federation", "pooled XGBoost", "high  flood"))
     results = json.loads((tmp_path / "demo/metrics.json").read_text())
     assert results["evaluation"]["fused"]["macro_f1"] > results["simulation"]["pooled"]["macro_f1"] - 0.02
     assert results["evaluation"]["alerts"]["false_alarm_rate"] < 0.002

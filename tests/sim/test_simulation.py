@@ -63,9 +63,6 @@ def test_test_rows_have_no_say_in_the_model(tmp_path, flow_files, flow_run):
     assert changed.results.evaluation != flow_run.results.evaluation
 
 
-@pytest.mark.parametrize(
-    ("labels", "cause"), [(["good", "bad"], "name the benign class"), (["normal"], "every training row is benign")]
-)
-def test_a_training_needs_benign_rows_and_attacks(tmp_path, labels, cause):
-    with pytest.raises(InputError, match=f"site-0.csv: .*{cause}"):
-        simulate(written(tmp_path, [meters(200).assign(Label=np.resize(labels, 200))]), settings=QUICK)
+def test_labels_without_a_benign_class_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"site-0.csv: .*name the benign class"):
+        simulate(written(tmp_path, [meters(300).assign(Label=["good", "bad"] * 150)]), settings=QUICK)

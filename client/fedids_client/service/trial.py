@@ -43,7 +43,9 @@ class Trial:
         for from_s, to_s in quiet_s:
             is_quiet |= is_unlabelled & (self._times_s >= from_s) & (self._times_s <= to_s)
         evidence, is_benign = Evidence(), is_quiet | (self._is_held_back & (self._classes == 0))
-        evidence.add(self.verdicts.log_odds, self.verdicts.anomaly, is_benign, is_unlabelled & ~is_quiet)
+        # Rows that the model has learned from look too benign to it, so they too allow only a bounded move.
+        is_doubtful = (is_unlabelled | (self._classes == 0)) & ~is_benign
+        evidence.add(self.verdicts.log_odds, self.verdicts.anomaly, is_benign, is_doubtful)
         alarm, basis = evidence.alarm(self.model.alarm, (requested or self.model).alarm.budget)
         self.verdicts = replace(self.verdicts, alarm=alarm)
         return Threshold(alarm=alarm, basis=basis, is_requested=requested is not None, quiet_s=quiet_s)

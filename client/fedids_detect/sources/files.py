@@ -41,7 +41,6 @@ class Files(Source):
         self._is_starting, self._next_scan_s = True, 0.0
 
     def read(self) -> Iterator[list[Batch] | None]:
-        yield []  # Stores since when the file has been followed.
         while True:
             for reading in list(self._open.values()):
                 yield from self._drain(reading)
@@ -51,14 +50,14 @@ class Files(Source):
                 raise InputError(f"{self._path}: it holds no file that this model can read")
             if not self.is_live:
                 return
+            yield [] if self._is_starting else None  # The first stores since when the file has been followed.
             self._is_starting = False
-            yield None
             time.sleep(IDLE_S)
 
     def save(self) -> None:
         if self._moved:
             self._positions.save(self._moved)
-        elif self.is_live:
+        if self.is_live and self._is_starting:
             self._store.set_fact("following_since_s", self._since_s)
 
     def _scan(self) -> Iterator[list[Batch]]:
