@@ -63,11 +63,12 @@ def measure(capture: str) -> dict:
 def row(capture: str, run: dict) -> dict:
     false, benign = run["later false"], run["later benign"]
     bound = beta.ppf(0.05, false, benign - false + 1) if false else 0
+    rate = run["false incidents"] / run["hosts"] / run["days"]
     return {
         "Capture": capture,
         "Attacks caught": f"{run['caught']:,.0f} of {run['attacks']:,.0f}",
         "False alarms": f"{run['false']:,.0f} of {run['benign']:,.0f} ({run['false'] / run['benign']:.2%})",
-        "False incidents a host and day": f"{run['false incidents'] / run['hosts'] / run['days']:.1f} ({run['hosts']} hosts)",
+        "False incidents a host and day": f"{rate:.1f} ({run['hosts']} hosts)",
         "After calibrating: caught": f"{run['later caught']:,.0f} of {run['later attacks']:,.0f}",
         "False alarms (lower bound)": f"{false:,.0f} of {benign:,.0f} ({bound:.2%})",
     }

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from common import DATA, caught_at_1_percent, kept_runs, publish
-from fedids.fusion import attack_log_odds
 from fedids.ensemble import log_softmax
+from fedids.fusion import attack_log_odds
 from fedids.records import Choices
 from fedids_client.site import Site
 from fedids_protocol.settings import Settings

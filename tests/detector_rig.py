@@ -33,7 +33,9 @@ def as_rows(path):
     def typed(cell):
         return json.loads(cell) if cell.replace(".", "", 1).isdigit() else cell
 
-    return [{k: typed(v) for k, v in zip(names, line.rstrip("\n").split("\t"), strict=True) if v != "-"} for line in lines]
+    return [
+        {k: typed(v) for k, v in zip(names, line.rstrip("\n").split("\t"), strict=True) if v != "-"} for line in lines
+    ]
 
 
 def as_json(path, *, iso=False):
@@ -61,7 +63,11 @@ def stored(state, query):
 
 def count(state, name="records"):
     try:
-        rows = stored(state, "SELECT value FROM facts WHERE name = 'counts'") if (state / "detector.sqlite").exists() else []
+        rows = (
+            stored(state, "SELECT value FROM facts WHERE name = 'counts'")
+            if (state / "detector.sqlite").exists()
+            else []
+        )
     except sqlite3.OperationalError:  # Its tables are being made.
         return -1
     return json.loads(rows[0][0]).get(name, 0) if rows else -1
@@ -71,8 +77,21 @@ class Running:
     """`fedids detect`, with its state, alerts and scores in one folder."""
 
     def __init__(self, folder, model, source, *flags, **environment):
-        self.state, self.out, self.scores, self.log = (folder / n for n in ("state", "alerts.json", "scores.csv", "detect.out"))
-        self.command = [FEDIDS, "detect", model, source, "--state", self.state, "--out", self.out, "--scores", self.scores]
+        self.state, self.out, self.scores, self.log = (
+            folder / n for n in ("state", "alerts.json", "scores.csv", "detect.out")
+        )
+        self.command = [
+            FEDIDS,
+            "detect",
+            model,
+            source,
+            "--state",
+            self.state,
+            "--out",
+            self.out,
+            "--scores",
+            self.scores,
+        ]
         self.command, self.environment = [*self.command, *flags], ENVIRONMENT | environment
 
     def __enter__(self):
@@ -109,7 +128,12 @@ class Running:
 
 
 def gist(alert):
-    return alert["timestamp"], alert.get("community_id"), alert["alert"]["signature"], alert["alert"]["metadata"]["incident"]
+    return (
+        alert["timestamp"],
+        alert.get("community_id"),
+        alert["alert"]["signature"],
+        alert["alert"]["metadata"]["incident"],
+    )
 
 
 class Mosquitto:
@@ -117,7 +141,8 @@ class Mosquitto:
         self.port, self.file = free_port(), folder / "mosquitto.conf"
         self.file.write_text(
             f"user {os.environ.get('USER', 'root')}\npersistence true\npersistence_location {folder}/\n"
-            f"max_queued_messages 0\nset_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{more or 'allow_anonymous true'}\n"
+            f"max_queued_messages 0\nset_tcp_nodelay true\n"
+            f"listener {self.port} 127.0.0.1\n{more or 'allow_anonymous true'}\n"
         )
 
     def __enter__(self):

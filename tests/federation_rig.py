@@ -50,11 +50,11 @@ class Rig:
             self.kill(name)
             print(f"--- {name}\n{self.log(name)[-3000:]}")
 
-    def add_site(self, name, table=None, *, admit=True):
+    def add_site(self, name, table=None, *, admit=True, **data):
         table = meters(1200, seed=len(list(self.root.glob("*.csv")))) if table is None else table
         table.to_csv(self.root / f"{name}.csv", index=False)
         SiteIdentity.create(self.root / name, self.authority.invitation, name)
-        (self.root / name / "site.toml").write_text(Policy(data=Data(files=[f"../{name}.csv"])).as_toml())
+        (self.root / name / "site.toml").write_text(Policy(data=Data(**{"files": [f"../{name}.csv"]} | data)).as_toml())
         if admit:
             self.authority.admit(self.root / name / "request.json")
 

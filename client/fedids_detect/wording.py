@@ -52,7 +52,7 @@ def described(column: Column, value: Any, *, of_flows: bool) -> str:
         return f"{_FLAGS[column.name]}: {'yes' if number else 'no'}"
     if of_flows and column.name == "port_range":
         return f"{what}: {PORT_RANGES[int(number)]}"
-    usual = column.middles()[column.usual]
+    usual = column.middles[column.usual]
     is_count = is_own and unit != "s"
     usually = f"about {_figure(round(usual) if is_count else usual)}" if column.usual else "none"
     return f"{what}: {_figure(number)}{unit and ' '}{unit} (usually {usually})"

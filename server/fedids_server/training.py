@@ -20,7 +20,7 @@ from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Driver, InterruptedTripError
 from fedids_server.lineup import Lineup, check_recipe
 from fedids_server.memory import Memory
-from fedids_server.stage import Stage, ask, drive
+from fedids_server.stage import Stage, ask, drive, together
 from fedids_server.stages import adaptation, fusion, update
 from fedids_server.stages.members import Members
 from fedids_server.stages.survey import Surveyed, survey
@@ -78,20 +78,25 @@ class Training:
             except InterruptedTripError as interruption:
                 self._start_attempt(interruption)
 
+    def _seeded(self) -> Settings:
+        return self._settings.model_copy(update={"seed": (self._settings.seed + len(self._at.dropped)) % 2**32})
+
     def _begin(self, plan: Plan, most_class_rows: int | None = None) -> Stage[Begin]:
         at = self._at
         if plan.is_supervised and not at.teachers:
             raise ProtocolError("every site that has labels has gone")
-        settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(at.dropped)) % 2**32})
+        settings = self._seeded()
         begin = Begin(plan=plan, settings=settings, with_counts=at.part_rows is None, most_class_rows=most_class_rows)
         counts = yield from ask(begin)
         at.part_rows = at.part_rows or counts[0].tolist()
         return begin
 
     def _update(self, surveyed: Surveyed, earlier: update.Earlier) -> Stage[Outcome]:
-        self._stage, self._expected_trips = "update", self._at.trips + 3 + adaptation.trips(self._settings)
-        begin = yield from self._begin(surveyed.plan, update.MOST_CLASS_ROWS)
-        model, step = yield from update.update(earlier, surveyed.plan, self._at.teachers, begin.settings)
+        self._stage, self._expected_trips = "update", self._at.trips + 2 + adaptation.trips(self._settings)
+        begin, (model, step) = yield from together(
+            self._begin(surveyed.plan, update.MOST_CLASS_ROWS),
+            update.update(earlier, surveyed.plan, self._at.teachers, self._seeded()),
+        )
         self._at.memory, new = step.memory, model.classes[len(earlier.model.classes) :]
         notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]
         return (yield from self._evaluate(model, surveyed, begin, notes, with_importance=False))

@@ -69,5 +69,5 @@ def _end_of_the_bulk(counts: Array, low: float, high: float, budget: float) -> f
     """The lowest score within bounds that the rows thin out above. What lies beyond such a gap is another crowd."""
     below = np.cumsum(counts)
     just_above = below.take(np.arange(len(below)) + _GAP_CELLS, mode="clip") - below
-    is_gap = (SCORE_EDGES >= low - 1e-9) & (just_above <= budget * below) & (below > 0)
+    is_gap = (low - 1e-9 <= SCORE_EDGES) & (just_above <= budget * below) & (below > 0)
     return float(min(high, SCORE_EDGES[is_gap.argmax()] if is_gap.any() else high, MAX_LOG_ODDS))

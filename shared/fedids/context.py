@@ -5,9 +5,10 @@ import pyarrow as pa
 
 from fedids import flows
 from fedids.base import Array
-from fedids.history import History, Past
+from fedids.history import History
 
 DEPTH = 16
+_SIZES = 1 << 35
 SUMMARY_PREFIX = "recent_"
 NAMES = (
     *("host_gap_s", "recent_4_span_s", "recent_16_span_s", "recent_peer_gap_s"),
@@ -23,44 +24,49 @@ class TableContext:
 
     def features(self, hosts: Array, times_s: Array) -> dict[str, Array]:
         past = self.history.advance(hosts, times_s[:, None])
-        return _pace(_ages_s(past, times_s))
+        return _pace(_ages_s(past.records, past.index.T, past.present.T, times_s))
 
 
 class FlowContext:
     """A host's pace, and how much its last flows resemble this one."""
 
     def __init__(self) -> None:
-        self.history = History(DEPTH, 5, np.float64)
+        self.history = History(DEPTH, 3, np.float64)
 
     def features(self, hosts: Array, record: pa.Table) -> dict[str, Array]:
         start_s, port, size, packets_back = (
             record[name].to_numpy() for name in ("start_s", "destination_port", "ip_bytes_sent", "packets_back")
         )
-        fields = [start_s, flows.identities(record["destination"]), port, size, packets_back == 0]
-        past = self.history.advance(hosts, np.column_stack(fields))
-        same_peer, same_port, same_size = (
-            (past.records[:, field][past.index] == fields[field][:, None]) & past.present for field in (1, 2, 3)
-        )
-        unanswered = (past.records[:, 4][past.index] > 0) & past.present
-        ages_s = _ages_s(past, start_s)
-        return _pace(ages_s) | {
-            "recent_same_peer": same_peer.sum(axis=1),
-            "recent_same_port": same_port.sum(axis=1),
-            "recent_same_size": same_size.sum(axis=1),
-            "recent_unanswered": unanswered.sum(axis=1),
-            "recent_peer_gap_s": np.fmin.reduce(np.where(same_peer & same_port, ages_s, np.nan), axis=1),
+        # Size, port and whether it was answered share one number, which keeps the host table and its journal small.
+        traits = size.astype(np.int64) % _SIZES << 17 | port.astype(np.int64) << 1 | (packets_back == 0)
+        peers = flows.identities(record["destination"])
+        past = self.history.advance(hosts, np.column_stack([start_s, peers, traits]))
+        index, present = np.ascontiguousarray(past.index.T, np.intp), np.ascontiguousarray(past.present.T)
+        earlier = past.records[:, 2].astype(np.int64).take(index)
+        differences = earlier ^ traits
+        same_peer = (past.records[:, 1].copy().take(index) == peers) & present
+        same_port = (differences & 0x1FFFE == 0) & present
+        ages_s = _ages_s(past.records, index, present, start_s)
+        counted = {
+            "recent_same_peer": same_peer,
+            "recent_same_port": same_port,
+            "recent_same_size": (differences < 1 << 17) & present,
+            "recent_unanswered": (earlier & 1 > 0) & present,
         }
+        peer_gap_s = np.fmin.reduce(np.where(same_peer & same_port, ages_s, np.nan)).round(6)
+        counts = {name: holds.view(np.int8).sum(axis=0, dtype=np.int8) for name, holds in counted.items()}
+        return _pace(ages_s) | counts | {"recent_peer_gap_s": peer_gap_s}
 
 
-def _ages_s(past: Past, times_s: Array) -> Array:
-    # A sensor writes a flow when it ends, so the one written before may have started later.
-    # Rounding to microseconds removes the float error that differs between units of time.
-    return np.where(past.present, np.abs(times_s[:, None] - past.records[:, 0][past.index]).round(6), np.nan)
+def _ages_s(records: Array, index: Array, present: Array, times_s: Array) -> Array:
+    """(depth, rows). A sensor writes a flow when it ends, so the one written before may have started later."""
+    return np.where(present, np.abs(times_s - records[:, 0].copy().take(index)), np.nan)
 
 
 def _pace(ages_s: Array) -> dict[str, Array]:
+    # Rounding to microseconds removes the float error that differs between units of time.
     return {
-        "host_gap_s": ages_s[:, -1],
-        "recent_4_span_s": np.fmax.reduce(ages_s[:, -4:], axis=1),
-        "recent_16_span_s": np.fmax.reduce(ages_s, axis=1),
+        "host_gap_s": ages_s[-1].round(6),
+        "recent_4_span_s": np.fmax.reduce(ages_s[-4:]).round(6),
+        "recent_16_span_s": np.fmax.reduce(ages_s).round(6),
     }

@@ -1,15 +1,17 @@
-"""Vector-leaf trees, stored in XGBoost's JSON format and run by its predictor."""
+"""Vector-leaf trees, stored in XGBoost's JSON format."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import xgboost
+import orjson
 
 from fedids.base import Array
 from fedids.shapes import LEAF, MAX_DEPTH, Shapes
+
+_LANES = 8  # numpy copies runs of 32 bytes fastest.
+_CELLS_AT_A_TIME = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,17 @@ class Forest:
 
     def margins(self, codes: Array) -> Array:
         """(rows, classes): the sum of each row's leaves."""
-        margins = self._booster.inplace_predict(codes, predict_type="margin", validate_features=False)
-        return np.asarray(margins).reshape(len(codes), self.values.shape[1])
+        margins = np.zeros((len(self._tables), len(codes), _LANES), np.float32)
+        for rows, places in self.shapes.bottoms(codes):
+            trees = max(1, _CELLS_AT_A_TIME // places.shape[1])
+            for table, sums in zip(self._tables, margins, strict=True):
+                for start in range(0, len(places), trees):
+                    sums[rows] += table.take(places[start : start + trees], axis=0, mode="clip").sum(axis=0)
+        return np.hstack(list(margins))[:, : self.values.shape[1]]
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
-        """A malformed forest crashes XGBoost, so it is only ever given what `to_json` rebuilds from checked parts."""
-        learner = json.loads(text)["learner"]
+        learner = orjson.loads(text)["learner"]
         trees = learner["gradient_booster"]["model"]["trees"]
         columns, classes = (int(learner["learner_model_param"][key]) for key in ("num_feature", "num_target"))
         shapes, leaves = Shapes.from_xgboost(trees, MAX_DEPTH)
@@ -58,13 +64,13 @@ class Forest:
             },
             "objective": {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}},
         }
-        return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":")).encode()
+        return orjson.dumps({"learner": learner, "version": [3, 2, 0]}, option=orjson.OPT_SERIALIZE_NUMPY)
 
     @cached_property
-    def _booster(self) -> xgboost.Booster:
-        booster = xgboost.Booster(model_file=bytearray(self.to_json()))
-        booster.set_param({"nthread": 1})
-        return booster
+    def _tables(self) -> list[Array]:
+        """The values at each place of the lowest level, for a few classes at a time."""
+        values = np.pad(self.values, ((0, 0), (0, -self.values.shape[1] % _LANES)))
+        return [part[self.shapes.leaf_at_bottom.ravel()] for part in np.hsplit(values, values.shape[1] // _LANES)]
 
     def _tree(self, position: int) -> dict[str, Any]:
         # Breadth first, because on single rows XGBoost takes the right child to be the left plus 1.
@@ -97,7 +103,7 @@ class Forest:
             "parents": parents,
             "split_indices": columns,
             "split_conditions": thresholds,
-            "leaf_weights": self.values[leaves].ravel().tolist(),
+            "leaf_weights": self.values[leaves].ravel(),
             "base_weights": [0.0] * (nodes * classes),
             **{key: [0] * nodes for key in ("default_left", "split_type")},
             **{key: [0.0] * nodes for key in ("loss_changes", "sum_hessian")},

@@ -1,5 +1,6 @@
 """Trees without their leaf values."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fedids.base import Array
+from fedids.routing import BLOCK_ROWS, Router
 
 MAX_DEPTH = 10
 LEAF = -1
@@ -87,18 +89,20 @@ class Shapes:
             starts[:, span // 2 :: span] = self.column[:, 2**level - 1 : 2 ** (level + 1) - 1] != LEAF
         return starts.cumsum(dtype=np.int32).reshape(starts.shape) - 1
 
-    def bottoms(self, codes: Array) -> Array:
-        """(trees, rows): where in the lowest level each row ends. Below a leaf, rows keep left."""
-        flat, rows = codes.ravel(), np.arange(len(codes)) * codes.shape[1]
-        thresholds = np.where(self.column == LEAF, 256, self.threshold.astype(np.int16))
-        ends = np.empty((len(self), len(codes)), np.int16)
-        for tree, (column, threshold) in enumerate(zip(np.maximum(self.column, 0), thresholds, strict=True)):
-            node = np.zeros(len(codes), np.intp)
-            for _ in range(self.depth):
-                node += node + 1 + (flat.take(rows + column.take(node)) >= threshold.take(node))
-            ends[tree] = node - self.column.shape[1]
-        return ends
+    @cached_property
+    def _router(self) -> Router:
+        return Router(self.column, self.threshold)
+
+    def bottoms(self, codes: Array) -> Iterator[tuple[slice, Array]]:
+        """Some rows at a time, and (trees, rows) their flat positions in `leaf_at_bottom`."""
+        firsts = np.arange(len(self), dtype=np.intp)[:, None] << self.depth
+        for start in range(0, len(codes), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            yield rows, self._router.bottoms(codes[rows]) + firsts
 
     def leaves(self, codes: Array) -> Array:
         """(rows, trees): each row's leaf in each tree."""
-        return np.ascontiguousarray(np.take_along_axis(self.leaf_at_bottom, self.bottoms(codes), axis=1).T)
+        leaves = np.empty((len(codes), len(self)), np.int32)
+        for rows, places in self.bottoms(codes):
+            leaves[rows] = self.leaf_at_bottom.take(places).T
+        return leaves

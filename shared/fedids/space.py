@@ -21,6 +21,8 @@ CODES = 256
 WINDOW = 8  # Records that a sequence model sees: a row and the seven before it.
 HORIZON = 3  # Records that a forecast looks ahead.
 _ONE_HOT_SLOTS = 24
+_LEADING_BITS = 17
+_ROWS_FOR_A_TABLE = 8_000  # Looking codes up is several times faster than searching the edges, once it is set up.
 
 
 @lru_cache(1 << 16)
@@ -63,11 +65,28 @@ class NumberColumn(_Column):
         return len(self.edges) + 2
 
     def encode(self, column: pa.ChunkedArray) -> Array:
-        return self.codes_of(cells.numbers(column, self.name))
+        values = cells.numbers(column, self.name)
+        if len(values) < _ROWS_FOR_A_TABLE:
+            return self.codes_of(values)
+        with np.errstate(over="ignore"):
+            codes = self._code_by_leading_bits.take(values.astype(np.float32).view(np.uint32) >> 32 - _LEADING_BITS)
+        unsure = np.flatnonzero(codes == 0)
+        codes[unsure] = self.codes_of(values[unsure])
+        return codes
+
+    @cached_property
+    def _code_by_leading_bits(self) -> Array:
+        """For all numbers that begin alike as 32-bit floats, their code, or 0 if an edge may lie among them."""
+        firsts = np.arange(1 << _LEADING_BITS, dtype=np.uint32) << 32 - _LEADING_BITS
+        with np.errstate(invalid="ignore"):  # One further at each end, for numbers that were rounded into the range.
+            ends = [self.codes_of(bits.view(np.float32)) for bits in (firsts - 1, np.roll(firsts, -1))]
+        ends[0][[0, len(firsts) // 2]] = self.codes_of(np.array([-1e-45, 1e-45]))  # Zero has a neighbour on each side.
+        return np.where(ends[0] == ends[1], ends[0], 0).astype(np.uint8)
 
     def codes_of(self, values: Array) -> Array:
         return np.where(np.isnan(values), 0, np.searchsorted(self._edges, values, side="right") + 1)
 
+    @cached_property
     def middles(self) -> Array:
         """A value for each code. A gap's is 0."""
         edges = self._edges if self.edges else np.zeros(1)
@@ -76,7 +95,7 @@ class NumberColumn(_Column):
         return np.pad(np.pad((bounds[:-1] + bounds[1:]) / 2, (1, 0)), (0, CODES - len(bounds)), mode="edge")
 
     def unscaled(self) -> Array:
-        return np.arange(CODES) if self.by_rank else self.middles()
+        return np.arange(CODES) if self.by_rank else self.middles
 
     def levels(self) -> Array:
         """(code, input) values for a network."""
@@ -166,7 +185,7 @@ class FeatureSpace(Strict):
                 continue
             old, old_codes = earlier.columns[before.index(column.name)], codes[..., before.index(column.name)]
             if isinstance(column, NumberColumn) and isinstance(old, NumberColumn):
-                result[..., position] = column.codes_of(np.r_[np.nan, old.middles()[1:]])[old_codes]
+                result[..., position] = column.codes_of(np.r_[np.nan, old.middles[1:]])[old_codes]
             elif isinstance(column, CategoryColumn) and isinstance(old, CategoryColumn):
                 result[..., position] = column.codes_of([*old.hashes, -1])[old_codes]
         return result

@@ -17,7 +17,9 @@ def test_the_demo_trains_a_model_that_scores_its_logs(tmp_path):
         return subprocess.check_output([Path(sys.executable).with_name("fedids"), *arguments], cwd=tmp_path, text=True)
 
     printed = command("demo", "--out", "demo")
-    assert all(words in printed for words in ("synthetic", "site-3 alone", "federation", "pooled XGBoost", "high  flood"))
+    assert all(
+        words in printed for words in ("synthetic", "site-3 alone", "federation", "pooled XGBoost", "high  flood")
+    )
     results = json.loads((tmp_path / "demo/metrics.json").read_text())
     assert results["evaluation"]["fused"]["macro_f1"] > results["simulation"]["pooled"]["macro_f1"] - 0.02
     assert results["evaluation"]["alerts"]["false_alarm_rate"] < 0.002

@@ -1,4 +1,5 @@
 import numpy as np
+import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,11 +16,12 @@ def random_forest(random, depth, classes):
     return Forest(shapes, random.normal(size=(shapes.leaf_count, classes)).astype(np.float32), 4)
 
 
-@given(st.integers(0, 1000), st.integers(1, 7), st.integers(2, 5))
-def test_xgboost_predicts_what_training_summed_in_batches_and_single_rows(seed, depth, classes):
+@given(st.integers(0, 1000), st.integers(1, 10), st.integers(2, 18))
+def test_margins_are_those_that_xgboost_gives_for_the_file_in_batches_and_single_rows(seed, depth, classes):
     random = np.random.default_rng(seed)
-    forest, codes = random_forest(random, depth, classes), random.integers(0, 256, (300, 4), np.uint8)
-    expected = forest.values[forest.shapes.leaves(codes)].sum(axis=1)
+    forest, codes = random_forest(random, depth, classes), random.integers(0, 256, (1100, 4), np.uint8)
+    expected = xgboost.Booster(model_file=bytearray(forest.to_json())).inplace_predict(codes, predict_type="margin")
+    np.testing.assert_allclose(forest.values[forest.shapes.leaves(codes)].sum(axis=1), expected, atol=1e-5)
     loaded = Forest.from_json(forest.to_json())
     np.testing.assert_allclose(loaded.margins(codes), expected, atol=1e-5)
     np.testing.assert_allclose([loaded.margins(row[None])[0] for row in codes[:10]], expected[:10], atol=1e-5)

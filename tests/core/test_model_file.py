@@ -60,7 +60,7 @@ def test_a_wrong_manifest_is_refused(table_run, change, cause):
     ("key", "value"),
     [("left_children", 0), ("right_children", 10**6), ("split_indices", 999), ("leaf_weights", float("nan"))],
 )
-def test_a_malformed_forest_never_reaches_xgboost(table_run, key, value):
+def test_a_malformed_forest_is_refused(table_run, key, value):
     def change(text):
         forest = json.loads(text)
         forest["learner"]["gradient_booster"]["model"]["trees"][0][key][0] = value

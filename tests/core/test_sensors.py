@@ -20,7 +20,8 @@ from fedids_detect import scoring
 RECORD = {
     "start_s": 1706702400.5, "duration_s": 2.0, "source": "10.0.0.1", "source_port": 40000,
     "destination": "10.0.0.2", "destination_port": 443, "protocol": "tcp", "service": "ssl", "state": "SF",
-    "packets_sent": 6, "packets_back": 4, "ip_bytes_sent": 600, "ip_bytes_back": 400, "flags_sent": 19, "flags_back": 19,
+    "packets_sent": 6, "packets_back": 4, "ip_bytes_sent": 600, "ip_bytes_back": 400,
+    "flags_sent": 19, "flags_back": 19,
 }  # fmt: skip
 ZEEK = {
     "ts": 1706702400.5, "id.orig_h": "10.0.0.1", "id.orig_p": 40000, "id.resp_h": "10.0.0.2", "id.resp_p": 443,
@@ -49,7 +50,8 @@ WRITTEN = {
     + "Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n1,1000,10,1,1,1\n",
     "newer nfdump": "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,inPackets,inBytes,outPackets,outBytes\n"
     + "1706702400.500,2.000,6,10.0.0.1,40000,10.0.0.2,443,6,600,4,400\n",
-    "Argus": ARGUS + "2024/01/31 12:00:00.500000,2.0,tcp,10.0.0.1,40000,   ->,10.0.0.2,0x01bb,FSPA_FSPA,10,1140,684,6\n",
+    "Argus": ARGUS
+    + "2024/01/31 12:00:00.500000,2.0,tcp,10.0.0.1,40000,   ->,10.0.0.2,0x01bb,FSPA_FSPA,10,1140,684,6\n",
     "table": "time;src_ip;src_port;dst_ip;dst_port;protocol;duration;spkts;dpkts;sbytes;dbytes\n"
     + "31.01.2024 12:00:00.5;10.0.0.1;40000;10.0.0.2;443;TCP;2,0;6;4;600;400\n",
 }
@@ -119,11 +121,28 @@ def test_real_logs(data, flow_run, file):
 
 def damaged(text, seed):
     chance = random.Random(seed)
-    pieces = [b"\n", b"\t", b",", b'"', b"\r", b"\0", b"\xff", b"{", b"[]", b"-", b"1e999", b"9" * 30, b"#fields\t", b"null"]
+    pieces = [
+        b"\n",
+        b"\t",
+        b",",
+        b'"',
+        b"\r",
+        b"\0",
+        b"\xff",
+        b"{",
+        b"[]",
+        b"-",
+        b"1e999",
+        b"9" * 30,
+        b"#fields\t",
+        b"null",
+    ]
     content = bytearray((text + text.splitlines(keepends=True)[-1] * 3).encode())
     for _ in range(chance.randint(1, 4)):
         at = chance.randrange(len(content))
-        content[at : at + chance.choice([0, 1, 3, 12])] = chance.choice([*pieces, content[chance.randrange(len(content)) :][:40]])
+        content[at : at + chance.choice([0, 1, 3, 12])] = chance.choice(
+            [*pieces, content[chance.randrange(len(content)) :][:40]]
+        )
     return bytes(content)
 
 

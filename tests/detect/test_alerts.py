@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detector_rig import as_rows, count, detect, stored
 import fedids
+from detector_rig import as_rows, count, detect, stored
 from fedids import InputError
 from fedids.calibration import Threshold, Thresholds
 from fedids.influence import drivers
@@ -32,7 +32,13 @@ NASTY = '=cmd|"\x1b[2J\n<13>\u202e'
 
 
 def test_community_ids_match_the_published_example():
-    flow = {"protocol": "tcp", "source": "10.0.0.1", "source_port": 10, "destination": "10.0.0.2", "destination_port": 20}
+    flow = {
+        "protocol": "tcp",
+        "source": "10.0.0.1",
+        "source_port": 10,
+        "destination": "10.0.0.2",
+        "destination_port": 20,
+    }
     assert community_id(flow) == "1:9j2Dzwrw7T9E+IZi4b4IVT66HBI="
     assert community_id(flow | {"source": "meter-7"}) is None
 
@@ -60,7 +66,11 @@ def test_what_only_the_anomaly_member_objects_to_is_unknown(model_path, tmp_path
     Thresholds.keep(model, fedids.load(model).digest, Threshold(alarm=alarm, basis=""))
     meters(200).to_csv(tmp_path / "rows.csv", index=False)
     (alert,), _ = detect(model, tmp_path / "rows.csv", tmp_path)
-    assert [alert["alert"][key] for key in ("signature", "signature_id", "severity")] == ["FEDIDS unknown", SIGNATURE_BASE, 3]
+    assert [alert["alert"][key] for key in ("signature", "signature_id", "severity")] == [
+        "FEDIDS unknown",
+        SIGNATURE_BASE,
+        3,
+    ]
 
 
 def incidents_of(records):
@@ -124,7 +134,9 @@ def test_the_store_keeps_to_its_limits_but_keeps_verdicts(flow_model, flow_files
     for days, mb in ((30, 0), (0, 500)):
         store.execute("INSERT INTO records VALUES (NULL, ?, 0, 0, 0, 'x')", [time.time() - 1])
         store.prune(days, mb)
-        assert stored(tmp_path, "SELECT id FROM alerts") == stored(tmp_path, "SELECT first_alert FROM records") == [(2,)]
+        assert (
+            stored(tmp_path, "SELECT id FROM alerts") == stored(tmp_path, "SELECT first_alert FROM records") == [(2,)]
+        )
     assert [verdict for verdict, _ in review.verdicts(store)] == ["benign"]
 
 
@@ -148,7 +160,11 @@ def test_allowlists(flow_model, flow_files, tmp_path, rows, left):
 
 @pytest.mark.parametrize(
     ("rows", "cause"),
-    [("hots,port\n10.0.0.1,22\n", "not 'hots'"), ("host,note\n,oops\n", "allow everything"), ("host\n10.0.0.300\n", "no address")],
+    [
+        ("hots,port\n10.0.0.1,22\n", "not 'hots'"),
+        ("host,note\n,oops\n", "allow everything"),
+        ("host\n10.0.0.300\n", "no address"),
+    ],
 )
 def test_an_allowlist_that_could_be_misread_is_refused(flow_model, flow_files, tmp_path, rows, cause):
     (tmp_path / "allow.csv").write_text(rows)
@@ -181,7 +197,9 @@ def test_the_wazuh_rules_give_each_alert_the_level_of_its_severity(clean_run):
     def level(alert):
         levels = {"86601": 3}
         for rule in rules:
-            fields = [(alert["alert"][field.get("name").removeprefix("alert.")], field.text) for field in rule.iter("field")]
+            fields = [
+                (alert["alert"][field.get("name").removeprefix("alert.")], field.text) for field in rule.iter("field")
+            ]
             if rule.findtext("if_sid") in levels and all(re.search(pattern, str(value)) for value, pattern in fields):
                 levels[rule.get("id")] = int(rule.get("level"))
         return list(levels.values())[-1]

@@ -121,9 +121,14 @@ def test_table_rows_in_and_alerts_out_over_tls_with_a_password(model_path, tmp_p
 
     with Mosquitto(tmp_path, keys) as broker:
         at = f"mqtts://ids@127.0.0.1:{broker.port}"
-        for flags, password, cause in (([], "secret", "CERTIFICATE_VERIFY"), (["--mqtt-ca", ca], "wrong", "Not authorized")):
+        for flags, password, cause in (
+            ([], "secret", "CERTIFICATE_VERIFY"),
+            (["--mqtt-ca", ca], "wrong", "Not authorized"),
+        ):
             command = [FEDIDS, "detect", model_path, f"{at}/rows", *flags]
-            done = subprocess.run(command, env=os.environ | {"FEDIDS_MQTT_PASSWORD": password}, capture_output=True, text=True)
+            done = subprocess.run(
+                command, env=os.environ | {"FEDIDS_MQTT_PASSWORD": password}, capture_output=True, text=True
+            )
             assert (done.returncode, cause in done.stderr) == (2, True)
         (listener := broker.client(log_in)).subscribe("alerts", 1)
         flags = "--mqtt-ca", ca, "--out", f"{at}/alerts", "--format", "ecs"

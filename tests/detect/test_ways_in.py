@@ -76,7 +76,10 @@ def test_bad_lines_are_set_aside_and_leave_no_trace(clean_run, flow_model, flow_
     header, lines = split_log(flow_files[1])
     cells = lines[0].split("\t")
     bad = [b"17\n", b"\xff\xfe\n", b"x" * (3 << 19) + b"\n"]
-    bad += ["\t".join([*cells[:at], cell, *cells[at + 1 :]]).encode() for at, cell in ((0, "soon"), (0, "1e300"), (2, "-"), (16, "2 k"))]
+    bad += [
+        "\t".join([*cells[:at], cell, *cells[at + 1 :]]).encode()
+        for at, cell in ((0, "soon"), (0, "1e300"), (2, "-"), (16, "2 k"))
+    ]
     content = [line.encode() for line in lines]
     for at, line in enumerate(bad):
         content.insert(at * 1000, line)
@@ -111,7 +114,7 @@ def test_a_file_in_no_known_format_is_refused_at_once(run, flow_model, tmp_path,
 
 
 def test_detection_imports_nothing_that_its_slim_image_lacks(flow_model, flow_files, tmp_path):
-    absent = "torch flwr sklearn imblearn lightgbm matplotlib fastapi httpx jinja2 msgpack cryptography uvicorn"
+    absent = "torch flwr xgboost sklearn imblearn lightgbm matplotlib fastapi httpx jinja2 msgpack cryptography uvicorn"
     program = f"import sys; sys.modules |= dict.fromkeys({absent.split()})\nfrom fedids_cli.main import main\nmain()"
     for arguments, status in [
         (["detect", flow_model, flow_files[1], "--state", tmp_path], 0),

@@ -1,48 +1,107 @@
-"""Every network in ENCODERS joins these tests."""
+"""The contract of a member. Every network in ENCODERS and every forest in FORESTS joins these tests."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+from fedids import model_file
 from fedids.network import Network
 from fedids.records import Choices
 from fedids_protocol.members import ENCODERS
 from fedids_protocol.questions.learning import Begin
-from fedids_protocol.settings import NetworkSettings
+from fedids_protocol.settings import Settings, overlaid
+from fedids_server.lineup import FORESTS
 from fedids_server.stage import ask
 from fedids_server.stages import networks
 from fedids_server.stages.survey import survey
+from fedids_sim.federation import federate
 from fedids_sim.sites import make_sites
-from samples import QUICK, in_the_clear
+from markers import OUTLIER, WORDS, overhearing, planted
+from samples import QUICK, in_the_clear, meters
+
+TIMED = Choices(time="At", entity="Meter")
+
+
+def timed(table):
+    return table.assign(At=np.arange(len(table)) * 1.5, Meter=np.arange(len(table)) % 4)
+
+
+def settings_for(member, **changes):
+    members = {member: {"options": {"adaboost": {"learners": 30}, "isolation_forest": {"trees": 30}}.get(member, {})}}
+    members |= {"mlp": {"weight": 0}} if member == "encoder_head" else {}
+    return Settings(**overlaid(QUICK.model_dump(), {"members": members, "networks": {"rounds": 12}} | changes))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """With markers at one site. The first site has no spoofing, and the last no attack at all."""
+    tables = [timed(table) for table in planted(1200)]
+    tables = [tables[0][tables[0]["Label"] != "Spoof"], tables[1], tables[2][tables[2]["Label"] == "Normal"]]
+    folder = tmp_path_factory.mktemp("contract")
+    for at, table in enumerate(tables):
+        table.to_csv(folder / f"{at}.csv", index=False)
+    return sorted(folder.iterdir())
+
+
+def train(files, member, seed=0):
+    return federate(make_sites(files, TIMED, None, None, 0, 0), settings_for(member, seed=seed))[0]
+
+
+@pytest.mark.parametrize("member", [*ENCODERS, *FORESTS])
+def test_the_contract(files, member):
+    with overhearing() as seen:
+        outcome = train(files, member)
+    seen.add_model(outcome.packed)
+    assert seen.finds_word("udp")
+    assert [kind for kind, word in WORDS.items() if seen.finds_word(word)] == []
+    assert not seen.finds_number(OUTLIER)
+
+    rows = timed(meters(600, seed=9)).assign(Remark="ok")
+    scores, loaded = outcome.model.score(rows), model_file.from_bytes(outcome.packed)
+    pd.testing.assert_frame_equal(loaded.score(rows.iloc[:, ::-1]), scores, check_exact=True)
+    by_class = scores["score"].groupby(rows["Label"]).median()
+    assert by_class["Normal"] < min(by_class["Flood"], by_class["Spoof"])
+    if loaded.ensemble.classifiers:
+        assert (scores["prediction"] == rows["Label"]).groupby(rows["Label"]).mean().min() > 0.8
+
+    assert train(files, member).packed == outcome.packed
+    assert member == "adaboost" or train(files, member, seed=1).packed != outcome.packed, "AdaBoost draws no lots"
 
 
 @pytest.fixture(scope="module")
 def sites(flow_files):
-    sites = make_sites(flow_files, Choices(), None, None, test_share=0, seed=0)
-    in_the_clear(ask(Begin(plan=in_the_clear(survey(), sites).plan, settings=QUICK)), sites)
-    return sites
+    return make_sites(flow_files, Choices(), None, None, test_share=0, seed=0)
+
+
+@pytest.fixture(scope="module")
+def plan(sites):
+    return in_the_clear(survey(), sites).plan
+
+
+def losses(sites, plan, member, **changes):
+    settings = settings_for(member, balancing="weights", **changes)
+    in_the_clear(ask(Begin(plan=plan, settings=settings)), sites)
+    return in_the_clear(networks.average_network(member, plan, [site.name for site in sites], settings), sites).losses
 
 
 @pytest.mark.parametrize("member", ENCODERS)
-def test_onnx_computes_what_torch_does(sites, member):
-    plan, rows = sites[0].rows.plan, sites[0].rows.validation.rows
-    encoder = ENCODERS[member](plan.space, len(plan.classes))
+def test_onnx_computes_what_torch_does(sites, plan, member):
+    in_the_clear(ask(Begin(plan=plan, settings=QUICK)), sites[:1])
+    rows, encoder = sites[0].rows.validation.rows, ENCODERS[member](plan.space, len(plan.classes))
     expected = encoder(torch.tensor(rows.windows() if encoder.reads_history else rows.dense())).detach()
     np.testing.assert_allclose(Network(networks.as_onnx(encoder)).embed(rows), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("strategy", ["balanced", "fedavg", "fedprox"])
-@pytest.mark.parametrize("member", ENCODERS)
-def test_it_learns_across_sites_that_lack_classes(sites, member, strategy):
-    settings = QUICK.model_copy(update={"strategy": strategy, "networks": NetworkSettings(rounds=15, local_steps=10)})
-    losses = in_the_clear(networks.average_network(member, sites[0].rows.plan, settings), sites).losses
-    assert losses[-1] < 0.6 * losses[0]
+@pytest.mark.parametrize("member", ["autoencoder", "lstm", "tabtransformer"])
+def test_each_strategy_learns_across_sites_that_lack_classes(sites, plan, member, strategy):
+    found = losses(sites, plan, member, strategy=strategy, networks={"rounds": 15, "local_steps": 10})
+    assert found[-1] < 0.6 * found[0]
 
 
-def test_fedprox_holds_the_sites_near_the_global_network(sites):
-    def last_loss(strategy):
-        held = QUICK.networks.model_copy(update={"proximal": 100})
-        settings = QUICK.model_copy(update={"strategy": strategy, "networks": held})
-        return in_the_clear(networks.average_network("autoencoder", sites[0].rows.plan, settings), sites).losses[-1]
-
-    assert last_loss("fedprox") > 1.5 * last_loss("fedavg")
+def test_fedprox_holds_the_sites_near_the_global_network(sites, plan):
+    held, free = (
+        losses(sites, plan, "autoencoder", strategy=s, networks={"proximal": 100}) for s in ("fedprox", "fedavg")
+    )
+    assert held[-1] > 1.5 * free[-1]

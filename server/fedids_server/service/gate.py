@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from fedids.limits import MAX_MESSAGE_BYTES
 from fedids_certs.authority import Authority
@@ -54,9 +54,13 @@ class Gate:
             self._link.before_poll(node)
         else:
             self._link.keep_alive()
-        await self._link.app(scope, receive, send)
-        if scope["path"] == paths.REPLY:
-            self._link.after_reply(node)
+
+        async def answer(event: Message) -> None:
+            if scope["path"] == paths.REPLY:  # Before the site hears of it, or its next poll gets the same question.
+                self._link.after_reply(node)
+            await send(event)
+
+        await self._link.app(scope, receive, answer)
 
     def _admit(self, scope: Scope) -> int:
         """The caller's node. All is judged from the headers, before a byte of the body is read."""

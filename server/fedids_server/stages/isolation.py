@@ -38,7 +38,7 @@ def _mean_depth(others: Array) -> Array:
 def _random_shapes(space: FeatureSpace, trees: int, random: np.random.Generator) -> Shapes:
     """Each cut falls evenly between the values that its node can hold, so that it tends to part outliers."""
     count, shapes = len(space.columns), Shapes.blank(trees, _DEPTH)
-    values = np.array([c.middles() if c.kind == "number" else np.arange(256.0) for c in space.columns])
+    values = np.array([c.middles if c.kind == "number" else np.arange(256.0) for c in space.columns])
     low = np.tile(np.array([c.kind == "number" for c in space.columns], np.uint8), (trees, 1))
     high = np.tile(np.array([c.bins - 1 for c in space.columns], np.uint8), (trees, 1))
     tree, node = np.arange(trees), np.zeros(trees, int)

@@ -1,0 +1,87 @@
+"""Markers to plant at one site, and a search for them in every message, every unmasked sum and the model file."""
+
+import hashlib
+import io
+import struct
+import zipfile
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+from fedids.space import value_hash
+from fedids_protocol import flower
+from fedids_protocol.questions.survey import Histograms
+from fedids_server.driver import Driver
+from samples import meters
+
+WORDS = {
+    "address column": "198.51.100.77",
+    "address among categories": "203.0.113.99",
+    "host name": "vault.secret.example",
+    "rare category": "zebracorn",
+    "text": "the night shift left the substation door open",
+}
+OUTLIER = 987654321.125
+
+
+@dataclass
+class Seen:
+    blobs: list = field(default_factory=list)
+    sums: list = field(default_factory=list)  # (question, totals)
+
+    def add_model(self, packed):
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            self.blobs += [archive.read(name) for name in archive.namelist()]
+
+    def finds_word(self, word):
+        hashed = value_hash(word)
+        digests = [hashlib.new(name, word.encode()) for name in ("md5", "sha1", "sha256")]
+        forms = [word.encode(), hashed.to_bytes(6), hashed.to_bytes(6, "little"), str(hashed).encode()]
+        forms += [form for digest in digests for form in (digest.digest()[:8], digest.hexdigest()[:16].encode())]
+        return any(form in blob for form in forms for blob in self.everything())
+
+    def finds_number(self, number):
+        forms = [struct.pack("<d", number), struct.pack(">d", number), str(int(number)).encode()]
+        histograms = [(question, totals[0]) for question, totals in self.sums if isinstance(question, Histograms)]
+        for question, counts in histograms:  # Is any row counted anywhere near it?
+            parts = np.split(counts, np.cumsum([len(edges) + 1 for edges in question.edges.values()]))
+            for edges, rows in zip(question.edges.values(), parts, strict=False):
+                if rows[1:-1][(edges[:-1] > number / 2) & (edges[:-1] < number * 2)].any():
+                    return True
+        return any(form in blob for form in forms for blob in self.everything())
+
+    def everything(self):
+        for question, totals in self.sums:
+            yield from (total.tobytes() for total in totals)
+            if hasattr(question, "bag"):
+                yield from question.bag.empty(totals[0])
+        yield from self.blobs
+
+
+@contextmanager
+def overhearing():
+    seen, carrying, trip = Seen(), flower.carrying, Driver.trip
+
+    def overheard(driver, questions):
+        totals = trip(driver, questions)
+        seen.sums += zip(questions, totals, strict=True)
+        return totals
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(flower, "carrying", lambda blob: seen.blobs.append(blob) or carrying(blob))
+        patch.setattr(Driver, "trip", overheard)
+        yield seen
+
+
+def planted(rows=400):
+    tables = [meters(rows, seed).assign(Peer="192.0.2.1", Remark="ok") for seed in range(3)]
+    marked = tables[1]
+    marked["Peer"] = WORDS["address column"]
+    marked.loc[:29, "Proto"] = WORDS["address among categories"]
+    marked.loc[30:59, "Proto"] = WORDS["host name"]
+    marked.loc[60:62, "Proto"] = WORDS["rare category"]
+    marked.loc[:49, "Remark"] = WORDS["text"]
+    marked.loc[:2, "Volts"] = OUTLIER
+    return tables
