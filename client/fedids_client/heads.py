@@ -46,6 +46,8 @@ class Head:
 
     def propose(self, question: ProposeTrees) -> list[Array]:
         trees = question.trees.get(self._site.name, 0)
+        if question.new_from is not None and (self._training.classes >= question.new_from).any():
+            trees = sum(question.trees.values())
         self._values = question.values
         if not trees or not len(self._training.codes):
             return [question.bag.fill([])]

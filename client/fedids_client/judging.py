@@ -16,7 +16,6 @@ from fedids_client.rows import Examples, SiteRows
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import judging as ask
 from fedids_protocol.questions.learning import Part
-from fedids_protocol.questions.survey import row_shares
 
 _IMPORTANCE_CELLS = 6_000  # Rows times columns, at each site.
 
@@ -47,7 +46,7 @@ class Judge:
     def __init__(self, site: SiteRows, model: Model) -> None:
         self._site, self._model = site, model
         self._validation = _Opinions(model, site.validation)
-        self._shares = row_shares(site.plan.class_rows, site.settings.fusion_power)[site.validation.classes]
+        self._shares = site.plan.row_shares(site.settings.fusion_power)[site.validation.classes]
         self.evaluation: list[Array] | None = None  # The site's own figures, of which only the total leaves.
 
     def answer(self, question: ask.Judging) -> list[Array]:

@@ -16,7 +16,6 @@ from fedids_client.balancing import synthetic_rows
 from fedids_client.survey import label_name, row_identities
 from fedids_protocol.questions.base import MIN_ROWS
 from fedids_protocol.questions.learning import Begin, Part
-from fedids_protocol.questions.survey import row_shares
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class SiteRows:
         classes = records.labels.mapped([self.plan.class_of.get(label_name(x), -1) for x in records.labels.distinct])
         if not self.plan.is_supervised:
             classes[records.is_unlabelled] = 0
-        shares = row_shares(self.plan.class_rows, self.settings.weight_power)
+        shares = self.plan.row_shares(self.settings.weight_power)
         self.everything = Examples(coded, classes, shares[classes])
 
         self.parts = np.where(is_test, Part.TEST, Part.TRAINING)

@@ -113,7 +113,7 @@ class Policy(Strict):
                     asked.append(("max_rows_a_round", settings.networks.local_steps * settings.networks.batch_rows))
                     asked.append(("max_trees", settings.heads.generations * settings.heads.trees))
                 case ProposeTrees():
-                    asked.append(("max_trees", max(question.trees.values(), default=0)))
+                    asked.append(("max_trees", sum(question.trees.values())))
                 case TrainNetwork(sites=list(sites)) if len(set(sites) & set(request.cohort)) < limits.min_sites:
                     raise ProtocolError(f"too few sites take part in a round for min_sites = {limits.min_sites}")
                 case AddTrees() | ResumeHead() | CountLeaves():

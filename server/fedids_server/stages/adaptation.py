@@ -9,15 +9,15 @@ from fedids.forest import Forest
 from fedids.shapes import Shapes
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions.learning import AddTrees, Plan, WeighLeaves
-from fedids_protocol.questions.survey import row_shares
 from fedids_protocol.settings import AdaptationSettings, Settings
 from fedids_server.memory import Memory
 from fedids_server.stage import Stage, ask
 from fedids_server.stages import heads
 
-_STIFFNESS = 3.0  # Of a leaf, for each unit of weight of its rows that are away.
+_STIFFNESS = 1.5  # Of a leaf, for each unit of weight of its rows that are away.
 _MOST_PRUNED = 0.1  # Of the trees, in one step.
 _NEW_TREE_DEPTH = 6
+_LATER_BEND = 0.003
 _UNSEEN_LOGIT = -4.0
 
 
@@ -54,7 +54,7 @@ def adapt(
     # Together, the trees start out sure that no row is of a new class.
     values = np.pad(forest.values, added, constant_values=_UNSEEN_LOGIT / len(shapes))
     present = yield from _leaf_rows(head, values.shape, plan, settings)
-    remembered, shares = np.pad(memory.rows_in_leaves(), added), row_shares(plan.class_rows, settings.weight_power)
+    remembered, shares = np.pad(memory.rows_in_leaves(), added), plan.row_shares(settings.weight_power)
     away = _rows_away(remembered, present, sites_are_away=not set(memory.teachers) <= set(teachers))
 
     windows, is_kept = np.array(memory.tree_weights), np.ones(len(shapes), bool)
@@ -65,11 +65,12 @@ def adapt(
         values = values * (_smoothed(windows) / earlier)[tree_of, None].astype(np.float32)
         is_kept = _kept(_smoothed(windows), np.bincount(tree_of), rules, room)
 
+    new_from = forest.values.shape[1] if added[1][1] else None
     growth = settings.heads.model_copy(
         update={"trees": rules.trees, "depth": min(_NEW_TREE_DEPTH, settings.heads.depth)}
     )
     new = yield from heads.proposals(
-        head, memory.steps + 1000, values * is_kept[tree_of, None], teachers, growth, False
+        head, memory.steps + 1000, values * is_kept[tree_of, None], teachers, growth, False, new_from
     )
     if not new.is_sound(forest.columns):
         raise ProtocolError("a site proposed a malformed tree")
@@ -90,6 +91,8 @@ def adapt(
             values=values[leaves],
         )
     )
+    # Where the head is sure and wrong, as of a new class, the loss is flat now but bends further on.
+    opening[2] = opening[2] + _LATER_BEND * np.abs(opening[1])
     away = np.vstack([away[leaves], _spread(away.sum(axis=0) / len(is_kept), new)])
     stiffness = np.broadcast_to(_STIFFNESS * away @ shares[:, None], size)
     penalty, grown = memory.penalty_rows / sum(plan.class_rows), np.pad(values[leaves], ((0, new.leaf_count), (0, 0)))
@@ -145,4 +148,4 @@ def _spread(class_rows: Array, shapes: Shapes) -> Array:
 
 def _leaf_rows(head: str, size: tuple[int, ...], plan: Plan, settings: Settings) -> Stage[Array]:
     (weights,) = yield from ask(WeighLeaves(head=head, size=(size[0], size[1])))
-    return np.asarray(np.maximum(weights, 0) / row_shares(plan.class_rows, settings.weight_power))
+    return np.asarray(np.maximum(weights, 0) / plan.row_shares(settings.weight_power))

@@ -108,7 +108,7 @@ def _penalties(values: Array, slopes: Array, bends: Array, penalty: float) -> Ar
 
 
 def proposals(
-    head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings, is_leafwise: bool
+    head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings, is_leafwise: bool, new_from: int | None = None
 ) -> Stage[Shapes]:
     # The sites take turns, so that the forest does not grow with the federation.
     turns = range(generation * settings.trees, (generation + 1) * settings.trees)
@@ -122,10 +122,11 @@ def proposals(
             trees=trees,
             depth=settings.depth,
             proposer="lightgbm" if is_leafwise else "xgboost",
+            new_from=new_from,
             bag=bag,
         )
 
-    items = yield from gather(question, settings.trees, shape_bytes(settings.depth))
+    items = yield from gather(question, settings.trees * (1 if new_from is None else 4), shape_bytes(settings.depth))
     return unpack_shapes([item for item in items if len(item) == shape_bytes(settings.depth)], settings.depth)
 
 

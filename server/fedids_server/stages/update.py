@@ -19,6 +19,7 @@ from fedids_server.stages import adaptation, fusion
 from fedids_server.stages.survey import Surveyed, list_names
 
 MOST_CLASS_ROWS = 1_500  # At each site.
+_MOST_EMPHASIS = 10.0
 _SURE_ABOVE = 0.999  # Where the head has just learned something, members that have not must not outvote it.
 
 
@@ -40,7 +41,11 @@ def survey_classes(earlier: Earlier) -> Stage[Surveyed]:
         raise InputError("an update needs some rows that are labelled benign")
     # A class keeps its weight while its site is away.
     rows = np.maximum(classes.rows, np.pad(plan.class_rows, (0, len(classes.rows) - len(plan.class_rows)))).tolist()
-    changes = {"classes": classes.names, "class_of": classes.class_of, "class_rows": rows, "unlabelled_rows": 0}
+    # An analyst marks only a sample of a new attack, so its rows weigh more than their count says.
+    is_late = np.arange(len(rows)) >= len(earlier.model.fusion.offsets)
+    usual = np.median(np.compress(~is_late, rows)[1:])
+    emphasis = np.where(is_late, np.clip(np.sqrt(usual / np.maximum(rows, 1)), 1, _MOST_EMPHASIS), 1).tolist()
+    changes = {"emphasis": emphasis, "classes": classes.names, "class_of": classes.class_of, "class_rows": rows, "unlabelled_rows": 0}
     return Surveyed(view=names.view, plan=plan.model_copy(update=changes), left_out={}, folded=classes.folded)
 
 

@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fedids.base import Strict
+from fedids.base import Array, Strict
 from fedids.shapes import MAX_DEPTH, Shapes
 from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
 from fedids_protocol.questions.base import ALL_SHARES, MIN_ROWS, Question, Tensor
+from fedids_protocol.questions.survey import row_shares
 from fedids_protocol.settings import Settings
 from fedids_protocol.sums import Sum
 
@@ -35,6 +36,10 @@ class Plan(Strict):
     has_history: bool
     unlabelled_rows: int = 0
     is_supervised: bool = True  # Otherwise unlabelled rows count as benign, and only anomaly members are trained.
+    emphasis: list[float] = Field(default_factory=list)  # On each class's weight, if they are not all 1.
+
+    def row_shares(self, power: float) -> Array:
+        return row_shares(self.class_rows, power, self.emphasis)
 
 
 class Begin(Question):
@@ -140,6 +145,7 @@ class ProposeTrees(Question):
     trees: dict[str, int]  # By site.
     depth: int = Field(ge=1, le=MAX_DEPTH)
     proposer: Literal["xgboost", "lightgbm"] = "xgboost"
+    new_from: int | None = None  # A site with rows of this class or a later one proposes as many trees as all others.
     bag: Bag
 
     def sums(self) -> list[Sum]:

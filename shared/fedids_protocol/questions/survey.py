@@ -1,5 +1,6 @@
 """Questions that lead to one feature space for all sites."""
 
+from collections.abc import Sequence
 from enum import IntEnum, StrEnum
 from typing import Literal
 
@@ -16,13 +17,13 @@ NAME_BYTES = 1 + MAX_NAME_BYTES
 VALUE_BYTES = 2 + 6  # The column's position, and the value's hash.
 
 
-def row_shares(class_rows: list[int], power: float) -> Array:
+def row_shares(class_rows: list[int], power: float, emphasis: Sequence[float] = ()) -> Array:
     """A row's weight in each class, in proportion to `rows ** -power`.
 
     All the federation's rows add up to 1, which bounds every sum.
     """
     rows = np.maximum(class_rows, 1)
-    weights = rows**-power
+    weights = rows**-power * (emphasis or 1)
     return np.asarray(weights / (weights @ rows))
 
 
