@@ -24,10 +24,6 @@ def spread(values, sign: str = "") -> str:
     return f"{np.mean(values):{sign}.3f} ± {np.std(values, ddof=1):.3f}"
 
 
-def print_table(records) -> None:
-    print(markdown(records), end="\n\n", flush=True)
-
-
 def markdown(records) -> str:
     table = pd.DataFrame(list(records)).fillna("")
     rows = [list(table.columns), ["---"] * table.shape[1], *table.astype(str).to_numpy()]

@@ -1,108 +1,142 @@
-"""From the ablation's saved runs to Markdown."""
+"""From the kept trainings to the tables in docs/."""
 
 from operator import attrgetter
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import beta
 
 from cases import CASES
-from common import SEEDS, print_table, spread
+from common import SEEDS, publish, spread
 from fedids.results import Results
 
 FLOW_CASES = ("iot-23", "synthetic")
 BALANCING_CASES = ("unsw-skew", "ton-solo", "netflow")
+FUSED = "evaluation.fused.macro_f1"
 
 
-def path(folder: Path, case: str, variant: str, seed: int) -> Path:
-    return folder / f"{case}.{variant}.{seed}.json"
+class Runs:
+    def __init__(self, kept: dict) -> None:
+        self._results = {job: Results.model_validate(values) for job, values in kept.items()}
 
+    def of(self, case: str, variant: str = "default") -> list[Results]:
+        return [self._results[case, variant, seed] for seed in SEEDS]
 
-def print_all(folder: Path) -> None:
-    def runs(case, variant="default"):
-        return [Results.model_validate_json(path(folder, case, variant, seed).read_text()) for seed in SEEDS]
-
-    def each(case, figure, variant="default"):
+    def each(self, case: str, figure, variant: str = "default") -> np.ndarray:
         return np.array(
-            [(attrgetter(figure) if isinstance(figure, str) else figure)(run) for run in runs(case, variant)]
+            [(attrgetter(figure) if isinstance(figure, str) else figure)(r) for r in self.of(case, variant)]
         )
 
-    def member(name):
-        return lambda run: run.evaluation.members[name].macro_f1
-
-    def paired(case, figure, other):
-        ours, theirs = each(case, figure), each(case, figure, other)
+    def paired(self, case: str, figure, other: str) -> str:
+        ours, theirs = self.each(case, figure), self.each(case, figure, other)
         return f"{ours.mean():.3f} / {theirs.mean():.3f} ({spread(ours - theirs, '+')})"
 
-    fused = "evaluation.fused.macro_f1"
-    print_table(
-        {
-            "Case": case,
-            "Sites alone": f"{each(case, _mean_alone).mean():.3f}",
-            "Federation": spread(each(case, fused)),
-            "Pooled": spread(each(case, "simulation.pooled.macro_f1")),
-            "Caught at 1%": f"{each(case, 'evaluation.fused.caught_at_1_percent').mean():.3f}",
-            "Pooled, caught at 1%": f"{each(case, 'simulation.pooled.caught_at_1_percent').mean():.3f}",
-        }
-        for case in CASES
+
+def publish_default(runs: Runs) -> None:
+    each = runs.each
+    columns = {
+        "Sites alone": _mean_alone,
+        "Federation": FUSED,
+        "Pooled": "simulation.pooled.macro_f1",
+        "Caught at 1%": "evaluation.fused.caught_at_1_percent",
+        "Pooled, caught at 1%": "simulation.pooled.caught_at_1_percent",
+    }
+    figures = {case: {name: each(case, figure) for name, figure in columns.items()} for case in CASES}
+    figures["Mean"] = {name: np.mean([figures[case][name] for case in CASES], axis=0) for name in columns}
+    publish(
+        "alternatives.md",
+        "pooling",
+        (
+            {"Case": case}
+            | {n: spread(v) if n in ("Federation", "Pooled") else f"{v.mean():.3f}" for n, v in its.items()}
+            for case, its in figures.items()
+        ),
     )
-    print_table(
-        {
-            "Case": case,
-            "Caught": f"{1 - each(case, 'evaluation.alerts.miss_rate').mean():.1%}",
-            "False alarms": f"{each(case, 'evaluation.alerts.false_alarm_rate').mean():.3%}",
-            "Worst seed's 95% lower bound": f"{each(case, _false_alarm_bound).max():.3%}",
-            "Trips": each(case, "cost.round_trips").max(),
-            "MB a site": f"{each(case, _megabytes).max():.0f}",
-            "Rows past the plain head": f"{each(case, 'unsure_share').mean():.0%}",
-        }
-        for case in (*CASES, "iot-23")
+    publish(
+        "benchmarks.md",
+        "alarms",
+        (
+            {
+                "Case": case,
+                "Caught": f"{1 - each(case, 'evaluation.alerts.miss_rate').mean():.1%}",
+                "False alarms": f"{each(case, 'evaluation.alerts.false_alarm_rate').mean():.3%}",
+                "Worst seed's 95% lower bound": f"{each(case, _false_alarm_bound).max():.3%}",
+                "Trips": each(case, "cost.round_trips").max(),
+                "MB a site": f"{each(case, _megabytes).max():.0f}",
+                "Rows past the plain head": f"{each(case, 'unsure_share').mean():.0%}",
+            }
+            for case in (*CASES, "iot-23")
+        ),
     )
-    for seed, run in zip(SEEDS, runs("iot-23"), strict=True):
-        ours, pooled = run.evaluation.fused.detection, run.simulation.pooled.detection
-        print(f"IoT-23, seed {seed}: F1 {ours.f1:.4f} at {ours.false_alarm_rate:.2%} false alarms;", end=" ")
-        print(f"pooled {pooled.f1:.4f} at {pooled.false_alarm_rate:.2%}\n")
-    print_table(
-        {
-            "Capture": sites[0].source,
-            "Benign": sites[0].federated.alerts.benign_rows,
-            "False alarms": ", ".join(str(site.federated.fused.detection.false_alarms) for site in sites),
-            "Attacks": sites[0].federated.alerts.attack_rows,
-            "Missed": ", ".join(str(site.federated.fused.detection.misses) for site in sites),
-        }
-        for sites in zip(*(run.simulation.sites for run in runs("iot-23")), strict=True)
+    publish(
+        "benchmarks.md",
+        "iot-23",
+        (
+            {"Seed": seed}
+            | {
+                name: f"F1 {found.f1:.4f} at {found.false_alarm_rate:.2%} false alarms"
+                for name, found in (
+                    ("Federation", run.evaluation.fused.detection),
+                    ("Pooled", run.simulation.pooled.detection),
+                )
+            }
+            for seed, run in zip(SEEDS, runs.of("iot-23"), strict=True)
+        ),
     )
-    print_table(
-        {"Case": case, "Fused": f"{each(case, fused).mean():.3f}"}
-        | {name: f"{each(case, member(name)).mean():.3f}" for name in runs(case)[0].evaluation.members}
-        | {"Fused minus best": spread(_beyond_best(runs(case)), "+")}
-        for case in (*FLOW_CASES, *CASES)
+    publish(
+        "benchmarks.md",
+        "fusion",
+        (
+            {"Case": case, "Fused": f"{each(case, FUSED).mean():.3f}"}
+            | {name: f"{each(case, _member(name)).mean():.3f}" for name in runs.of(case)[0].evaluation.members}
+            | {"Fused minus best": spread(_beyond_best(runs.of(case)), "+")}
+            for case in ("iot-23", *CASES)
+        ),
     )
-    print_table(
-        {
-            "Case": case,
-            "Autoencoder, AUC": paired(
-                case, lambda run: run.evaluation.anomaly_members["autoencoder"].auc, "untrained"
-            ),
-            "TabTransformer, macro-F1": paired(case, member("tabtransformer"), "untrained"),
-        }
-        for case in (*CASES, *FLOW_CASES)
+
+
+def publish_ablation(runs: Runs) -> None:
+    paired, transformer = runs.paired, _member("tabtransformer")
+    publish(
+        "benchmarks.md",
+        "untrained",
+        (
+            {
+                "Case": case,
+                "Autoencoder, AUC": paired(
+                    case, lambda run: run.evaluation.anomaly_members["autoencoder"].auc, "untrained"
+                ),
+                "TabTransformer, macro-F1": paired(case, transformer, "untrained"),
+            }
+            for case in (*CASES, *FLOW_CASES)
+        ),
     )
-    print_table(
-        {"Case": case, "Figure": name}
-        | {f"LSTM / {other}": paired(case, figure, other) for other in ("untrained", "shuffled")}
-        for case in FLOW_CASES
-        for name, figure in (("macro-F1", member("lstm")), ("MCC", lambda run: run.evaluation.members["lstm"].mcc))
+    publish(
+        "benchmarks.md",
+        "history",
+        (
+            {"Case": case, "Figure": name}
+            | {f"LSTM / {other}": paired(case, figure, other) for other in ("untrained", "shuffled")}
+            for case in FLOW_CASES
+            for name, figure in (("macro-F1", _member("lstm")), ("MCC", lambda run: run.evaluation.members["lstm"].mcc))
+        ),
     )
-    print_table({"Case": case, "balanced / fedavg": paired(case, member("tabtransformer"), "fedavg")} for case in CASES)
-    means = [np.mean([each(case, member("tabtransformer"), how) for case in CASES], 0) for how in ("default", "fedavg")]
-    print(f"Mean of the cases: balanced {spread(means[0])}, fedavg {spread(means[1])}\n")
-    print_table(
-        {"Case": case, "Model": name}
-        | {f"smote / {other}": paired(case, figure, other) for other in ("weights", "none")}
-        for case in BALANCING_CASES
-        for name, figure in (("fused", fused), ("TabTransformer", member("tabtransformer")))
+    publish(
+        "benchmarks.md", "strategy", ({"Case": c, "balanced / fedavg": paired(c, transformer, "fedavg")} for c in CASES)
     )
+    publish(
+        "benchmarks.md",
+        "balancing",
+        (
+            {"Case": case, "Model": name}
+            | {f"smote / {other}": paired(case, figure, other) for other in ("weights", "none")}
+            for case in BALANCING_CASES
+            for name, figure in (("fused", FUSED), ("TabTransformer", transformer))
+        ),
+    )
+
+
+def _member(name: str):
+    return lambda run: run.evaluation.members[name].macro_f1
 
 
 def _mean_alone(run: Results) -> float:

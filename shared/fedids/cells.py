@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _ROWS_WITHOUT_A_NUMBER = 50
 _HEX = re.compile(r"0x[0-9a-f]{1,16}")
 
 
+@lru_cache(1 << 12)
 def plain(text: str) -> str:
     """The form in which names and values are compared: one Unicode form, no letter case, no stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\0", " ").split()).casefold()
@@ -116,6 +118,10 @@ def as_column(values: Any) -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         return pa.array([None if pd.isna(value) is True else str(value) for value in values], pa.string())
+
+
+def lone(cell: object) -> pa.ChunkedArray:
+    return pa.chunked_array([as_column([cell])])
 
 
 def renamed(names: Mapping[str, str]) -> Callable[[str], str]:

@@ -25,6 +25,7 @@ from fedids.view import Extractor, View
 Scorable: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pa.Table | Mapping[str, Any]
 UNKNOWN = "unknown"  # The class of what only anomaly members object to.
 _BATCH_ROWS = 1 << 14
+_PLAIN_TABLE = View()
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Model:
         """
         if isinstance(table, str | os.PathLike):
             return pd.concat(self.score_file(Path(table)), ignore_index=True)
+        if isinstance(table, dict) and (codes := self._record_codes(table)) is not None:
+            return self.verdicts(Coded(self.space, codes)).frame(self.classes)
         scores = self._score_whole(tidy(table if isinstance(table, pa.Table) else _as_arrow(table)))
         return scores.set_axis(table.index) if isinstance(table, pd.DataFrame) else scores
 
@@ -112,6 +115,15 @@ class Model:
                 opinions = [chances[unsure], *ensemble.opinions(rows.take(unsure), ensemble.classifiers[1:])]
                 chances[unsure] = fusion.fuse(opinions, anomalies[:, unsure])
         return Verdicts(chances, attack_log_odds(chances), fusion.strangeness(anomalies), self.alarm)
+
+    def _record_codes(self, record: Mapping[str, Any]) -> Array | None:
+        """For one whole row of a plain table, which takes ten times as long by way of Arrow's columns."""
+        own = {
+            cells.plain(str(name)): cell for name, cell in record.items() if isinstance(cell, str | int | float | None)
+        }
+        if self.view != _PLAIN_TABLE or len(own) < len(record) or not own.keys() >= set(self.space.sources):
+            return None
+        return np.array([[column.code_of(own[column.source]) for column in self.space.columns]], np.uint8)
 
     def _score_whole(self, table: pa.Table) -> pd.DataFrame:
         order = self.view.time_order(table)

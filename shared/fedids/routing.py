@@ -44,7 +44,7 @@ class Router:
         rows = len(codes)
         by_column = np.zeros((codes.shape[1], -(-rows // 64) * 64), np.uint8)
         by_column[:, :rows] = codes.T
-        passes = np.packbits(by_column.take(self._columns, axis=0) >= self._thresholds).view(np.uint64)
+        passes: Array = np.packbits(by_column.take(self._columns, axis=0) >= self._thresholds).view(np.uint64)
         passes = passes.reshape(len(self._columns), by_column.shape[1] // 64)
         turns = np.zeros((self._depth, self._trees, passes.shape[1]), np.uint64)
         above = None

@@ -1,6 +1,7 @@
 """The feature space that all sites share. Each cell becomes a one-byte code."""
 
 import hashlib
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -83,6 +84,10 @@ class NumberColumn(_Column):
         ends[0][[0, len(firsts) // 2]] = self.codes_of(np.array([-1e-45, 1e-45]))  # Zero has a neighbour on each side.
         return np.where(ends[0] == ends[1], ends[0], 0).astype(np.uint8)
 
+    def code_of(self, cell: object) -> int:
+        number = cell if isinstance(cell, int | float) else cells.numbers(cells.lone(cell), self.name)[0]
+        return bisect_right(self.edges, float(number)) + 1 if number == number else 0
+
     def codes_of(self, values: Array) -> Array:
         return np.where(np.isnan(values), 0, np.searchsorted(self._edges, values, side="right") + 1)
 
@@ -120,6 +125,12 @@ class CategoryColumn(_Column):
         words = cells.words(column)
         return self.codes_of(map(value_hash, words.values))[words.index]
 
+    def code_of(self, cell: object) -> int:
+        is_plain = isinstance(cell, str | int)
+        return int(
+            self.codes_of([value_hash(cells.canonical(str(cell)))])[0] if is_plain else self.encode(cells.lone(cell))[0]
+        )
+
     def codes_of(self, hashes: Iterable[int]) -> Array:
         return np.array([self._slots.get(value, len(self.hashes)) for value in hashes], np.uint8)
 
@@ -148,6 +159,9 @@ class TokenColumn(_Column):
         return np.array([self.hash in map(value_hash, tokens(text)) for text in written.values], np.uint8)[
             written.index
         ]
+
+    def code_of(self, cell: object) -> int:
+        return int(self.encode(cells.lone(cell))[0])
 
     def levels(self) -> Array:
         return np.minimum(np.arange(CODES), 1)[:, None]

@@ -37,6 +37,8 @@ def test_odd_cells_all_get_a_score(table_run):
     scores = table_run.model.score(odd.set_axis(list("abcdef")))
     assert list(scores.index) == list("abcdef")
     assert scores["score"].between(0, 1).all()
+    singly = pd.concat(map(table_run.model.score, odd.to_dict("records")))
+    pd.testing.assert_frame_equal(singly.set_axis(scores.index), scores, atol=1e-6)
     assert table_run.model.score(NEW[:0]).shape == (0, 3)
 
 

@@ -12,5 +12,7 @@ NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-9, 9).
 def test_a_large_batch_gets_the_codes_that_single_rows_get(edges, others):
     column = NumberColumn(name="n", edges=sorted(edges))
     with np.errstate(over="ignore"):
-        values = np.resize([*edges, *np.nextafter(edges, -np.inf), *np.nextafter(edges, np.inf), *others, 0, -0.0], 9000)
+        values = np.resize(
+            [*edges, *np.nextafter(edges, -np.inf), *np.nextafter(edges, np.inf), *others, 0, -0.0], 9000
+        )
     np.testing.assert_array_equal(column.encode(pa.chunked_array([values])), column.codes_of(values))

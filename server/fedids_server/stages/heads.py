@@ -108,7 +108,13 @@ def _penalties(values: Array, slopes: Array, bends: Array, penalty: float) -> Ar
 
 
 def proposals(
-    head: str, generation: int, values: Array, cohort: list[str], settings: HeadSettings, is_leafwise: bool, new_from: int | None = None
+    head: str,
+    generation: int,
+    values: Array,
+    cohort: list[str],
+    settings: HeadSettings,
+    is_leafwise: bool,
+    new_from: int | None = None,
 ) -> Stage[Shapes]:
     # The sites take turns, so that the forest does not grow with the federation.
     turns = range(generation * settings.trees, (generation + 1) * settings.trees)

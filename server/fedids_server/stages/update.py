@@ -45,7 +45,13 @@ def survey_classes(earlier: Earlier) -> Stage[Surveyed]:
     is_late = np.arange(len(rows)) >= len(earlier.model.fusion.offsets)
     usual = np.median(np.compress(~is_late, rows)[1:])
     emphasis = np.where(is_late, np.clip(np.sqrt(usual / np.maximum(rows, 1)), 1, _MOST_EMPHASIS), 1).tolist()
-    changes = {"emphasis": emphasis, "classes": classes.names, "class_of": classes.class_of, "class_rows": rows, "unlabelled_rows": 0}
+    changes = {
+        "emphasis": emphasis,
+        "classes": classes.names,
+        "class_of": classes.class_of,
+        "class_rows": rows,
+        "unlabelled_rows": 0,
+    }
     return Surveyed(view=names.view, plan=plan.model_copy(update=changes), left_out={}, folded=classes.folded)
 
 

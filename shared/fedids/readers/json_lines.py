@@ -19,7 +19,6 @@ ZEEK_JSON, EVE, ROWS = "Zeek JSON", "Suricata EVE", "JSON lines"
 _LABELS = ("label", "detailed-label", "detailedlabel", "det_label")
 _KEYS = {ZEEK_JSON: list(ZEEK.spellings.values()), EVE: list(SURICATA.spellings.values())}
 _DEEPEST = 8
-_plain_key = lru_cache(4 * MAX_COLUMNS)(plain)
 
 Row = dict[str, Any]
 
@@ -80,7 +79,7 @@ def _flattened(row: Row, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.", levels - 1) if levels else ()
         elif not isinstance(value, list):
-            yield _plain_key(prefix + key), value
+            yield plain(prefix + key), value
 
 
 def _table(kind: str, rows: list[Row]) -> pa.Table:
