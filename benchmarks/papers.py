@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
-from common import DATA, IOT23_CAPTURES, kept_runs, publish
+from common import DATA, IOT23_CAPTURES, SEEDS, kept_runs, publish
 from fedids.loading import read_records
 from fedids.pooling import pooled
 from fedids.records import Choices
@@ -48,8 +48,8 @@ def grid_table():
         return read_records(file, Choices()), np.tile(np.arange(len(table)), len(copies))
 
 
-def sites_for(data: str, split: str, spread: str) -> list[Site]:
-    random, share = np.random.default_rng(0), 0.2 if data == "grid" else 0.3
+def sites_for(data: str, split: str, spread: str, seed: int) -> list[Site]:
+    random, share = np.random.default_rng(seed), 0.2 if data == "grid" else 0.3
     if data == "grid":
         whole, simulation = grid_table()
         is_test, owner = random.random(simulation.max() + 1)[simulation] < share, None
@@ -68,8 +68,8 @@ def sites_for(data: str, split: str, spread: str) -> list[Site]:
     return [Site(f"site-{at}", whole.take(np.flatnonzero(owner == at)), is_test[owner == at]) for at in set(owner)]
 
 
-def measure(recipe: str, data: str, split: str, spread: str) -> dict:
-    evaluation = federate(sites_for(data, split, spread), Settings(recipe=recipe))[1].evaluation
+def measure(recipe: str, data: str, split: str, spread: str, seed: int = 0) -> dict:
+    evaluation = federate(sites_for(data, split, spread, seed), Settings(recipe=recipe, seed=seed))[1].evaluation
     fused = evaluation.fused
     return (
         fused.model_dump(include={"accuracy", "macro_f1", "auc"})
@@ -78,11 +78,11 @@ def measure(recipe: str, data: str, split: str, spread: str) -> dict:
     )
 
 
-def member_against_library(member: str, data: str) -> dict:
-    (site,) = sites_for(data, "clean", "one")
-    rows = np.sort(np.random.default_rng(0).permutation(len(site.records))[:_MEMBER_ROWS])
+def member_against_library(member: str, data: str, seed: int = 0) -> dict:
+    (site,) = sites_for(data, "clean", "one", seed)
+    rows = np.sort(np.random.default_rng(seed).permutation(len(site.records))[:_MEMBER_ROWS])
     sites = [Site("site-0", site.records.take(rows), site.is_test[rows])]
-    pool = pool_of(sites, 0)
+    pool = pool_of(sites, seed)
 
     def adaboost(pool, rows, labels):
         values, model = np.nan_to_num(pool.values, nan=-1), AdaBoostClassifier(n_estimators=250, learning_rate=0.5)
@@ -91,7 +91,7 @@ def member_against_library(member: str, data: str) -> dict:
 
     theirs = baselines.trained(pool, adaboost, pool.is_learnable) if member == "adaboost" else None
     theirs = theirs or baselines.BASELINES["pooled-lightgbm"](pool)[0]
-    ours = federate(sites, Settings(members={member: {}}))[1].evaluation.members[member]
+    ours = federate(sites, Settings(members={member: {}}, seed=seed))[1].evaluation.members[member]
     return {"ours": ours.macro_f1, "theirs": theirs.macro_f1}
 
 
@@ -105,6 +105,13 @@ def missed_at(run: dict, false_alarms: int) -> tuple[int, int]:
     _, benign, attacks = np.array(run["counts"])[::-1].T
     above = np.cumsum(benign) <= false_alarms
     return int(attacks[~above].sum()), int(benign[above].sum())
+
+
+def mean_runs(name: str, function, jobs: list, key: str) -> dict:
+    """On IoT-23, macro-F1 turns on classes of a few test rows, so there it is the mean of three seeds."""
+    repeats = {job: [job, *((*job, seed) for seed in SEEDS[1:] if "iot-23" in job)] for job in jobs}
+    runs = kept_runs(name, function, [each for group in repeats.values() for each in group])
+    return {job: np.mean([runs[each][key] for each in group]) for job, group in repeats.items()}
 
 
 def main() -> None:
@@ -122,9 +129,10 @@ def main() -> None:
             for recipe, (data, name, published) in PAPERS.items()
         ),
     )
-    pairs = {
-        r: [runs[r, data, "clean", spread]["macro_f1"] for spread in ("one", "iid")] for r, (data, *_) in PAPERS.items()
-    }
+    clean = mean_runs(
+        "papers", measure, [job for job in jobs if job[2:] in (("clean", "one"), ("clean", "iid"))], "macro_f1"
+    )
+    pairs = {r: [clean[r, data, "clean", spread] for spread in ("one", "iid")] for r, (data, *_) in PAPERS.items()}
     publish(
         "papers.md",
         "iid",
@@ -150,20 +158,18 @@ def main() -> None:
         ),
     }
     publish("papers.md", "default", ({"": name, "`default`": value} for name, value in facts.items()))
-    members = kept_runs("members", member_against_library, list(itertools.product(("adaboost", "lightgbm"), NAMES)))
-    publish(
-        "papers.md",
-        "members",
-        (
-            {
-                "Member": f"`{member}`",
-                "Data": NAMES[data],
-                "Ours": f"{run['ours']:.3f}",
-                "The library's": f"{run['theirs']:.3f}",
-            }
-            for (member, data), run in members.items()
-        ),
-    )
+    members = list(itertools.product(("adaboost", "lightgbm"), NAMES))
+    ours, theirs = (mean_runs("members", member_against_library, members, key) for key in ("ours", "theirs"))
+    rows = [
+        {
+            "Member": f"`{job[0]}`",
+            "Data": NAMES[job[1]],
+            "Ours": f"{ours[job]:.3f}",
+            "The library's": f"{theirs[job]:.3f}",
+        }
+        for job in members
+    ]
+    publish("papers.md", "members", rows)
 
 
 if __name__ == "__main__":

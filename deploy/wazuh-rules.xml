@@ -19,6 +19,7 @@
   </rule>
   <rule id="119003" level="5">
     <if_sid>119000</if_sid>
+    <field name="alert.severity" type="pcre2">^3$</field>
     <field name="alert.signature_id" type="pcre2">^1900000$</field>
     <description>FEDIDS: traffic from $(src_ip) is unlike this site's own</description>
   </rule>

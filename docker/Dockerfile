@@ -1,5 +1,8 @@
 FROM python:3.11-slim
 
+# LightGBM needs OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists
+
 # uv knows where PyTorch keeps its build without CUDA, which is several GB smaller.
 RUN pip install --no-cache-dir uv && uv pip install --system --no-cache --torch-backend cpu torch==2.13.0
 COPY . /tmp/fedids

@@ -1,4 +1,5 @@
-# A coordinator and three sites on synthetic traffic: docker compose -f docker/compose.yaml up
+# A coordinator and three sites train on synthetic traffic, and one of them then detects attacks that it has never seen.
+# docker compose -f docker/compose.yaml up
 # The `exchange` volume stands in for e-mail, and carries only the invitation and the requests.
 # Here every request is admitted. In earnest, people compare fingerprints first.
 name: fedids
@@ -17,6 +18,7 @@ x-site: &site
     - |
       if [ ! -e own/site.toml ]; then
         fedids generate --flows 12000 --seed "$$SEED" --attacks "$$ATTACKS" --out conn.log
+        fedids generate --flows 4000 --seed "$$SEED" --out later.log
         until [ -e /srv/exchange/invitation.json ]; do sleep 1; done
         fedids site init own --name "$$SITE" --invitation /srv/exchange/invitation.json --data conn.log
       fi
@@ -66,6 +68,38 @@ services:
       utility: {condition: service_healthy}
       campus: {condition: service_healthy}
     command: [fedids, train, own]
+
+  broker:
+    image: eclipse-mosquitto:2
+    volumes: []
+    command:
+      - sh
+      - -ec
+      - |
+        # Open to all, since only these services can reach it. In earnest, use TLS and passwords.
+        printf 'listener 1883 0.0.0.0\nallow_anonymous true\nmax_queued_messages 100000\n' > /tmp/demo.conf
+        exec mosquitto -c /tmp/demo.conf
+
+  detector:
+    <<: *fedids
+    build: {context: .., dockerfile: docker/detector.Dockerfile}
+    volumes: ["campus:/srv/fedids"]
+    depends_on:
+      broker: {condition: service_started}
+      train: {condition: service_completed_successfully}
+    command: [fedids, detect, own/model.fedids, "mqtt://broker/flows", --state, state, --out, "-"]
+
+  replay:
+    image: eclipse-mosquitto:2
+    volumes: ["campus:/srv/fedids"]
+    depends_on:
+      detector: {condition: service_healthy}
+    command:
+      - sh
+      - -ec
+      - |
+        while IFS= read -r line; do printf '%s\n' "$$line"; sleep 0.002; done < /srv/fedids/later.log |
+          mosquitto_pub --host broker --topic flows --qos 1 --stdin-line
 
 volumes:
   coordinator:

@@ -10,6 +10,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
+      - run: sudo apt-get update && sudo apt-get install --yes mosquitto
       - run: .ci/run
 
   images:
@@ -20,5 +21,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: docker compose build
-      - run: docker compose up --exit-code-from train
-      - run: docker compose run --rm --no-deps plant fedids score own/model.fedids conn.log --out scores.csv
+      - run: docker compose run --rm replay
+      - run: docker compose exec detector fedids alerts state --class scan | grep high

@@ -103,4 +103,4 @@ def _since_s(text: str) -> float:
 
     if text[:-1].isdecimal() and text[-1].lower() in _UNITS_S:
         return time.time() - int(text[:-1]) * _UNITS_S[text[-1].lower()]
-    return float(times.seconds(pa.chunked_array([[text]]), "--since")[0])
+    return float(times.typed(pa.chunked_array([[text]]), "--since")[0])

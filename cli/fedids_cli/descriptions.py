@@ -15,7 +15,8 @@ def describe_records(records: Records) -> None:
     surveyed = survey_alone(records)
     plan = surveyed.plan
     say(f"Format: {records.format}", f"Rows: {len(records):,}", f"Order: {_order(records.view, plan.has_history)}")
-    say(f"Label: {records.label_column or 'none found; name it with --label'}", *records.notes)
+    source = "lists" if records.labels.distinct else "none found; name it with --label, or use --unlabelled"
+    say(f"Label: {records.label_column or source}", *records.notes)
     classes = [
         [name, "attack" if position else "benign", f"{rows:,}"]
         for position, (name, rows) in enumerate(zip(plan.classes, plan.class_rows, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedids.base import Array
 from fedids.influence import drivers
-from fedids.model import UNKNOWN
+from fedids.model import UNKNOWN, Model, Verdicts
 from fedids_detect import samples
 from fedids_detect.allowlist import Allowlist
 from fedids_detect.community import community_id
@@ -22,6 +22,7 @@ _DRIVERS = 3
 _CELLS_AT_A_TIME = 200_000  # An explanation scores two rows for each column.
 _KEPT_ROWS = 200  # Of each incident, for a verdict to label.
 _SURE = 0.99
+_FAR_BEYOND = 1.5  # The threshold, in the logarithm of the anomaly members' error.
 
 
 def class_names(scored: Scored, rows: Array) -> list[str]:
@@ -29,10 +30,20 @@ def class_names(scored: Scored, rows: Array) -> list[str]:
     return names
 
 
+def severities(model: Model, verdicts: Verdicts) -> Array:
+    """1 where the class is sure, 2 where an attack is likelier than not or a record is very strange, and else 3."""
+    is_very_strange = verdicts.suspicion > verdicts.alarm.log_odds + _FAR_BEYOND
+    if not model.ensemble.classifiers:
+        return np.where(is_very_strange, 2, 3)
+    is_named = verdicts.log_odds > verdicts.alarm.log_odds
+    is_sure = is_named & (verdicts.chances[:, 1:].max(axis=1) >= np.log(_SURE))
+    return np.where(is_sure, 1, np.where(np.where(is_named, verdicts.log_odds > 0, is_very_strange), 2, 3))
+
+
 class Alerting:
     def __init__(self, store: Store) -> None:
         self._store, self.allowlist = store, Allowlist(None)
-        fields = "id, first_s, last_s, flows, class, source, destination, grouped_by"
+        fields = "id, first_s, last_s, flows, class, source, destination, severity, grouped_by"
         latest = store.execute(f"SELECT {fields} FROM alerts ORDER BY id DESC LIMIT {MOST_OPEN}").fetchall()
         self._incidents = Incidents([Incident(*row) for row in reversed(latest)], store.fact("next_alert", 1))
         self._touched: dict[int, Incident] = {}
@@ -47,7 +58,8 @@ class Alerting:
         counts.update(alarming_records=len(heard), allowed_records=len(rows) - len(heard))
         ends = (parties[end].take(heard).to_pylist() for end in ("source", "destination"))
         opening, kept = {}, {}
-        for at, *record in zip(heard.tolist(), *ends, scored.times_s()[rows[heard]].tolist(), strict=True):
+        times_s, levels = scored.times_s()[rows[heard]], severities(scored.model, scored.verdicts.take(rows[heard]))
+        for at, *record in zip(heard.tolist(), *ends, times_s.tolist(), levels.tolist(), strict=True):
             incident = self._incidents.add(names[at], *record)
             self._touched[incident.id] = incident
             if incident.flows <= _KEPT_ROWS:
@@ -60,7 +72,7 @@ class Alerting:
         if opening:
             details = _details(scored, rows[list(opening)], parties.take(list(opening)).to_pylist())
             self._new += zip(opening.values(), details, strict=True)
-            counts.update(f"alerts {each['severity']}" for each in details)
+            counts.update(f"alerts {incident.severity}" for incident in opening.values())
 
     def save(self) -> None:
         if not self._touched:
@@ -75,7 +87,7 @@ class Alerting:
                     now,
                     i.first_s,
                     i.name,
-                    more["severity"],
+                    i.severity,
                     i.source,
                     i.destination,
                     i.grouped_by,
@@ -97,16 +109,13 @@ def _details(scored: Scored, rows: Array, parties: list[dict[str, Any]]) -> list
     model, verdicts, columns = scored.model, scored.verdicts, scored.model.space.columns
     parts = np.array_split(rows, min(len(rows), 1 + len(rows) * len(columns) ** 2 // _CELLS_AT_A_TIME))
     driving = np.vstack([drivers(model, scored.rows.take(part), _DRIVERS) for part in parts])
-    attacks, chances, scores = verdicts.attacks(rows), np.exp(verdicts.chances[rows]), verdicts.scores[rows]
     details = []
     for at, (row, flow) in enumerate(zip(rows.tolist(), parties, strict=True)):
-        is_named = attacks[at] > 0 and model.classes[attacks[at]] != UNKNOWN and chances[at, 0] < 0.5
         values = [(columns[p], scored.inputs.columns[columns[p].source][row].as_py()) for p in driving[at]]
         flow = {name: value for name, value in flow.items() if value == value and value != ""}  # Without gaps.
         details.append(
             {
-                "severity": 3 if not is_named else 1 if chances[at, attacks[at]] >= _SURE else 2,
-                "score": float(scores[at]),
+                "score": float(verdicts.scores[row]),
                 "model": model.version,
                 "community_id": community_id(flow),
                 "reasons": [described(*pair, of_flows=model.view.kind == "flows") for pair in values],

@@ -21,7 +21,7 @@ _COLUMNS = {
     "port": "port, dest port, destination port",
     "class": "class",
     "until": "until, expires, expiry",
-    "note": "note, comment, reason",
+    "note": "note, notes, comment, comments, remark, remarks, reason, description, owner, ticket",
 }
 _ENDS = {"host": ("source", "destination"), "source": ("source",), "destination": ("destination",)}
 
@@ -47,7 +47,11 @@ class Allowlist:
             except NoRowsError:
                 return
             rows = pa.table({name: cells.spellings(column).mapped(str.strip) for name, column in columns.items()})
-            ends_s = times.period_ends(columns["until"], "until") if "until" in columns else np.full(len(rows), np.nan)
+            ends_s = (
+                times.typed(columns["until"], "until", as_end=True)
+                if "until" in columns
+                else np.full(len(rows), np.nan)
+            )
             self._entries = [_entry(*pair) for pair in zip(rows.to_pylist(), ends_s, strict=True)]
 
     def allows(self, parties: pa.Table, classes: list[str]) -> Array:

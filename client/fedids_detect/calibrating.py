@@ -15,10 +15,11 @@ from fedids.base import Array
 from fedids.calibration import Evidence, Threshold, Thresholds
 from fedids.errors import InputError, naming
 from fedids.loading import Source
-from fedids.model import UNKNOWN, Model, Stream
+from fedids.model import UNKNOWN, Model, Stream, Verdicts
 from fedids.readers import read_table
 from fedids.records import Choices
 from fedids_detect import review, samples, scoring
+from fedids_detect.alerting import severities
 from fedids_detect.allowlist import Allowlist
 from fedids_detect.drift import Baselines, Monitor
 from fedids_detect.incidents import Incidents
@@ -99,6 +100,7 @@ class Replay:
         self._has_times &= scored.inputs.times_s is not None and not np.isnan(scored.inputs.times_s).all()
         self._buckets.update(np.unique(times_s // _BUCKET_S).tolist())
         columns = {"log_odds": verdicts.log_odds, "anomaly": verdicts.anomaly, "time_s": times_s, "attack": attacks}
+        columns["chance"] = verdicts.chances[:, 1:].max(axis=1)
         rows = parties.select(["source", "destination"]).to_pandas().assign(**columns, kind=np.sign(classes))[is_heard]
         self._peaks.append(_peaks(rows))
         if sum(map(len, self._peaks)) > 4 * _MOST_PEAKS:
@@ -144,10 +146,13 @@ class Replay:
         return float(steps_s[steps_s <= times.DAY_S].sum() + _BUCKET_S) / times.DAY_S
 
     def _incidents(self, peaks: pd.DataFrame, alarm: Alarm, enough: float = math.inf) -> int:
-        incidents, is_named = Incidents([], 0), peaks["log_odds"] > alarm.log_odds
-        names = np.where(is_named, np.array(self._model.classes, object)[peaks["attack"]], UNKNOWN)
-        alarming = peaks.assign(name=names)[is_named | (peaks["anomaly"] > alarm.anomaly)]
-        for record in alarming[["name", "source", "destination", "time_s"]].itertuples(index=False):
+        chances = np.column_stack([peaks["chance"]] * 2)  # Only the likeliest attack's matters.
+        verdicts = Verdicts(chances, peaks["log_odds"].to_numpy(), peaks["anomaly"].to_numpy(), alarm)
+        names = np.where(
+            peaks["log_odds"] > alarm.log_odds, np.array(self._model.classes, object)[peaks["attack"]], UNKNOWN
+        )
+        alarming, incidents = peaks.assign(name=names, severity=severities(self._model, verdicts)), Incidents([], 0)
+        for record in alarming.loc[verdicts.alerts, ["name", "source", "destination", "time_s", "severity"]].to_numpy():
             if incidents.add(*record).id > enough:
                 break
         return incidents.next_id
@@ -164,7 +169,7 @@ def _period(text: str) -> tuple[float, float]:
         return -math.inf, math.inf
     start, _, end = (pa.chunked_array([[part.strip()]]) for part in text.partition(".."))
     with naming(f"--quiet {text}"):
-        from_s, to_s = times.seconds(start, "from")[0], times.period_ends(end if ".." in text else start, "to")[0]
+        from_s, to_s = times.typed(start, "from")[0], times.typed(end if ".." in text else start, "to", as_end=True)[0]
         if not from_s < to_s:
             raise InputError("write a day, FROM..TO or all, such as 2024-01-29..2024-01-31")
     return from_s, to_s

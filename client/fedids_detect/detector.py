@@ -114,8 +114,10 @@ class Detector:
             raise InputError(f"{self._options.input}: none of its lines is a record; one {reason}")
         self._outbox.send()
         self._tick()
-        if problem := self._outbox.problem or (not self._source.is_live and self._source.problem):
-            raise OSError(problem)
+        if self._outbox.problem:
+            raise OSError(self._outbox.problem)
+        if self._source.problem:
+            raise InputError(self._source.problem)
 
     def _take(self, batches: list[Batch]) -> None:
         rejected: list[Rejected] = []

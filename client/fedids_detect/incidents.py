@@ -22,6 +22,7 @@ class Incident:
     name: str  # Its class.
     source: str  # Of its first record.
     destination: str
+    severity: int
     grouped_by: str = "source"
 
     def key(self, grouped_by: str) -> _Key:
@@ -36,27 +37,37 @@ class Incidents:
         for incident in earlier:
             self._enter(incident)
 
-    def add(self, name: str, source: str, destination: str, time_s: float) -> Incident:
-        """The incident that a record belongs to. It is new if this is its only one."""
+    def add(self, name: str, source: str, destination: str, time_s: float, severity: int = 3) -> Incident:
+        """The incident that a record belongs to, which is new if this is its only one.
+
+        A more serious record takes over with a new incident, so that a trickle of doubtful ones cannot hide it.
+        """
         keys: list[_Key] = [("source", name, source), ("destination", name, destination), ("class", name, "")]
         for key in keys:
             found = self._open.get(key)
             if found and found.first_s - QUIET_S < time_s < min(found.last_s + QUIET_S, found.first_s + DAY_S):
                 if key[0] == "class" and abs(time_s - found.first_s) > _CROWDS["class"][1]:
                     break  # The widest kind lasts only a minute, so that it cannot hide what comes later.
+                if severity < found.severity:
+                    return self._begin(
+                        Incident(self.next_id, time_s, time_s, 1, name, source, destination, severity, key[0])
+                    )
                 found.flows += 1
                 if time_s > found.last_s:
                     found.last_s = time_s
                 self._open.move_to_end(key)
                 return found
-        incident = Incident(self.next_id, time_s, time_s, 1, name, source, destination)
-        crowded = (kind for kind, (most, _) in _CROWDS.items() if self._opened(incident, kind)[1] >= most)
+        incident = Incident(self.next_id, time_s, time_s, 1, name, source, destination, severity)
+        crowded = (kind for kind, (most, _) in _CROWDS.items() if self._lately(incident, kind)[1] >= most)
         incident.grouped_by = next((kind for kind in crowded if destination or kind == "class"), "source")
+        return self._begin(incident)
+
+    def _begin(self, incident: Incident) -> Incident:
         self.next_id += 1
         self._enter(incident)
         return incident
 
-    def _opened(self, incident: Incident, kind: str) -> tuple[float, int]:
+    def _lately(self, incident: Incident, kind: str) -> tuple[float, int]:
         """Since when, and how many, incidents of its kind have lately been opened."""
         since_s, count = self._openings.get(incident.key(kind), (incident.first_s, 0))
         return (since_s, count) if abs(incident.first_s - since_s) < _CROWDS[kind][1] else (incident.first_s, 0)
@@ -65,7 +76,7 @@ class Incidents:
         self._open[key := incident.key(incident.grouped_by)] = incident
         self._open.move_to_end(key)
         for kind in _CROWDS:
-            since_s, count = self._opened(incident, kind)
+            since_s, count = self._lately(incident, kind)
             self._openings[key := incident.key(kind)] = since_s, count + 1
             self._openings.move_to_end(key)
         for table in (self._open, self._openings):

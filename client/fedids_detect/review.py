@@ -33,7 +33,7 @@ class Filter:
 
 
 def as_alert(row: sqlite3.Row) -> dict[str, Any]:
-    shown = ("id", "first_s", "last_s", "flows", "class", "source", "destination", "grouped_by", "verdict")
+    shown = ("id", "first_s", "last_s", "flows", "class", "severity", "source", "destination", "grouped_by", "verdict")
     return {name: row[name] for name in shown} | dict(json.loads(row["details"]))
 
 

@@ -28,7 +28,10 @@ class IncidentList:
             hosts, classes = (
                 cells.spellings(columns[name]).mapped(str.strip).to_pylist() for name in ("host", "class")
             )
-            self._from_s, self._to_s = times.seconds(columns["from"], "from"), times.period_ends(columns["to"], "to")
+            self._from_s, self._to_s = (
+                times.typed(columns["from"], "from"),
+                times.typed(columns["to"], "to", as_end=True),
+            )
             for number, (host, is_ordered) in enumerate(zip(hosts, self._from_s <= self._to_s, strict=True), 1):
                 if not (host and is_ordered):
                     raise InputError(f"incident {number} needs a host, a start, and an end that is not before it")

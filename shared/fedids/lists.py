@@ -16,8 +16,13 @@ def read_list(path: Path, spellings: Mapping[str, str], *, only: bool = False) -
     """
     table = read_table(path)
     meanings = {name.strip(): meaning for meaning, names in spellings.items() for name in names.split(",")}
-    found = {meanings.get(name.replace("_", " ")): name for name in table.column_names}
-    others = [name for name in table.column_names if name not in [found.get(meaning) for meaning in spellings]]
-    if only and (filled := [name for name in others if table[name].null_count < len(table)]):
-        raise InputError(f"its columns may be {', '.join(spellings)}, and not {listed(filled)}")
-    return {meaning: table[name] for meaning, name in found.items() if meaning}
+    found: dict[str, pa.ChunkedArray] = {}
+    for name in table.column_names:
+        meaning = meanings.get(name.replace("_", " "))
+        if meaning in found and meaning != "note":
+            raise InputError(f"more than one of its columns could be {meaning!r}")
+        if meaning:
+            found[meaning] = table[name]
+        elif only and table[name].null_count < len(table):
+            raise InputError(f"its columns may be {', '.join(spellings)}, and not {listed([name])}")
+    return found

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from fedids import cells
 from fedids.base import Array
-from fedids.errors import BadRowsError
+from fedids.errors import BadRowsError, InputError
 
 DAY_S = 86_400
 _ZONE = r"(?i):\d\d(?:\.\d+)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
+_EARLIEST_UNIX_S = 1e8
 _OFFSET_STEP_S = 900  # Every zone changes its offset on a quarter of an hour.
 
 
@@ -39,10 +40,14 @@ def seconds(column: pa.ChunkedArray, name: str) -> Array:
     return np.where(np.isnan(values), moments[written.index], _from_unix(values))
 
 
-def period_ends(column: pa.ChunkedArray, name: str) -> Array:
-    """As `seconds`, but a date without a time of day includes that whole day."""
+def typed(column: pa.ChunkedArray, name: str, *, as_end: bool = False) -> Array:
+    """Times that a person wrote. As the end of a period, a date without a time of day includes that whole day."""
     written = cells.spellings(column)
-    days = [value for value in written.values if ":" not in value and cells.as_number(cells.plain(value)) is None]
+    numbers = {value: cells.as_number(cells.plain(value)) for value in written.values}
+    for value, number in numbers.items():
+        if number is not None and number < _EARLIEST_UNIX_S:
+            raise InputError(f"column {name!r}: {value!r} could be a spreadsheet's number for a date; write 2024-01-31")
+    days = [value for value, number in numbers.items() if as_end and number is None and ":" not in value]
     return np.asarray(seconds(column, name) + (DAY_S - 1e-6) * written.among(days))
 
 

@@ -1,13 +1,15 @@
 """A training's settings. docs/simulating.md explains each."""
 
+import re
 import tomllib
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedids.base import Strict
+from fedids.cells import plain
 from fedids.errors import InputError, naming, problems
 from fedids.fusion import Rule
 from fedids.shapes import MAX_DEPTH
@@ -58,7 +60,7 @@ class AdaptationSettings(Strict):
 class Settings(Strict):
     seed: int = Field(0, ge=0, lt=2**32)
     recipe: str = Field("default", max_length=200)
-    strategy: str = Field("balanced", pattern=f"^(balanced|fedavg|fedprox|{CODE_PATH})$")
+    strategy: str = Field("balanced", max_length=200)
     fusion: Rule = "learned"
     quorum: float = Field(2.0, gt=0)
     scaling: Literal["rank", "standard", "min-max"] = "rank"
@@ -70,6 +72,18 @@ class Settings(Strict):
     heads: HeadSettings = HeadSettings()
     adaptation: AdaptationSettings = AdaptationSettings()
     members: dict[Name, Member] = Field(default_factory=dict, min_length=1, max_length=20)
+
+    @field_validator("strategy", "fusion", "scaling", "balancing", mode="before")
+    @classmethod
+    def _in_any_letter_case(cls, word: Any) -> Any:
+        return plain(word) if isinstance(word, str) and ":" not in word else word
+
+    @field_validator("strategy")
+    @classmethod
+    def _is_a_strategy(cls, name: str) -> str:
+        if not re.fullmatch(f"balanced|fedavg|fedprox|{CODE_PATH}", name):
+            raise ValueError("choose balanced, fedavg, fedprox or package.module:Class")
+        return name
 
     @model_validator(mode="before")
     @classmethod

@@ -55,6 +55,7 @@ def test_a_list_of_incidents(log, text):
         ("10.0.0.1,01/02/2024,03/02/2024,x", "day or the month first"),
         ("10.0.0.1,2024-02-01,2024-01-20,x", "not before it"),
         ("10.0.0.1,2023-01-01,2023-01-02,x", "check its hosts and its time zone"),
+        ("10.0.0.1,45322,45323,x", "a spreadsheet's number"),
         ("10.0.0.1-10.0.0.5,2024-01-01,2024-02-02,x", "is no address"),
     ],
 )

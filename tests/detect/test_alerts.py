@@ -65,12 +65,9 @@ def test_what_only_the_anomaly_member_objects_to_is_unknown(model_path, tmp_path
     alarm = fedids.load(model).alarm.model_copy(update={"log_odds": 29, "anomaly": 0})
     Thresholds.keep(model, fedids.load(model).digest, Threshold(alarm=alarm, basis=""))
     meters(200).to_csv(tmp_path / "rows.csv", index=False)
-    (alert,), _ = detect(model, tmp_path / "rows.csv", tmp_path)
-    assert [alert["alert"][key] for key in ("signature", "signature_id", "severity")] == [
-        "FEDIDS unknown",
-        SIGNATURE_BASE,
-        3,
-    ]
+    alerts = [alert["alert"] for alert in detect(model, tmp_path / "rows.csv", tmp_path)[0]]
+    assert {(alert["signature"], alert["signature_id"]) for alert in alerts} == {("FEDIDS unknown", SIGNATURE_BASE)}
+    assert {alert["severity"] for alert in alerts} <= {2, 3}
 
 
 def incidents_of(records):
@@ -86,6 +83,7 @@ def test_incidents():
     assert incidents_of(("worm", f"s{at}", f"d{at}", at / 1000) for at in range(50_000)) == 101
     assert incidents_of(("beacon", "a", "b", at * 900) for at in range(96 * 3)) == 3
     assert incidents_of([("scan", "a", "b", 0), ("scan", "a", "b", 4000), ("flood", "a", "b", 4000)]) == 3
+    assert incidents_of(("scan", "a", "b", at, severity) for at, severity in enumerate([3, 3, 1, 2, 3, 1])) == 2
 
 
 @pytest.fixture

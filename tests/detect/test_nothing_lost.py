@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import fedids
-from detector_rig import Mosquitto, Running, as_json, count, needs_mosquitto, read_alerts, split_log
+from detector_rig import Mosquitto, Running, as_json, count, detect, needs_mosquitto, read_alerts, split_log
 from federation_rig import FEDIDS, free_port, wait_for
 from fedids.output import write_files
 from fedids_certs.authority import Authority
@@ -68,6 +68,14 @@ def test_a_followed_file_through_all_that_happens_to_logs(clean_run, flow_model,
         detector.start()
         detector.assert_has_all(*clean_run)
         assert count(detector.state, "rejected_lines") == 0
+
+
+def test_a_file_that_was_truncated_while_the_detector_was_down(clean_run, flow_model, flow_files, tmp_path):
+    (header, lines), log = split_log(flow_files[1]), tmp_path / "conn.log"
+    for part in ([header, *lines[:5000]], lines[5000:]):
+        log.write_text("".join(part))
+        scores = detect(flow_model, log, tmp_path, state=tmp_path)[1]
+    pd.testing.assert_frame_equal(scores, clean_run[1], atol=1e-5)
 
 
 def test_kills_under_load(clean_run, flow_model, flow_files, tmp_path):

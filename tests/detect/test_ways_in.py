@@ -2,8 +2,13 @@
 
 import gzip
 import json
+import re
+import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -114,10 +119,18 @@ def test_a_file_in_no_known_format_is_refused_at_once(run, flow_model, tmp_path,
 
 
 def test_detection_imports_nothing_that_its_slim_image_lacks(flow_model, flow_files, tmp_path):
-    absent = "torch flwr xgboost sklearn imblearn lightgbm matplotlib fastapi httpx jinja2 msgpack cryptography uvicorn"
-    program = f"import sys; sys.modules |= dict.fromkeys({absent.split()})\nfrom fedids_cli.main import main\nmain()"
+    root = Path(__file__).parents[2]
+    slim = (root / "docker/detector-requirements.txt").read_text().splitlines()[1:]
+    others = set(tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]) - set(slim)
+    lacking = {re.match(r"[\w-]+", line)[0] for line in others}
+    absent = [
+        module for module, names in packages_distributions().items() if lacking & {name.lower() for name in names}
+    ]
+    assert {"torch", "flwr", "sklearn", "xgboost"} <= set(absent)
+    program = f"import sys; sys.modules |= dict.fromkeys({absent})\nfrom fedids_cli.main import main\nmain()"
     for arguments, status in [
         (["detect", flow_model, flow_files[1], "--state", tmp_path], 0),
+        (["calibrate", shutil.copy(flow_model, tmp_path), flow_files[1]], 0),
         (["status", tmp_path], 0),
         (["alerts", tmp_path], 0),
         (["detect", flow_model, "absent"], 2),

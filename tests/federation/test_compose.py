@@ -1,5 +1,6 @@
 """The compose file's own commands, each service with its own network, mounts and volumes, as a container has."""
 
+import json
 import os
 import re
 import shlex
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-import fedids
+from detector_rig import count
 from federation_rig import ENVIRONMENT, FEDIDS, wait_for
 
 DOCKER = Path(__file__).parents[2] / "docker"
@@ -20,8 +21,8 @@ ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(SERVICES, 2
 SITES = [name for name, service in SERVICES.items() if "SITE" in service.get("environment", {})]
 
 pytestmark = pytest.mark.skipif(
-    os.geteuid() != 0 or not (shutil.which("ip") and shutil.which("strace")),
-    reason="network namespaces need root, iproute2 and strace",
+    os.geteuid() != 0 or not all(map(shutil.which, ("ip", "strace", "mosquitto", "mosquitto_pub"))),
+    reason="network namespaces need root, iproute2, strace and mosquitto",
 )
 
 
@@ -52,6 +53,8 @@ def network():
 
 def start(root, name, command, prefix=()):
     service, mounts = SERVICES[name], ["mount -t tmpfs none /srv", f"mount --bind {root}/hosts /etc/hosts"]
+    mounts += [] if service["volumes"] else ["mkdir /srv/fedids"]
+    command = [part.replace("/tmp/demo.conf", "/srv/demo.conf") for part in command]
     for volume, place in (entry.split(":") for entry in service["volumes"]):
         (root / volume).mkdir(exist_ok=True)
         mounts.append(f"mkdir {place} && mount --bind {root / volume} {place}")
@@ -59,10 +62,11 @@ def start(root, name, command, prefix=()):
     script = " && ".join([*mounts, f"cd {workdir}", f"exec {shlex.join([*prefix, *command]).replace('$$', '$')}"])
     environment = ENVIRONMENT | service.get("environment", {}) | {"PATH": f"{Path(FEDIDS).parent}:{os.environ['PATH']}"}
     isolated = ["ip", "netns", "exec", namespace(name), "unshare", "--mount", "sh", "-c", script]
-    return subprocess.Popen(isolated, env=environment, start_new_session=True)
+    with (root / f"{name}.out").open("a") as out:
+        return subprocess.Popen(isolated, env=environment, start_new_session=True, stdout=out)
 
 
-def test_compose_ends_with_a_trained_model_and_nobody_calls_anyone_else(network, tmp_path):
+def test_compose_trains_and_then_detects_and_nobody_calls_anyone_else(network, tmp_path):
     (tmp_path / "hosts").write_text("".join(f"{address} {name}\n" for name, address in ADDRESSES.items()))
     health_check = yaml.safe_load(re.search(r"HEALTHCHECK .* CMD (.*)", (DOCKER / "Dockerfile").read_text())[1])
     processes = {}
@@ -78,8 +82,13 @@ def test_compose_ends_with_a_trained_model_and_nobody_calls_anyone_else(network,
         wait_for(lambda: all((tmp_path / site / "own/connection.json").exists() for site in SITES), 300)
         for name in SERVICES["train"]["depends_on"]:
             wait_for(lambda name=name: start(tmp_path, name, health_check).wait() == 0)
+        up("broker")
         up("train")
         assert processes["train"].wait(600) == 0
+        up("detector")
+        wait_for(lambda: count(tmp_path / "campus/state") == 0)
+        up("replay")
+        wait_for(lambda: count(tmp_path / "campus/state") == 4000)
         listening = {
             name: subprocess.check_output(["ip", "netns", "exec", namespace(name), "ss", "-Hltun"], text=True).split()[
                 4::6
@@ -92,10 +101,17 @@ def test_compose_ends_with_a_trained_model_and_nobody_calls_anyone_else(network,
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    assert {name: ports for name, ports in listening.items() if ports} == {"coordinator": ["0.0.0.0:8443"]}
+    assert {name: ports for name, ports in listening.items() if ports} == {
+        "coordinator": ["0.0.0.0:8443"],
+        "broker": ["0.0.0.0:1883"],
+    }
     for name in SERVICES:
         calls = [line for line in (tmp_path / f"{name}.calls").read_text().splitlines() if " bind(" not in line]
         called = {found for line in calls for found in re.findall(r'port=htons\((\d+)\).*?"([^"]+)"', line)}
-        assert called == ({("8443", ADDRESSES["coordinator"])} if name in SITES else set())
-    scores = fedids.load(tmp_path / "campus/own/model.fedids").score(tmp_path / "plant/conn.log")
-    assert scores["prediction"].value_counts()["scan"] > 400, "campus has never seen a scan itself"
+        peer = {("8443", ADDRESSES["coordinator"])} if name in SITES else {("1883", ADDRESSES["broker"])}
+        # The MQTT client wakes its own thread through a socket on loopback.
+        assert {call for call in called if call[1] != "127.0.0.1" or name != "detector"} == (
+            peer if name in (*SITES, "detector", "replay") else set()
+        )
+    alerts = [json.loads(line)["alert"] for line in (tmp_path / "detector.out").read_text().splitlines()]
+    assert {"FEDIDS scan", "FEDIDS flood"} <= {alert["signature"] for alert in alerts}, "campus has seen neither itself"

@@ -19,8 +19,6 @@ from fedids_sim.simulation import simulate
 from samples import meters
 
 SITES = ["north", "east", "south", "west"]
-# On so few rows the threshold differs widely between trainings, and a site would object to sound models.
-LENIENCE = ("max_fall_in_caught = 0.1", "max_fall_in_caught = 1")
 # West stops just before its reply leaves, at the first question of the kind that the file `stop` names.
 STOPPING = """
 import os, pathlib, signal
@@ -59,7 +57,6 @@ def rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("real")) as rig:
         for site in SITES:
             rig.add_site(site)
-            rig.edit_policy(site, *LENIENCE)
         for name in ("coordinator", *SITES[:3]):
             rig.start(name)
         start_west(rig)
@@ -225,13 +222,9 @@ def test_a_site_behind_a_proxy_survives_a_partition_of_30_seconds(rig):
 )
 def test_one_bad_site_cannot_replace_a_good_model(rig, patch, complaint):
     good = {name: rig.model(name) for name in ("federation", *SITES[:3])}
-    for site in SITES:  # Under the default policy.
-        rig.edit_policy(site, *reversed(LENIENCE))
     start_west(rig, patch)
     rig.start_training()
     rig.processes["train"].wait(300)
-    for site in SITES:
-        rig.edit_policy(site, *LENIENCE)
     start_west(rig)
     assert complaint in rig.finish_training(status=1)
     assert {name: rig.model(name) for name in good} == good

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,8 @@ from fedids_sim.baselines import BASELINES
 from fedids_sim.partitions import Partition
 from fedids_sim.simulation import simulate
 from fedids_sim.sites import Splits, make_sites
+from guides import blocks
 from samples import meters
-
-GUIDE = (Path(__file__).parents[2] / "docs/research.md").read_text()
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +47,7 @@ def test_the_table_in_every_form_and_a_second_call_resumes(run):
 
 
 def test_a_package_of_ones_own_runs_through_compare(run, monkeypatch):
-    code, recipe = (re.search(f"```{kind}\n(# my.*?)```", GUIDE, re.DOTALL)[1] for kind in ("python", "toml"))
+    code, recipe = (blocks("docs/research.md", kind)[0] for kind in ("python", "toml"))
     assert len(code.splitlines()) < 40
     Path("my_ids.py").write_text(code)
     Path("mine.toml").write_text(recipe)

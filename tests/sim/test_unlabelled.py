@@ -16,6 +16,7 @@ from fedids.loading import read_records
 from fedids.records import Choices
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
+from guides import commands
 from samples import QUICK, meters, written
 
 
@@ -65,13 +66,12 @@ def test_benign_rows_alone_give_an_anomaly_detector(tmp_path):
 
 
 def test_the_trial_in_the_guide_goes_from_a_folder_of_logs_to_alerts(run):
-    guide = (Path(__file__).parents[2] / "docs/trial.md").read_text()
     Path("logs/current").mkdir(parents=True)
     generate(Path("all.log"), 30_000, 3, [])
     without_labels(Path("all.log"), Path("logs/conn.00:00:00-01:00:00.log"))
     generate(Path("all.log"), 4_000, 3, ["scan"])
     without_labels(Path("all.log"), Path("today.log"))
-    for line in re.findall(r"^fedids (.*?)(?: +#.*)?$", guide, re.MULTILINE):
+    for line in commands("docs/trial.md"):
         line = line.replace("/opt/zeek/logs/current/conn.log --follow", "today.log").replace("/opt/zeek/logs", "logs")
         status, _, error = run(line)
         assert status == 0, error

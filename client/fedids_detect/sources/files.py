@@ -22,6 +22,7 @@ _SCAN_S = 0.25
 _QUIET_S = 5  # For which a rotated file stays open, as its writer may not have let go of it.
 _RECENT_S = 3600
 _LINES_TO_BE_SURE = 20
+_MOST_OPEN = 200
 
 log = logging.getLogger("fedids")
 
@@ -35,6 +36,7 @@ class Files(Source):
         self._seen = {position.seen for position in self._positions.all}
         self._foreign: set[tuple[Path, str]] = set()
         self._open: dict[str, Reading] = {}
+        self._failures: dict[str, str] = {}  # By signature, so that one ends when its file changes or goes.
         self._moved: Position | None = None
         self._header = self._positions.all[-1].header if self._positions.all else b""
         self._since_s = store.fact("following_since_s") or time.time()
@@ -64,6 +66,8 @@ class Files(Source):
         start_s, listed = time.monotonic(), self._listing()
         self._next_scan_s = start_s + max(_SCAN_S, 20 * (time.monotonic() - start_s))
         self._seen &= {signature_of(status) for status in listed.values()}
+        self._foreign &= {(path, inode_of(status)) for path, status in listed.items()}
+        self._failures = {signature: error for signature, error in self._failures.items() if signature in self._seen}
         live = {inode_of(status) for path, status in listed.items() if self._may_grow(path, status)}
         for reading in [each for each in self._open.values() if each.inode not in live]:
             yield from self._drain(reading, finish=start_s - reading.grew_s > _QUIET_S)
@@ -83,7 +87,8 @@ class Files(Source):
                 if path.exists():
                     log.warning("%s", error)
                 self._seen.add(signature_of(listed[path]))
-                self.problem = str(error)
+                self._failures[signature_of(listed[path])] = str(error)
+        self.problem = next(iter(self._failures.values()), None)
 
     def _begin(self, path: Path, status: os.stat_result) -> Iterator[list[Batch]]:
         try:
@@ -96,12 +101,13 @@ class Files(Source):
             self._seen.add(reading.signature)
             reading.close()
             return
-        if is_new and not self._is_folder and not self._is_starting:
+        was_truncated = not self._is_starting or any(known.inode == reading.inode for known in self._positions.all)
+        if is_new and not self._is_folder and was_truncated:
             reading.decoder.resume(self._header)  # A writer whose file was truncated does not repeat its header.
         self._open[reading.inode] = reading
         is_over = not self.is_live or (time.time() - status.st_mtime > _QUIET_S and not self._may_grow(path, status))
         try:
-            yield from self._drain(reading, finish=is_over or not reading.can_grow)
+            yield from self._drain(reading, finish=is_over or not reading.can_grow or len(self._open) > _MOST_OPEN)
         except (InputError, *packed.DAMAGE) as error:
             self._close(reading)
             raise error if isinstance(error, InputError) else packed.damaged(error) from None

@@ -23,7 +23,7 @@ from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Sites
 from fedids_server.memory import Memory
 from fedids_server.service.gate import Gate
-from fedids_server.service.orders import Order, TrainingFolder, adopted
+from fedids_server.service.orders import Order, TrainingFolder, adopted, trainings
 from fedids_server.stages.update import Earlier
 from fedids_server.training import Listener, Outcome
 
@@ -122,6 +122,9 @@ class Conductor:
         if content > len(refusing):
             write_files(self._authority.folder, files)
             self._update(is_adopted=True)
+            for earlier in trainings(self._authority.folder)[:-1]:  # Only the current model is offered or updated.
+                for name in ("offer.msgpack", "memory.json"):
+                    (earlier.path / name).unlink(missing_ok=True)
         if refusing or not content:
             raise ProtocolError(
                 f"{', '.join(sorted(refusing)) or 'the sites'} did not take model {self._training.number}"

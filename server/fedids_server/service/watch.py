@@ -1,6 +1,7 @@
 """Between trainings: hearing from the sites, bringing them up to date, and deciding when to train again."""
 
 import logging
+import sqlite3
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,6 +45,12 @@ class Watch:
         self._offered_s: dict[tuple[str, int], float] = {}
 
     def tick(self) -> None:
+        try:
+            self._tick()
+        except (InputError, ProtocolError, OSError, sqlite3.Error) as error:  # Trainings must go on all the same.
+            log.info("Between trainings: %s", error)
+
+    def _tick(self) -> None:
         now = time.monotonic()
         due = [name for name in self._present() if now >= self._called_s.get(name, -1e9) + self._schedule.call_every_s]
         if not due or not (current := orders.adopted(self._folder)):
@@ -56,10 +63,7 @@ class Watch:
         self._post_notices()
         if order := self._due_order(current):
             log.info("Ordering %s: %s.", "an update" if order.is_update else "a training", order.reason)
-            try:
-                orders.enter(self._folder, order)
-            except InputError as error:  # Somebody was quicker.
-                log.info("%s", error)
+            orders.enter(self._folder, order)
 
     def _present(self) -> list[str]:
         seen, now = self._gate.last_seen, time.monotonic()

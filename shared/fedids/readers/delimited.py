@@ -44,7 +44,7 @@ class DelimitedLayout:
         self._harmless = re.compile(rf'[\s"{separator}\x1a]*' + f"|{_NFDUMP_FOOTER}" * (sensor is NFDUMP))
         self._written = {name.strip() for name in written}
         self._marks = [name.encode() for name in sorted(self._written, key=lambda name: (-len(name), name))[:2] if name]
-        self._notation: Notation | None = None
+        self._notation, self._judged_rows = Notation(), 0
 
     @classmethod
     def at_start(cls, block: bytes) -> tuple[Self, int] | None:
@@ -78,10 +78,11 @@ class DelimitedLayout:
             table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
         if self._sensor is ARGUS:  # Its records of its own state are no flows.
             table = table.filter(pc.fill_null(pc.not_equal(pc.ascii_trim_whitespace(table["proto"]), "man"), True))
-        if self._notation is None and len(table):
+        if self._judged_rows < _SAMPLE_ROWS and not self._notation.marked:  # Live, the first rows come one by one.
+            self._judged_rows += len(table)
             sample = [column.to_pylist() for column in table.slice(0, _SAMPLE_ROWS).columns]
             self._notation = Notation.of(dict(zip(self.names, sample, strict=True)))
-        yield Batch(self._format, self._notation.standardise(table) if self._notation else table, rejected)
+        yield Batch(self._format, self._notation.standardise(table), rejected)
 
 
 def _first_lines(block: bytes) -> list[bytes]:
