@@ -121,7 +121,9 @@ class Judge:
     def _importance(self, model: Model, examples: Examples, chances: Array) -> Array:
         """The summed move of some rows' probabilities when each column is made usual, and the count of those rows."""
         columns = len(model.space.columns)
-        some = self._site.random("importance").permutation(len(examples))[: max(10, _IMPORTANCE_CELLS // columns)]
+        # Drawn by class weight, or benign rows alone would decide.
+        lots = self._site.random("importance").exponential(1 / examples.shares)
+        some = np.argsort(lots)[: max(10, _IMPORTANCE_CELLS // columns)]
         moved = np.exp(model.verdicts(with_each_column_usual(examples.rows.take(some))).chances)
         moves = np.abs(moved.reshape(len(some), columns, chances.shape[1]) - np.exp(chances[some])[:, None]) / 2
         return np.append(moves.sum(axis=(0, 2)), len(some))

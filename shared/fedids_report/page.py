@@ -10,7 +10,7 @@ from fedids.results import Results
 from fedids_report import charts, summary
 from fedids_report.templates import TEMPLATES
 
-_MOST_BARS = 20
+_MOST_BARS, _MOST_COLUMNS = 20, 12
 
 
 def save_results(folder: Path, results: Results, model: bytes | None = None) -> dict[str, bytes]:
@@ -50,7 +50,7 @@ def _charts(results: Results) -> dict[str, bytes]:
     if evaluation.alerts.attack_rows and evaluation.alerts.benign_rows:
         drawn["curves"] = charts.curves(evaluation)
     if evaluation.importance:
-        most = dict(sorted(evaluation.importance.items(), key=lambda pair: -pair[1])[:_MOST_BARS])
+        most = dict(sorted(evaluation.importance.items(), key=lambda pair: -pair[1])[:_MOST_COLUMNS])
         drawn["importance"] = charts.bars(most, "mean change in the probabilities", ours=bool)
     if evaluation.forecast:
         drawn["forecast"] = charts.forecast(evaluation.forecast)
