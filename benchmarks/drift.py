@@ -20,6 +20,7 @@ from fedids.readers import read_table
 from fedids.records import Choices
 from fedids_client.site import Site
 from fedids_detect import scoring
+from fedids_detect.detector import Detector, Options
 from fedids_detect.drift import Monitor
 from fedids_protocol.settings import Settings
 from fedids_report import charts
@@ -34,17 +35,15 @@ STREAMS, DAY_S = 100, 86_400
 _SLOWER = 5  # So that a week has about 100,000 flows.
 
 
-def first_report(model, flows: pa.Table, batch: int) -> tuple[int | None, float]:
-    """After how many records drift is first reported, and the monitor's share of the time."""
-    stream, monitor, watching_s, start = Stream(model), Monitor(model), 0.0, time.process_time()
+def first_report(model, flows: pa.Table, batch: int) -> int | None:
+    """After how many records drift is first reported."""
+    stream, monitor = Stream(model), Monitor(model)
     for at in range(0, len(flows), batch):
         for scored in scoring.score(stream, flows.slice(at, batch), []):
-            before = time.process_time()
             monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, scored.times_s())
-            watching_s += time.process_time() - before
         if monitor.facts()["detected"]:
-            return min(at + batch, len(flows)), 0.0
-    return None, watching_s / (time.process_time() - start)
+            return min(at + batch, len(flows))
+    return None
 
 
 def generated(flows: int, seed: int, attacks: list[str]) -> tuple[pa.Table, pa.Table]:
@@ -68,24 +67,37 @@ def week(seed: int) -> pa.Table:
 
 def steady(first: int) -> list:
     model = fedids.load(demo_model())
-    return [first_report(model, week(seed), 1000)[0] for seed in range(first, first + 10)]
+    return [first_report(model, week(seed), 1000) for seed in range(first, first + 10)]
 
 
 def captures() -> dict:
     model, benign = simulate(list(CAPTURES.values()), test_share=0).model, {}
     for name, file in CAPTURES.items():
         benign[name] = sensors.to_flows(read_table(file)).filter(read_records(file, Choices()).labels.classes() == 0)
-    found = {name: first_report(model, flows, 50)[0] for name, flows in benign.items()}
+    found = {name: first_report(model, flows, 50) for name, flows in benign.items()}
     for one, other in itertools.permutations([name for name in benign if len(benign[name]) > 1000], 2):
         before, after = (benign[name]["start_s"].to_numpy() for name in (one, other))
         moved = benign[other].set_column(0, benign[other].schema.field(0), pa.array(after - after[0] + before[-1]))
-        report = first_report(model, pa.concat_tables([benign[one], moved]), 50)[0]
+        report = first_report(model, pa.concat_tables([benign[one], moved]), 50)
         found[f"{one} {other}"] = report and report - len(before)
     return found
 
 
 def cost() -> float:
-    return first_report(fedids.load(demo_model()), generated(500_000, 1, [])[0], 14_000)[1]
+    """The monitor's share of a detector's processor time."""
+    add, watching_s = Monitor.add, []
+
+    def timed(*arguments) -> None:
+        before = time.process_time()
+        add(*arguments)
+        watching_s.append(time.process_time() - before)
+
+    Monitor.add = timed
+    with tempfile.TemporaryDirectory() as folder:
+        generate(log := Path(folder, "conn.log"), 500_000, 1)
+        detector, start = Detector(Options(demo_model(), str(log), f"{folder}/alerts")), time.process_time()
+        detector.run()
+        return sum(watching_s) / (time.process_time() - start)
 
 
 def adapting() -> dict:
@@ -147,7 +159,7 @@ def main() -> None:
     facts = {
         f"Of {STREAMS} generated weeks with a daily cycle, those that report drift": sum(map(bool, reports)),
         "IoT-23 captures whose benign flows alone report drift": ", ".join(n for n in CAPTURES if found[n]) or "none",
-        "The monitor's share of scoring time": f"{kept_runs('drift', measure, [('cost',)])['cost',]:.1%}",
+        "The monitor's share of detection time": f"{kept_runs('drift', measure, [('cost',)])['cost',]:.1%}",
     }
     publish("benchmarks.md", "drift", ({"": name, "Measured": value} for name, value in facts.items()))
     names = sorted({name for pair in found for name in pair.split() if " " in pair})

@@ -24,7 +24,8 @@ _FIRST_WINDOWS = 2  # Taken as normal unseen. In the first, hosts have no past y
 _MOVED_SHARE = 0.25  # Of a window, beyond the baseline.
 _MOVED_SHARE_WHILE_LEARNING = 0.45  # The first day's own changes must pass, and another device's traffic must not.
 _MOST_ALERTS_TO_LEARN = 0.05
-_MOST_ROWS_A_BATCH = 2048
+_MOST_COUNTED = 500
+_EVEN_PLACES = np.arange(_MOST_COUNTED) * (5**0.5 - 1) / 2 % 1  # No period of the traffic can line up with these.
 
 
 class Baseline(Strict):
@@ -42,7 +43,7 @@ class Monitor:
         self._has_classifiers = bool(model.ensemble.classifiers)
         codes = np.arange(CODES)
         bins = [codes * _BINS // max(c.bins, _BINS) if c.kind == "number" else codes for c in model.space.columns]
-        self._bin_of = np.minimum(bins, _BINS - 1).astype(np.uint8).ravel()
+        self._cell_of = (np.minimum(bins, _BINS - 1) + np.arange(len(bins))[:, None] * _BINS).ravel()
         self._is_fixed = baseline is not None
         self._shares = np.array(baseline.shares) if baseline else np.zeros((len(self._names), _BINS))
         self._window, self._alerts = np.zeros_like(self._shares), 0.0
@@ -54,23 +55,16 @@ class Monitor:
 
     def add(self, codes: Array, verdicts: Verdicts, hosts: Array | None, times_s: Array) -> None:
         rows = np.flatnonzero(~self._near_attacks(verdicts, hosts, times_s))
-        clock_s, alerts = times_s[rows], verdicts.alerts[rows]
-        # A window has to span minutes anyway, so of a fast stream a part is enough.
-        step = 1 + len(rows) // _MOST_ROWS_A_BATCH if len(rows) and np.ptp(clock_s) < _WINDOW_S else 1
-        rows, clock_s, alerts = rows[::step], clock_s[::step], alerts[::step]
-        own = self._bin_of.take(codes[rows] + np.arange(codes.shape[1], dtype=np.int32) * CODES)
-        scores = np.column_stack([verdicts.log_odds[rows] / 3, verdicts.anomaly[rows]]) + _BINS // 2
-        cells = np.hstack([own, scores.clip(0, _BINS - 1).astype(np.uint8)]) + np.arange(len(self._names)) * _BINS
-        start = 0
+        clock_s, start = times_s[rows], 0
         while start < len(rows):
             self._opened_s = self._opened_s if self._window.any() else clock_s[start]
-            least = start + max(1, _WINDOW_ROWS - int(self._window[0].sum())) - 1
-            is_late = np.abs(clock_s[least:] - self._opened_s) >= _WINDOW_S
-            end = least + int(is_late.argmax()) + 1 if is_late.any() else len(rows)
-            self._window += np.bincount(cells[start:end].ravel(), minlength=self._window.size).reshape(-1, _BINS)
-            self._alerts, start = self._alerts + alerts[start:end].sum(), end
-            if is_late.any():
-                self._close(clock_s[end - 1])
+            least = start + max(1, _WINDOW_ROWS - round(self._window[0].sum())) - 1
+            end = self._window_end(clock_s, least)
+            self._count(codes, verdicts, rows[start:end])
+            if end is None:
+                return
+            self._close(clock_s[end - 1])
+            start = end
 
     def facts(self) -> dict[str, Any]:
         baseline = "the site's own" if self._is_fixed else "learned from the first day"
@@ -95,6 +89,21 @@ class Monitor:
             self._window, self._moved, self._features = np.array(state["window"]), state["moved"], state["features"]
             self._alerts, self._first_s, self._opened_s, self._learned = state["numbers"]
 
+    def _window_end(self, clock_s: Array, least: int) -> int | None:
+        for stop in (least + 1, len(clock_s)):  # In slow traffic, the first row that may close it does.
+            if (is_late := np.abs(clock_s[least:stop] - self._opened_s) >= _WINDOW_S).any():
+                return least + int(is_late.argmax()) + 1
+        return None
+
+    def _count(self, codes: Array, verdicts: Verdicts, rows: Array) -> None:
+        """Of many rows, an even sample stands for all."""
+        some = rows if len(rows) <= _MOST_COUNTED else rows[(_EVEN_PLACES * len(rows)).astype(int)]
+        own = self._cell_of.take(codes[some] + np.arange(codes.shape[1]) * CODES).ravel()
+        scores = (np.array([verdicts.log_odds[some] / 3, verdicts.anomaly[some]]) + _BINS // 2).clip(0, _BINS - 1)
+        cells = np.append(own, scores.astype(int) + np.array([[0], [_BINS]]) + codes.shape[1] * _BINS)
+        self._window += np.bincount(cells, minlength=self._window.size).reshape(-1, _BINS) * (len(rows) / len(some))
+        self._alerts += verdicts.alerts[rows].sum()
+
     def _near_attacks(self, verdicts: Verdicts, hosts: Array | None, times_s: Array) -> Array:
         """Those called attacks, and their hosts' other records in the same minute, among which are the missed ones."""
         is_attack = (verdicts.log_odds > max(0, verdicts.alarm.log_odds)) & self._has_classifiers
@@ -113,7 +122,7 @@ class Monitor:
         beyond = np.maximum(shares - self._shares, 0).sum(axis=1)
         limit = _MOVED_SHARE_WHILE_LEARNING if is_learning else _MOVED_SHARE
         is_compared = not self._only_learns and (self._is_fixed or self._learned >= _FIRST_WINDOWS)
-        moved = [self._names[at] for at in np.argsort(-beyond) if beyond[at] > limit] if is_compared else []
+        moved = [self._names[at] for at in np.argsort(-beyond)[: np.count_nonzero(beyond > limit) * is_compared]]
         if not moved and is_calm and (is_learning or not is_compared):
             self._first_s = self._first_s if self._learned else self._opened_s
             self._shares, self._learned = np.maximum(self._shares, shares), self._learned + 1

@@ -16,6 +16,7 @@ from fedids.limits import MAX_CLASSES, MAX_NAME_BYTES
 USUAL_BENIGN = ("benign", "normal", "legitimate", "none", "no", "0")
 ZEEK_DETAIL_COLUMNS = ("detailed-label", "det_label", "detailedlabel")
 BENIGN_KEY = ""
+_MOST_SPELLINGS = 50 * MAX_CLASSES
 
 
 @dataclass(frozen=True, order=True)
@@ -40,6 +41,10 @@ class Labels:
     def read(cls, column: pa.ChunkedArray, benign: Collection[str], blank: str, renamed: Mapping[str, str]) -> Self:
         """`blank` is the class of rows whose cell is empty."""
         written = cells.spellings(column)
+        if len(written.values) > _MOST_SPELLINGS:  # Before each is looked at.
+            raise InputError(
+                f"the label column has {len(written.values):,} values, and the limit is {MAX_CLASSES} classes"
+            )
         benign_keys = {label_key(name) for name in benign}
         # Dashes around a label are what is left of Zeek's empty neighbours in some copies of IoT-23.
         spelt = [" ".join(word for word in value.split() if word != "-") for value in written.values]

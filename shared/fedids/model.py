@@ -45,7 +45,7 @@ class Verdicts:
     def scores(self) -> Array:
         return self.alarm.scores(self.log_odds, self.anomaly)
 
-    @property
+    @cached_property
     def alerts(self) -> Array:
         return self.scores > self.alarm.threshold
 

@@ -27,7 +27,7 @@ from fedids_sim.baselines import BASELINES, Pool
 from fedids_sim.federation import federate, site_workers
 from fedids_sim.partitions import Partition
 from fedids_sim.sites import Splits
-from fedids_sim.survey import survey_sites
+from fedids_sim.survey import survey_together
 
 _PLAIN_NETWORK = {"members": {"mlp": {}}, "fusion": "soft-vote", "balancing": "weights"}
 NETWORKS = {name: _PLAIN_NETWORK | {"recipe": name, "strategy": name} for name in ("fedavg", "fedprox")}
@@ -89,7 +89,9 @@ def compare(
 
 
 def pool_of(sites: list[Site], seed: int) -> Pool:
-    begin = Begin(plan=survey_sites(sites).plan, settings=Settings(seed=seed))
+    begin = Begin(
+        plan=survey_together([(site.records, site.is_test) for site in sites]).plan, settings=Settings(seed=seed)
+    )
     return Pool.of([(site, SiteRows(site.name, site.records, site.is_test, begin)) for site in sites])
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from fedids.base import Array
 from fedids.errors import naming
 from fedids.records import Records
-from fedids_client.site import Site
 from fedids_client.survey import Survey
 from fedids_protocol.questions import Question, Surveying
 from fedids_server.stage import drive
@@ -15,11 +14,12 @@ from fedids_server.stages.survey import Surveyed, survey
 
 
 def survey_alone(records: Records) -> Surveyed:
-    return survey_sites([Site("alone", records, np.zeros(len(records), bool))])
+    return survey_together([(records, np.zeros(len(records), bool))])
 
 
-def survey_sites(sites: Sequence[Site]) -> Surveyed:
-    surveys = [Survey(site.records, site.is_test) for site in sites]
+def survey_together(sites: Sequence[tuple[Records, Array]]) -> Surveyed:
+    """Each site's records, and which of them are for testing."""
+    surveys = [Survey(*site) for site in sites]
 
     def totals(question: Surveying) -> list[Array]:
         return [sum(parts[1:], parts[0]) for parts in zip(*(each.answer(question) for each in surveys), strict=True)]
@@ -27,5 +27,5 @@ def survey_sites(sites: Sequence[Site]) -> Surveyed:
     def answers(questions: list[Question]) -> list[list[Array]]:
         return [totals(question) for question in questions if isinstance(question, Surveying)]
 
-    with naming(sites[0].records.source):
+    with naming(sites[0][0].source):
         return drive(survey(), answers)

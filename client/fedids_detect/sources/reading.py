@@ -38,7 +38,7 @@ class Reading:
         with ExitStack() as stack:
             self._stream = stack.enter_context(packed.unpacked(path))
             status = path.stat() if packed.is_packed(path) else os.fstat(self._stream.fileno())
-            self.inode, self.signature, self._file_bytes = inode_of(status), signature_of(status), status.st_size
+            self.inode, self.signature = inode_of(status), signature_of(status)
             self._is_parquet = self._stream.read(len(packed.PARQUET)) == packed.PARQUET
             self._stream.seek(0)
             found = self._parquet_position(positions) if self._is_parquet else positions.find(self._stream, self.inode)
@@ -75,7 +75,7 @@ class Reading:
     def _arrived(self) -> bytes:
         position = self.position
         if not self.can_grow:
-            packed.check_unpacked_size(position.offset, self._file_bytes)
+            packed.check_unpacking(self._stream)
             return self._stream.read(BLOCK_BYTES if position.offset else _FIRST_BYTES)
         descriptor, known = self._stream.fileno(), position.tail + self._rest
         self.signature = signature_of(os.fstat(descriptor))

@@ -1,5 +1,6 @@
 """Files into Arrow tables. Column names come out plain, and cells stay as they were written."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -53,7 +54,7 @@ def read_batches(path: Path, *, may_be_growing: bool = False, block_bytes: int =
             if head.startswith(packed.PARQUET):
                 yield from parquet_batches(stream)
             else:
-                yield from _text_batches(stream, path, may_be_growing, block_bytes or BLOCK_BYTES)
+                yield from _text_batches(stream, may_be_growing, block_bytes or BLOCK_BYTES)
     except packed.DAMAGE as error:
         raise packed.damaged(error) from error
 
@@ -62,14 +63,15 @@ def parquet_batches(stream: IO[bytes]) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream)
     if not file.metadata.num_rows:
         raise NoRowsError("it has a header but no rows")
+    packed.check_unpacked_size(file.metadata.num_rows * file.metadata.num_columns, stream.seek(0, os.SEEK_END))
     for batch in file.iter_batches(use_threads=False):
         yield tidy(pa.table(batch)).replace_schema_metadata({"format": "Parquet"})
 
 
-def _text_batches(stream: IO[bytes], path: Path, may_be_growing: bool, block_bytes: int) -> Iterator[pa.Table]:
+def _text_batches(stream: IO[bytes], may_be_growing: bool, block_bytes: int) -> Iterator[pa.Table]:
     decoder, form, rows, torn = Decoder(), "", 0, 0
     for block in _blocks(stream, block_bytes):
-        packed.check_unpacked_size(stream.tell(), path.stat().st_size)
+        packed.check_unpacking(stream)
         batches = list(decoder.feed(block))
         form = next((batch.format for batch in batches if len(batch.table)), form or _first_format(batches))
         rejected = [line for batch in batches for line in batch.rejected]

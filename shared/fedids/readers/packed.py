@@ -25,6 +25,12 @@ def damaged(error: Exception) -> InputError:
     return InputError(f"it is cut off or damaged ({str(error).splitlines()[0][:120]})")
 
 
+def check_unpacking(stream: IO[bytes]) -> None:
+    """By what has been unpacked so far, so that a bomb is refused at its beginning."""
+    if isinstance(stream, gzip.GzipFile):
+        check_unpacked_size(stream.tell(), cast(IO[bytes], stream.fileobj).tell())
+
+
 def check_unpacked_size(unpacked_bytes: int, file_bytes: int) -> None:
     if unpacked_bytes > max(MAX_PACKING_RATIO * file_bytes, 1 << 27):
         raise InputError(f"it unpacks to over {MAX_PACKING_RATIO} times its size; unpack it first")
@@ -45,6 +51,7 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
             ]
             if len(files) != 1:
                 raise InputError(f"a zip must hold one table, and this one holds {len(files)} files")
+            check_unpacked_size(files[0].file_size, files[0].compress_size)
             try:
                 stream = stack.enter_context(archive.open(files[0]))
             except RuntimeError as error:
