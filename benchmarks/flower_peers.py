@@ -22,7 +22,8 @@ _BAGGING_ROUNDS, _CYCLIC_ROUNDS = 20, 96
 
 class WaitingGrid(LocalGrid):
     def send_and_receive(self, messages, *, timeout=None):
-        return self.pull_messages(self.push_messages(messages))
+        # FedXgbCyclic asks for an evaluation whatever it is told. The test rows are judged once, at the end.
+        return self.pull_messages(self.push_messages([m for m in messages if m.metadata.message_type == "train"]))
 
 
 def run(strategy, pool: Pool, learn, start: ArrayRecord, rounds: int) -> ArrayRecord:

@@ -13,7 +13,7 @@ from fedids.fusion import MAX_LOG_ODDS
 # Unlabelled traffic may be mostly attacks, and its own 99.9th percentile would then let them all pass.
 _MOST_RISE = np.array([2.0, 1.0])  # In log-odds, and in the logarithm of the anomaly members' error.
 _GAP_CELLS = 100  # 2 in log-odds.
-_ENOUGH_ALARMS = 3
+ENOUGH_ALARMS = 3
 _CHANCE = 0.05
 
 
@@ -48,7 +48,7 @@ class Evidence:
             alarm = Alarm.within(budget, histograms[0], histograms[1] if federation.anomaly < MAX_LOG_ODDS else None)
             return np.array([alarm.log_odds, alarm.anomaly])
 
-        if benign_rows * budget >= _ENOUGH_ALARMS:
+        if benign_rows * budget >= ENOUGH_ALARMS:
             levels, basis = levels_for(self.benign), f"{benign_rows:,} benign rows"
         else:
             if (benign_rows + unlabelled_rows) * budget >= 1:

@@ -14,15 +14,19 @@ from fedids import model_file
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_certs.site import SiteIdentity
+from fedids_client.service.policy import Data, Policy
 from fedids_client.service.station import Station
 from fedids_protocol import messages
 from fedids_protocol.bag import Bag
+from fedids_protocol.errors import ProtocolError
 from fedids_protocol.flower import paths
 from fedids_protocol.flower.fleet import Fleet, LinkError
 from fedids_protocol.flower.link import Link
 from fedids_protocol.messages import Hello, Offer, Request
-from fedids_protocol.questions.learning import Begin, FitLeaves
+from fedids_protocol.questions.judging import Evaluate
+from fedids_protocol.questions.learning import Begin, FitLeaves, Plan
 from fedids_protocol.questions.survey import Histograms, ListNames
+from fedids_protocol.settings import Settings
 from fedids_server.driver import Sites
 from fedids_server.service.gate import Gate
 from fedids_server.service.port import open_port
@@ -163,7 +167,8 @@ def test_a_tampered_model_is_refused(rig, table_run, tmp_path):
         (with_part(signed, "manifest.json", lambda text: text.replace(b"Flood", b"Fluid")), "match its signature"),
         (with_part(signed, "forests/plain_head.json", lambda text: text.replace(b"-", b"", 9)), "match its manifest"),
     ]:
-        offer = Offer(run="run", model=model, begin=rig.begin, results=table_run.results)
+        question = Evaluate(fusion=table_run.model.fusion, alarm=table_run.model.alarm, part=1, classes=3, columns=0)
+        offer = Offer(run="run", model=model, begin=rig.begin, question=question, results=table_run.results)
         assert_refused(rig, put(rig, messages.OFFER, offer), cause)
     assert not (rig.root / "a/model.fedids").exists()
 
@@ -246,3 +251,12 @@ def test_a_coordinator_of_another_authority_is_refused(rig, tmp_path):
     rig.await_log("lost", "its certificate is not from the authority in this site's invitation")
     rig.kill("lost")
     assert "Connected" not in rig.log("lost")
+
+
+def test_a_site_loads_only_the_modules_that_its_policy_lists(table_run):
+    plan = Plan(space=table_run.model.space, classes=["a", "b"], class_of={}, class_rows=[1, 1], has_history=False)
+    begin = Begin(plan=plan, settings=Settings(members={"mine": {"uses": "my_ids:Wide"}}))
+    asked = Request(run="run", attempt=0, trip=0, cohort=["a", "b", "c"], questions=[begin])
+    with pytest.raises(ProtocolError, match="does not list my_ids:Wide"):
+        Policy(data=Data(files=["x"])).check(asked, 0, 100)
+    Policy(data=Data(files=["x"]), limits={"modules": ["my_ids:Wide"]}).check(asked, 0, 100)

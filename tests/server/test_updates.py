@@ -8,6 +8,8 @@ from fedids_server.stages.update import Earlier
 from fedids_sim.federation import federate
 from samples import QUICK, meters, sites_of
 
+SETTINGS = QUICK.model_copy(update={"heads": QUICK.heads.model_copy(update={"trees": 32, "depth": 7})})
+
 
 def surges(rows, seed):
     table = meters(2 * rows, seed)
@@ -23,7 +25,7 @@ def tables():
 
 def train(folder, tables, earlier=None):
     kept = earlier and Earlier(earlier.model, Memory.model_validate_json(earlier.memory.model_dump_json()))
-    return federate(sites_of(folder, tables), QUICK, earlier=kept)
+    return federate(sites_of(folder, tables), SETTINGS, earlier=kept)
 
 
 def recalls(outcome):

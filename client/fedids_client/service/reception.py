@@ -17,7 +17,7 @@ from fedids_client.judging import Judge
 from fedids_client.rows import SiteRows
 from fedids_client.service import models
 from fedids_client.service.policy import Acceptance
-from fedids_client.service.trial import Setback, Trial
+from fedids_client.service.trial import Trial
 from fedids_detect.drift import Baselines
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Offer
@@ -44,7 +44,10 @@ class Reception:
         trial = Trial(model, self.records, is_held_back, rows.everything.rows)
         requested = [each for each in Thresholds.of(path).by_model.values() if each.is_requested]
         threshold = trial.calibrate(requested[-1] if requested else None)
-        setbacks = self._setbacks(trial, is_held_back)
+        setbacks = []
+        if current := self._current(is_held_back):
+            threshold = trial.keep_pace(current, threshold)
+            setbacks = trial.setbacks(current, self.is_marked, self.acceptance)
         for setback in setbacks:
             log.info("With the new model %s: %s.", setback.what, setback.figures)
         if not setbacks:  # Before the model, so that a detector never meets it without them.
@@ -72,12 +75,9 @@ class Reception:
         own = {"evaluation": forecasts.with_example(figures, model, rows, self.records), "notes": notes}
         save_results(self.folder, offer.results.model_copy(update=own))
 
-    def _setbacks(self, trial: Trial, is_held_back: Array) -> list[Setback]:
-        if not self._path.exists():
-            return []
+    def _current(self, is_held_back: Array) -> Trial | None:
         try:
-            current = Trial(model_file.load(self._path), self.records, is_held_back)
+            return Trial(model_file.load(self._path), self.records, is_held_back) if self._path.exists() else None
         except InputError as error:
             log.info("The current model cannot score this site's rows, so there is nothing to compare with: %s", error)
-            return []
-        return trial.setbacks(current, self.is_marked, self.acceptance)
+            return None

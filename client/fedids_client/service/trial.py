@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedids.base import Array
-from fedids.calibration import Evidence, Threshold
+from fedids.calibration import ENOUGH_ALARMS, Evidence, Threshold
 from fedids.labels import BENIGN_KEY, label_key
 from fedids.model import UNKNOWN, Model, Verdicts
 from fedids.records import Records
@@ -49,6 +49,24 @@ class Trial:
         alarm, basis = evidence.alarm(self.model.alarm, (requested or self.model).alarm.budget)
         self.verdicts = replace(self.verdicts, alarm=alarm)
         return Threshold(alarm=alarm, basis=basis, is_requested=requested is not None, quiet_s=quiet_s)
+
+    def keep_pace(self, current: "Trial", own: Threshold) -> Threshold:
+        """A threshold from few benign rows differs widely between trainings, and would make a sound model look worse.
+
+        It is then lowered, within its bound, to catch what the current one does, if the site's benign rows allow that.
+        """
+        attacks, benign, old = self._is_held_back & (self._classes > 0), self._classes == 0, current.verdicts.alerts
+        is_well_founded = np.count_nonzero(self._is_held_back & benign) * own.alarm.budget >= ENOUGH_ALARMS
+        if is_well_founded or not _is_worse(old[attacks], self.verdicts.alerts[attacks], 0):
+            return own
+        matching = np.sort(self.verdicts.log_odds[attacks])[-np.count_nonzero(old[attacks])] - 1e-6
+        lowest = min(own.alarm.log_odds, self.model.alarm.least_log_odds)
+        alarm = own.alarm.model_copy(update={"log_odds": float(max(matching, lowest))})
+        lowered = replace(self.verdicts, alarm=alarm)
+        if _is_worse(~old[benign], ~lowered.alerts[benign], 0):
+            return own
+        self.verdicts = lowered
+        return own.model_copy(update={"alarm": alarm, "basis": f"{own.basis}, lowered to catch as much as before"})
 
     def baseline(self) -> Baseline | None:
         rows = np.flatnonzero((self._classes == 0) | self._records.is_unlabelled)
