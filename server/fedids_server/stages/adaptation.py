@@ -14,7 +14,7 @@ from fedids_server.memory import Memory
 from fedids_server.stage import Stage, ask
 from fedids_server.stages import heads
 
-_STIFFNESS = 1.5  # Of a leaf, for each unit of weight of its rows that are away.
+_STIFFNESS = 8.0  # Of a leaf, for each unit of weight of its rows that are away.
 _MOST_PRUNED = 0.1  # Of the trees, in one step.
 _NEW_TREE_DEPTH = 6
 _LATER_BEND = 0.003
