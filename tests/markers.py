@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from fedids.space import value_hash
+from fedids.columns import value_hash
 from fedids_protocol import flower
 from fedids_protocol.questions.survey import Histograms
 from fedids_server.driver import Driver

@@ -72,7 +72,7 @@ def show_alerts(found: list[dict[str, Any]], title: str) -> None:
             cells["severity"],
             cells["class"],
             ends,
-            f"{alert['flows']:,} records",
+            f"{alert['flows']:,} record{'s' * (alert['flows'] > 1)}",
         )
         say("  ".join(filter(None, (*parts, cells["verdict"] and f"verdict: {cells['verdict']}"))))
         say(*(f"    {reason}" for reason in alert["reasons"]))
@@ -81,9 +81,10 @@ def show_alerts(found: list[dict[str, Any]], title: str) -> None:
 def _cells(alert: dict[str, Any]) -> dict[str, str]:
     from datetime import datetime
 
+    from fedids_detect.community import WITH_PORTS
     from fedids_detect.formats import SEVERITIES
 
-    port = alert["flow"].get("destination_port")
+    port = alert["flow"].get("destination_port") if alert["flow"].get("protocol", "tcp") in WITH_PORTS else None
     worded = {
         "time": datetime.fromtimestamp(alert["first_s"]).astimezone().isoformat(" ", "seconds"),
         "severity": SEVERITIES[alert["severity"]],

@@ -8,7 +8,7 @@ from fedids.shapes import Shapes
 from fedids_client import leafwise, proposals, softmax
 from fedids_client.rows import Examples, SiteRows, equal_rows
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions.learning import AddTrees, FitLeaves, ProposeTrees, pack_shapes
+from fedids_protocol.questions.trees import AddTrees, FitLeaves, ProposeTrees, pack_shapes
 
 _RANDOM_SHARE = 0.3
 

@@ -6,8 +6,8 @@ import numpy as np
 import xgboost
 
 from fedids.base import Array
+from fedids.columns import CODES
 from fedids.shapes import LEAF, Shapes
-from fedids.space import CODES
 from fedids_protocol.questions.base import MIN_ROWS
 
 _LEAST_ROWS_TO_HALVE = 3 * MIN_ROWS

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedids import cells
 from fedids.base import Array
-from fedids.space import CODES, value_hash
+from fedids.columns import CODES, value_hash
 from fedids.tokens import tokens
 from fedids_protocol.questions.base import MIN_ROWS
 

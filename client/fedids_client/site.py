@@ -19,7 +19,7 @@ from fedids_client.networks import Trainer
 from fedids_client.rows import SiteRows
 from fedids_client.survey import Survey
 from fedids_protocol.errors import OutOfStepError, ProtocolError
-from fedids_protocol.questions import Judging, Question, Surveying, boosting, judging, learning
+from fedids_protocol.questions import Judging, Question, Surveying, boosting, judging, learning, trees
 
 Prepared = TypeVar("Prepared")
 
@@ -54,22 +54,22 @@ class Site:
                 if question.round == 0:
                     self._trainers[question.member] = Trainer(question.member, rows)
                 return _prepared(self._trainers.get(question.member)).answer(question)
-            case learning.ProposeTrees():
+            case trees.ProposeTrees():
                 if not len(question.values):
                     self._heads[question.head] = self._new_head(question.head, rows)
                 return _prepared(self._heads.get(question.head)).propose(question)
-            case learning.ResumeHead():
+            case trees.ResumeHead():
                 self._heads[question.head] = self._new_head(question.head, rows)
                 self._heads[question.head].extend(Shapes(question.column, question.threshold))
-            case learning.WeighLeaves():
+            case trees.WeighLeaves():
                 return _prepared(self._heads.get(question.head)).weigh_leaves()
-            case learning.AddTrees():
+            case trees.AddTrees():
                 return _prepared(self._heads.get(question.head)).add(question)
-            case learning.FitLeaves():
+            case trees.FitLeaves():
                 return _prepared(self._heads.get(question.head)).fit(question)
-            case learning.SetAside():
+            case trees.SetAside():
                 return [np.array([rows.set_aside(_forest(question.forest, rows))])]
-            case learning.CountLeaves():
+            case trees.CountLeaves():
                 return [_benign_rows_in_leaves(question, rows)]
             case boosting.WeighCodes():
                 self._booster = Booster(rows) if question.turn == 0 else self._booster
@@ -105,7 +105,7 @@ def _forest(text: bytes, rows: SiteRows) -> Forest:
     return forest
 
 
-def _benign_rows_in_leaves(question: learning.CountLeaves, rows: SiteRows) -> Array:
+def _benign_rows_in_leaves(question: trees.CountLeaves, rows: SiteRows) -> Array:
     if not (shapes := question.shapes()).is_sound(len(rows.plan.space.columns)):
         raise ProtocolError("a tree is malformed")
     return np.bincount(shapes.leaves(rows.benign().rows.codes).ravel(), minlength=shapes.leaf_count)

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from fedids import cells
 from fedids.base import Array
+from fedids.columns import CODES
 from fedids.labels import Label
 from fedids.records import Records
-from fedids.space import CODES
 from fedids_client import safeguards
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import survey as ask

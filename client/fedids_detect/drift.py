@@ -10,9 +10,9 @@ import numpy as np
 
 from fedids.base import Array, Strict
 from fedids.beside import Beside
+from fedids.columns import CODES
 from fedids.history import SLOTS, slots_of
 from fedids.model import Model, Verdicts
-from fedids.space import CODES
 from fedids.times import DAY_S
 
 _BINS = 16

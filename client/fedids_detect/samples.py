@@ -37,6 +37,10 @@ def as_inputs(table: pa.Table) -> Inputs:
     return Inputs(table.select([name for name in table.column_names if not name.startswith("@")]), hosts, times_s)
 
 
+def recent(store: Store) -> list[pa.Table]:
+    return [unpacked(row[0]) for row in store.execute("SELECT content FROM records WHERE last_alert = 0 ORDER BY id")]
+
+
 def _table(scored: Scored, rows: Array, alerts: Sequence[int]) -> pa.Table:
     inputs = scored.inputs.take(rows)
     more = {HOST: inputs.hosts, TIME: inputs.times_s, SCORE: scored.verdicts.scores[rows], ALERT: np.array(alerts)}

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from fedids import cells
+from fedids.columns import Column, NumberColumn, value_hash
 from fedids.flows import PORT_RANGES
-from fedids.space import Column, NumberColumn, value_hash
 from fedids.tokens import tokens
 
 _OF_16 = "of the host's last 16 flows"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedids.base import Array
-from fedids.space import CODES
+from fedids.columns import CODES
 from fedids_protocol.questions.base import MIN_ROWS
 
 _SIZES = 2.0 ** np.concatenate([np.arange(-200, -24, 4), np.arange(-24, 44, 0.5), np.arange(44, 201, 4)])

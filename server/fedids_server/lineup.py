@@ -4,9 +4,10 @@ import inspect
 from dataclasses import dataclass
 from typing import Self
 
+from fedids.columns import NumberColumn
 from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD
 from fedids.errors import InputError, naming
-from fedids.space import FeatureSpace, NumberColumn
+from fedids.space import FeatureSpace
 from fedids_protocol.members import Classifier, Encoder, build
 from fedids_protocol.questions.learning import Plan
 from fedids_protocol.settings import HeadSettings, Settings, validated

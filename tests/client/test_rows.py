@@ -4,12 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedids.columns import CategoryColumn, NumberColumn
 from fedids.shapes import LEAF, Shapes
-from fedids.space import CategoryColumn, Coded, FeatureSpace, NumberColumn
+from fedids.space import Coded, FeatureSpace
 from fedids_client.balancing import synthetic_rows
 from fedids_client.proposals import grow, without_small_leaves
 from fedids_protocol.bag import Bag
-from fedids_protocol.questions.learning import AddTrees, Begin, Part, ProposeTrees
+from fedids_protocol.questions.learning import Begin, Part
+from fedids_protocol.questions.trees import AddTrees, ProposeTrees
 from fedids_server.stage import ask
 from fedids_server.stages.survey import survey
 from samples import QUICK, in_the_clear, meters, sites_of

@@ -24,8 +24,9 @@ from fedids_protocol.flower.fleet import Fleet, LinkError
 from fedids_protocol.flower.link import Link
 from fedids_protocol.messages import Hello, Offer, Request
 from fedids_protocol.questions.judging import Evaluate
-from fedids_protocol.questions.learning import Begin, FitLeaves, Plan
+from fedids_protocol.questions.learning import Begin, Plan
 from fedids_protocol.questions.survey import Histograms, ListNames
+from fedids_protocol.questions.trees import FitLeaves
 from fedids_protocol.settings import Settings
 from fedids_server.driver import Sites
 from fedids_server.service.gate import Gate

@@ -10,9 +10,10 @@ import torch
 from scipy.stats import spearmanr
 from sklearn.ensemble import IsolationForest
 
+from fedids.columns import NumberColumn
 from fedids.fusion import Fusion
 from fedids.records import Choices
-from fedids.space import HORIZON, WINDOW, FeatureSpace, NumberColumn
+from fedids.space import HORIZON, WINDOW, FeatureSpace
 from fedids_protocol.members import ENCODERS
 from fedids_protocol.settings import Settings
 from fedids_server.stages.adaboost import pick

@@ -9,7 +9,7 @@ from fedids_protocol import messages
 from fedids_protocol.bag import Bag
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Request
-from fedids_protocol.questions.learning import FitLeaves
+from fedids_protocol.questions.trees import FitLeaves
 
 
 def request(weights):

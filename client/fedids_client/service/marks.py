@@ -1,4 +1,4 @@
-"""Analysts' verdicts on alerts, as labels for a training."""
+"""What a site's detector has stored, as rows for a training: analysts' verdicts, and its sample of recent records."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,20 +16,22 @@ from fedids.view import Inputs
 from fedids_detect import review, samples, store
 
 
+def with_sample(records: Records, state: Path) -> Records:
+    """With the sampled records that its files lack, as unlabelled ones. Traffic from MQTT is in no file."""
+    tables = samples.recent(store.Store(state)) if (state / store.NAME).exists() else []
+    both = pooled([records, *(part for table in tables for part in _as_records(table, records, "", {}))])
+    if (keys := _keys(both.inputs)) is None:
+        return both
+    return both.take(np.flatnonzero((np.arange(len(both)) < len(records)) | ~np.isin(keys, keys[: len(records)])))
+
+
 def with_verdicts(records: Records, state: Path, class_names: Mapping[str, str]) -> tuple[Records, Array]:
     """The records with the marked ones among them, and which those are.
 
     A marked record that is in the site's files too takes its label there, where it has its true history.
     """
-    names, parts = records.inputs.columns.column_names, []
-    for verdict, table in review.verdicts(store.Store(state)) if (state / store.NAME).exists() else ():
-        if set(names) <= set(table.column_names):
-            inputs = samples.as_inputs(table)
-            labels = Labels.read(pa.chunked_array([[verdict] * len(table)]), [review.BENIGN], "", class_names)
-            inputs = replace(inputs, columns=inputs.columns.select(names))
-            parts.append(
-                replace(records, inputs=inputs, labels=labels, is_unlabelled=np.zeros(len(table), bool), notes=())
-            )
+    verdicts = review.verdicts(store.Store(state)) if (state / store.NAME).exists() else ()
+    parts = [part for verdict, table in verdicts for part in _as_records(table, records, verdict, class_names)]
     if not parts:
         return records, np.zeros(len(records), bool)
     both, count = pooled([records, *parts]), len(records)
@@ -41,6 +43,16 @@ def with_verdicts(records: Records, state: Path, class_names: Mapping[str, str])
         is_new[count:] = ~np.isin(keys[count:], keys[:count])
     both = replace(both, labels=replace(both.labels, index=index), is_unlabelled=both.is_unlabelled & ~is_marked)
     return both.take(np.flatnonzero(is_new)), is_marked[is_new]
+
+
+def _as_records(table: pa.Table, like: Records, label: str, class_names: Mapping[str, str]) -> list[Records]:
+    """None at all, if they were stored with other columns than the site now has."""
+    names, inputs = like.inputs.columns.column_names, samples.as_inputs(table)
+    if not set(names) <= set(table.column_names):
+        return []
+    labels = Labels.read(pa.chunked_array([[label] * len(table)]), [review.BENIGN], "", class_names)
+    inputs = replace(inputs, columns=inputs.columns.select(names))
+    return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]
 
 
 def _keys(inputs: Inputs) -> Array | None:

@@ -12,11 +12,12 @@ from fedids.errors import InputError
 from fedids.limits import MAX_MESSAGE_BYTES
 from fedids.loading import read_records
 from fedids.records import Choices, Records
-from fedids_client.service.marks import with_verdicts
+from fedids_client.service.marks import with_sample, with_verdicts
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import reply_sizes
 from fedids_protocol.messages import Request
-from fedids_protocol.questions.learning import AddTrees, Begin, CountLeaves, ProposeTrees, ResumeHead, TrainNetwork
+from fedids_protocol.questions.learning import Begin, TrainNetwork
+from fedids_protocol.questions.trees import AddTrees, CountLeaves, ProposeTrees, ResumeHead
 from fedids_protocol.settings import read_toml
 
 
@@ -40,6 +41,7 @@ class Data(Strict):
 
 class Detector(Strict):
     state: str = "."
+    use_sample: bool = False
     send_digests: bool = False
 
 
@@ -87,7 +89,8 @@ class Policy(Strict):
 
     def own_records(self, folder: Path) -> tuple[Records, Array]:
         """With those that analysts have marked, and which those are."""
-        return with_verdicts(self.records(folder), folder / self.detector.state, self.classes)
+        records, state = self.records(folder), folder / self.detector.state
+        return with_verdicts(with_sample(records, state) if self.detector.use_sample else records, state, self.classes)
 
     def hides_labels(self, request: Request) -> bool:
         return len(request.teachers) >= self.limits.min_sites

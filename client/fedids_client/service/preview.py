@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedids import cells
+from fedids.columns import value_hash
 from fedids.records import Records
-from fedids.space import value_hash
 from fedids.tokens import tokens
 from fedids_client import safeguards
 

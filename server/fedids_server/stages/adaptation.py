@@ -8,7 +8,8 @@ from fedids.base import Array
 from fedids.forest import Forest
 from fedids.shapes import Shapes
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions.learning import AddTrees, Plan, WeighLeaves
+from fedids_protocol.questions.learning import Plan
+from fedids_protocol.questions.trees import AddTrees, WeighLeaves
 from fedids_protocol.settings import AdaptationSettings, Settings
 from fedids_server.memory import Memory
 from fedids_server.stage import Stage, ask

@@ -11,7 +11,8 @@ from fedids.shapes import LEAF, Shapes
 from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions.learning import AddTrees, FitLeaves, Plan, ProposeTrees, shape_bytes, unpack_shapes
+from fedids_protocol.questions.learning import Plan
+from fedids_protocol.questions.trees import AddTrees, FitLeaves, ProposeTrees, shape_bytes, unpack_shapes
 from fedids_protocol.settings import HeadSettings
 from fedids_server.minimise import minimise
 from fedids_server.stage import Stage, ask, gather

@@ -6,7 +6,7 @@ from fedids.base import Array
 from fedids.forest import Forest
 from fedids.shapes import Shapes
 from fedids.space import FeatureSpace
-from fedids_protocol.questions.learning import CountLeaves
+from fedids_protocol.questions.trees import CountLeaves
 from fedids_server.stage import Stage, ask
 from fedids_server.stages.heads import Grown
 

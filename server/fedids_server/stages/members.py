@@ -8,7 +8,8 @@ import numpy as np
 from fedids.base import Array
 from fedids.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
 from fedids.space import Coded
-from fedids_protocol.questions.learning import Plan, SetAside, UseEncoders
+from fedids_protocol.questions.learning import Plan, UseEncoders
+from fedids_protocol.questions.trees import SetAside
 from fedids_protocol.settings import Settings
 from fedids_server.lineup import ADABOOST, ISOLATION_FOREST, LIGHTGBM, Lineup, head_settings
 from fedids_server.memory import Memory

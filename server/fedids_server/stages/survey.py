@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedids.base import Array, Strict
+from fedids.columns import CODES, CategoryColumn, Column, NumberColumn, TokenColumn
 from fedids.errors import InputError, listed
-from fedids.space import CODES, CategoryColumn, Column, FeatureSpace, NumberColumn, TokenColumn
+from fedids.space import FeatureSpace
 from fedids.view import View
 from fedids_protocol.questions import survey as questions
 from fedids_protocol.questions.learning import Plan

@@ -9,8 +9,9 @@ from fedids.ensemble import PLAIN_HEAD
 from fedids.errors import InputError, listed
 from fedids.model import Model
 from fedids_protocol.questions.judging import TryModel
-from fedids_protocol.questions.learning import Plan, ResumeHead
+from fedids_protocol.questions.learning import Plan
 from fedids_protocol.questions.survey import CountClasses
+from fedids_protocol.questions.trees import ResumeHead
 from fedids_protocol.settings import Settings
 from fedids_server.classes import settle_classes
 from fedids_server.memory import Memory

@@ -3,19 +3,7 @@
 from fedids_protocol.questions.base import Question
 from fedids_protocol.questions.boosting import WeighCodes, WeighPatterns
 from fedids_protocol.questions.judging import Evaluate, FitFusion, Judging, TryFusions, TryGates, TryModel, ViewScores
-from fedids_protocol.questions.learning import (
-    AddTrees,
-    Begin,
-    CountLeaves,
-    FitLeaves,
-    FitReadout,
-    ProposeTrees,
-    ResumeHead,
-    SetAside,
-    TrainNetwork,
-    UseEncoders,
-    WeighLeaves,
-)
+from fedids_protocol.questions.learning import Begin, FitReadout, TrainNetwork, UseEncoders
 from fedids_protocol.questions.survey import (
     CountClasses,
     CountCodes,
@@ -25,6 +13,15 @@ from fedids_protocol.questions.survey import (
     ListValues,
     ProfileColumns,
     Surveying,
+)
+from fedids_protocol.questions.trees import (
+    AddTrees,
+    CountLeaves,
+    FitLeaves,
+    ProposeTrees,
+    ResumeHead,
+    SetAside,
+    WeighLeaves,
 )
 
 AnyQuestion = (

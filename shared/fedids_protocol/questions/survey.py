@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from fedids.base import Array
+from fedids.columns import CODES
 from fedids.limits import MAX_NAME_BYTES
-from fedids.space import CODES, FeatureSpace
+from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
 from fedids_protocol.questions.base import ALL_SHARES, Question, Tensor
 from fedids_protocol.sums import Sum

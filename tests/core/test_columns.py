@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.space import NumberColumn
+from fedids.columns import NumberColumn
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-9, 9).map(float) | st.floats(-2, 2, width=16)
 
