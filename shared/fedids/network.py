@@ -1,16 +1,18 @@
 """A trained encoder as a checked ONNX graph, which runs without torch."""
 
 import os
-
-# The runtime reports to its maker unless this is set before it is imported. Its own switch comes too late.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
-import onnxruntime
 
 from fedids.base import Array
 from fedids.space import Coded
+
+if TYPE_CHECKING:
+    import onnx
+
+# The runtime reports to its maker unless this is set before it is imported. Its own switch comes too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Arithmetic and reshaping only: no loops, no sub-graphs, nothing that reads a file.
 _OPERATORS = {
@@ -27,6 +29,9 @@ _BATCH_ROWS = 1024  # Small enough to stay in the processor's cache.
 
 class Network:
     def __init__(self, graph: bytes) -> None:
+        import onnx  # Half a second, which commands that load no model are spared.
+        import onnxruntime
+
         _check(onnx.load_model_from_string(graph))
         onnxruntime.disable_telemetry_events()  # The host program may have imported it before us.
         options = onnxruntime.SessionOptions()
@@ -47,7 +52,7 @@ class Network:
         return np.asarray(self._session.run(None, {"inputs": padded})[0][: len(inputs)])
 
 
-def _check(model: onnx.ModelProto) -> None:
+def _check(model: "onnx.ModelProto") -> None:
     graph = model.graph
     if model.functions or graph.sparse_initializer:
         raise ValueError("a network holds functions or sparse tensors")
@@ -57,5 +62,5 @@ def _check(model: onnx.ModelProto) -> None:
     if any(a.HasField("g") or a.graphs or a.tensors or a.HasField("sparse_tensor") for a in attributes):
         raise ValueError("a network holds a nested graph or tensor")
     tensors = [*graph.initializer, *(attribute.t for attribute in attributes)]
-    if any(tensor.external_data or tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in tensors):
+    if any(tensor.external_data or tensor.data_location == tensor.EXTERNAL for tensor in tensors):
         raise ValueError("a network refers to an outside file")
