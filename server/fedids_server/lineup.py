@@ -53,6 +53,17 @@ class Lineup:
         return next((name for name, network in self.networks.items() if network.forecasts), None)
 
 
+def for_anomalies(settings: Settings) -> Settings:
+    """Where anomaly members judge alone, they must know even the rare benign rows, so they train longer and finer."""
+    usual = settings.networks
+    finer = {
+        "local_steps": min(5 * usual.local_steps, 10_000),
+        "learning_rate": usual.learning_rate / 4,
+        "weight_decay": usual.weight_decay or 1e-6,
+    }
+    return settings.model_copy(update={"networks": usual.model_copy(update=finer)})
+
+
 def head_settings(name: str, settings: Settings) -> HeadSettings:
     values = settings.heads.model_dump()
     if name == ENCODER_HEAD:

@@ -18,7 +18,7 @@ from fedids_protocol.questions.learning import Begin, Part, Plan
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Driver, InterruptedTripError
-from fedids_server.lineup import Lineup, check_recipe
+from fedids_server.lineup import Lineup, check_recipe, for_anomalies
 from fedids_server.memory import Memory
 from fedids_server.stage import Stage, ask, drive, together
 from fedids_server.stages import adaptation, fusion, update
@@ -78,14 +78,15 @@ class Training:
             except InterruptedTripError as interruption:
                 self._start_attempt(interruption)
 
-    def _seeded(self) -> Settings:
-        return self._settings.model_copy(update={"seed": (self._settings.seed + len(self._at.dropped)) % 2**32})
+    def _settings_for(self, plan: Plan) -> Settings:
+        settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(self._at.dropped)) % 2**32})
+        return settings if plan.is_supervised else for_anomalies(settings)
 
     def _begin(self, plan: Plan, most_class_rows: int | None = None) -> Stage[Begin]:
         at = self._at
         if plan.is_supervised and not at.teachers:
             raise ProtocolError("every site that has labels has gone")
-        settings = self._seeded()
+        settings = self._settings_for(plan)
         begin = Begin(plan=plan, settings=settings, with_counts=at.part_rows is None, most_class_rows=most_class_rows)
         counts = yield from ask(begin)
         at.part_rows = at.part_rows or counts[0].tolist()
@@ -95,7 +96,7 @@ class Training:
         self._stage, self._expected_trips = "update", self._at.trips + 2 + adaptation.trips(self._settings)
         begin, (model, step) = yield from together(
             self._begin(surveyed.plan, update.MOST_CLASS_ROWS),
-            update.update(earlier, surveyed.plan, self._at.teachers, self._seeded()),
+            update.update(earlier, surveyed.plan, self._at.teachers, self._settings_for(surveyed.plan)),
         )
         self._at.memory, new = step.memory, model.classes[len(earlier.model.classes) :]
         notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]

@@ -8,7 +8,7 @@ from fedids.fusion import Fusion
 from fedids_protocol.questions.judging import TryGates
 from fedids_server.stage import Stage, ask
 
-_GATES = [0.99, 0.997, 0.999, 0.9997, 0.9999, 0.99997, 0.99999, 1.0]
+_GATES = [0.999, 0.9997, 0.9999, 0.99997, 0.99999, 1.0]  # Lower ones hold on validation rows, but not elsewhere.
 _MOST_CHANGED = 0.0003
 _ROWS_TO_JUDGE = 1_000
 
