@@ -35,9 +35,9 @@ def kept_runs(name: str, measure, jobs, *, parallel: bool = True) -> dict:
     files = {job: RUNS / name / ("-".join(map(str, job)).replace(":", "") + ".json") for job in jobs}
     (RUNS / name).mkdir(parents=True, exist_ok=True)
     missing = [(measure, job, file) for job, file in files.items() if not file.exists()]
-    # A fresh process for each, so that no job's memory counts against the next.
-    with multiprocessing.get_context("spawn").Pool(os.cpu_count() if parallel else 1, maxtasksperchild=1) as pool:
-        pool.starmap(_keep, missing, chunksize=1)
+    if missing:  # A fresh process for each, so that no job's memory counts against the next.
+        with multiprocessing.get_context("spawn").Pool(os.cpu_count() if parallel else 1, maxtasksperchild=1) as pool:
+            pool.starmap(_keep, missing, chunksize=1)
     return {job: json.loads(file.read_text()) for job, file in files.items()}
 
 
