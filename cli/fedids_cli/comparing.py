@@ -5,10 +5,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedids_cli.options import AsFlows, Benign, Drop, Entity, Keep, Label, Seed, SettingsFile, Text, Time, choices_from
+from fedids_cli.options import (
+    AsFlows,
+    Benign,
+    Drop,
+    Entity,
+    Keep,
+    Label,
+    Seed,
+    SettingsFile,
+    Sites,
+    Text,
+    Time,
+    choices_from,
+)
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Labelled tables or logs.")]
-Sites = Annotated[int | None, Option(min=1, metavar="N", help="Deal the rows out to this many sites.")]
 _HOW = "iid, dirichlet:ALPHA, solo or by:COL."
 
 

@@ -178,9 +178,7 @@ def _period(text: str) -> tuple[float, float]:
 def _scored(model: Model, paths: Sequence[Path], choices: Choices) -> Iterator[tuple[scoring.Scored, Array]]:
     stream, source = Stream(model), Source(paths, choices)
     for table, classes in _labelled(model, source):
-        inputs = stream.extractor.inputs(table)
-        rows = stream.coder.code(inputs)
-        yield scoring.Scored(model, table, inputs, rows, model.verdicts(rows)), classes
+        yield scoring.Scored.of(stream, table), classes
     with naming(source.name):
         source.labeller.notes()
 

@@ -62,11 +62,11 @@ class Watched:
         return earlier != self._stamps
 
     def _now(self) -> list[tuple[int, ...]]:
-        stamps = []
+        stamps: list[tuple[int, ...]] = []
         for path in self._paths:
             with suppress(OSError):
                 stamps.append(((status := path.stat()).st_ino, status.st_size, status.st_mtime_ns))
-        return list(stamps)
+        return stamps
 
 
 class Detector:

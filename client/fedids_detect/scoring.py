@@ -33,6 +33,12 @@ class Scored:
     rows: Coded
     verdicts: Verdicts
 
+    @classmethod
+    def of(cls, stream: Stream, table: pa.Table) -> "Scored":
+        inputs = stream.extractor.inputs(table)
+        rows = stream.coder.code(inputs)
+        return cls(stream.model, table, inputs, rows, stream.model.verdicts(rows))
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -66,9 +72,7 @@ def complaint(model: Model, columns: Collection[str]) -> str | None:
 def score(stream: Stream, table: pa.Table, rejected: list[Rejected]) -> Iterator[Scored]:
     for start in range(0, len(table), _BATCH_ROWS):
         if len(part := _readable(stream.model, table.slice(start, _BATCH_ROWS), rejected)):
-            inputs = stream.extractor.inputs(part)
-            rows = stream.coder.code(inputs)
-            yield Scored(stream.model, part, inputs, rows, stream.model.verdicts(rows))
+            yield Scored.of(stream, part)
 
 
 def _readable(model: Model, table: pa.Table, rejected: list[Rejected]) -> pa.Table:
