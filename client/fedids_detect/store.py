@@ -11,22 +11,9 @@ from fedids.database import open_database, transaction
 from fedids.errors import InputError
 from fedids.readers.lines import Rejected
 from fedids.times import DAY_S
+from fedids_detect.schema import MIGRATIONS
 
 NAME = "detector.sqlite"
-_TABLES = """
-CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS positions (id INTEGER PRIMARY KEY, head, offset, tail, header, inode, seen);
-CREATE TABLE IF NOT EXISTS delivered (id INTEGER PRIMARY KEY, message INTEGER);
-CREATE TABLE IF NOT EXISTS history (id INTEGER PRIMARY KEY, name, hosts, records);
-CREATE TABLE IF NOT EXISTS alerts (
-    id INTEGER PRIMARY KEY, stored_s, first_s, last_s, flows, class, severity, source, destination,
-    grouped_by, details, verdict, is_queued DEFAULT 0
-);
-CREATE INDEX IF NOT EXISTS unqueued ON alerts (id) WHERE NOT is_queued;
-CREATE TABLE IF NOT EXISTS outbox (id INTEGER PRIMARY KEY, severity, line);
-CREATE TABLE IF NOT EXISTS records (id INTEGER PRIMARY KEY, stored_s, first_alert, last_alert, is_marked, content);
-CREATE TABLE IF NOT EXISTS rejected (id INTEGER PRIMARY KEY, stored_s, reason, line)
-"""
 _KEPT_ROWS = {"rejected": 1_000, "positions": 50_000, "delivered": 20_000}
 _LINE_LETTERS = 1_000
 # What may go to keep within the limits, first things first. Analysts' work and unsent alerts never do.
@@ -37,7 +24,7 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, it ends with the process."""
         self.is_lasting = folder is not None
-        self.database = open_database(folder and folder / NAME, _TABLES)
+        self.database = open_database(folder and folder / NAME, MIGRATIONS)
         self.execute, self.execute_each = self.database.execute, self.database.executemany
 
     @classmethod

@@ -1,17 +1,44 @@
 """Small versioned JSON files."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from fedids.base import Strict
 from fedids.errors import InputError, naming, problems
 from fedids.output import replacing
 
+# Turns the fields of one format version into those of the next. Released ones never change.
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[str, Any]:
+    """A document's fields at the format version `len(migrations) + 1`. One without a version is at version 1."""
+    version, latest = fields.get("format_version", 1), len(migrations) + 1
+    if not isinstance(version, int) or version < 1:
+        raise InputError("it is damaged (its format_version is no positive whole number)")
+    if version > latest:
+        raise InputError(f"it has format version {version}, and needs a newer release of fedids")
+    for migration in migrations[version - 1 :]:
+        fields = migration(fields)
+    return fields | {"format_version": latest}
+
 
 class Stored(Strict):
-    format_version: Literal[1] = 1
+    """To change a subclass's fields, append a migration. That raises its format version."""
+
+    migrations: ClassVar[Sequence[Migration]] = ()
+    format_version: int = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _at_latest_version(cls, fields: Any) -> Any:
+        """Also where one document is nested in another. Fields that name no version come from this release."""
+        if not isinstance(fields, dict):
+            return fields
+        return migrated({"format_version": len(cls.migrations) + 1} | fields, cls.migrations)
 
     @classmethod
     def read(cls, path: Path) -> Self | None:

@@ -6,12 +6,13 @@ from pathlib import Path
 from fedids.database import open_database
 from fedids_protocol.messages import Request
 
-_TABLES = "CREATE TABLE IF NOT EXISTS streams (run, attempt, trip, cohort, PRIMARY KEY (run, attempt, trip))"
+_VERSION_1 = ("CREATE TABLE streams (run, attempt, trip, cohort, PRIMARY KEY (run, attempt, trip))",)
+MIGRATIONS = (_VERSION_1,)
 
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._database = open_database(path, _TABLES)
+        self._database = open_database(path, MIGRATIONS)
 
     def claim(self, request: Request) -> bool:
         """Whether the request's stream was unused until now."""

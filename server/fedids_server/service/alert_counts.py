@@ -11,11 +11,12 @@ from fedids.database import open_database, transaction
 from fedids_protocol.messages import Standing
 
 NAME = "digests.sqlite"
-_TABLES = """
-CREATE TABLE IF NOT EXISTS sites (name PRIMARY KEY, heard_s, in_use, last_alert, health);
-CREATE TABLE IF NOT EXISTS counts (minute, site, class, severity, alerts, PRIMARY KEY (minute, site, class, severity));
-CREATE TABLE IF NOT EXISTS notices (id INTEGER PRIMARY KEY, time_s, class, sites, is_posted DEFAULT 0)
-"""
+_VERSION_1 = (
+    "CREATE TABLE sites (name PRIMARY KEY, heard_s, in_use, last_alert, health)",
+    "CREATE TABLE counts (minute, site, class, severity, alerts, PRIMARY KEY (minute, site, class, severity))",
+    "CREATE TABLE notices (id INTEGER PRIMARY KEY, time_s, class, sites, is_posted DEFAULT 0)",
+)
+MIGRATIONS = (_VERSION_1,)
 _RECENT, _BEFORE, _KEPT = 15, 24 * 60, 90 * 24 * 60  # Minutes.
 _CHANCE = 0.05
 _LEAST_SITES = 2
@@ -24,7 +25,7 @@ _REPEAT_S = 3600
 
 class AlertCounts:
     def __init__(self, folder: Path) -> None:
-        self._database = open_database(folder / NAME, _TABLES)
+        self._database = open_database(folder / NAME, MIGRATIONS)
         self._execute = self._database.execute
 
     def last_alert(self, site: str) -> int:
