@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from fedids_cli import alerts, comparing, detecting, federation, files, models, site, status, training
+from fedids_cli import alerts, calibrating, comparing, detecting, federation, files, models, site, status, training
 
 
 def _group(summary: str, *commands: Callable[..., None], default: str = "") -> typer.Typer:
@@ -33,7 +33,7 @@ def _group(summary: str, *commands: Callable[..., None], default: str = "") -> t
 app = _group(
     "A federated intrusion detector for IoT and smart-grid networks.",
     *(training.demo, files.generate, files.inspect, training.simulate, files.score),
-    *(detecting.detect, detecting.calibrate, comparing.compare, comparing.partition),
+    *(detecting.detect, calibrating.calibrate, comparing.compare, comparing.partition),
     *(federation.coordinator, federation.train, federation.console, status.status),
 )
 app.add_typer(

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fedids.records import Choices
 
 Folder = Annotated[Path, Argument(metavar="DIR")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column that holds each row's class.")]
 Benign = Annotated[list[str] | None, Option(metavar="NAME", help="A class that is no attack. Repeat for more.")]
 Drop = Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. Repeat for more.")]

@@ -35,7 +35,8 @@ def status(
             entries = [f"  {_words(entry)}" for entry in value] if isinstance(value, list) else []
             say(f"{key.replace('_', ' ')}: {len(value) if isinstance(value, list) else _words(value)}", *entries)
     detector = facts.get("detector", facts)
-    if check and (not facts.get("connected", facts["running"]) or detector.get("stalled") or detector.get("problem")):
+    is_up = facts.get("connected", facts["running"])
+    if check and (not is_up or facts.get("problem") or detector.get("stalled") or detector.get("problem")):
         raise Exit(1)
 
 
@@ -52,31 +53,11 @@ def _party(folder: Path, detector: dict[str, Any]) -> dict[str, Any]:
     from fedids_certs.site import is_site
 
     if is_federation(folder):
-        from fedids_server.service.overview import overview
+        from fedids_server.service.overview import overview as federation_overview
 
-        return overview(folder)
+        return federation_overview(folder)
     if not is_site(folder):
         return detector
-    return _site(folder) | ({"detector": detector, "drift": detector.get("drift")} if detector else {})
+    from fedids_client.service.overview import overview as site_overview
 
-
-def _site(folder: Path) -> dict[str, Any]:
-    from fedids.running import is_running
-    from fedids_certs.site import SiteIdentity
-    from fedids_client.service.models import CANDIDATE, CURRENT, stored_version
-    from fedids_client.service.state import Connection
-
-    identity, running = SiteIdentity(folder), is_running(folder)
-    connection = Connection.read(folder / "connection.json") if running else None
-    return {
-        "role": "site",
-        "running": running,
-        "connected": bool(connection and connection.is_connected),
-        "connection": connection and connection.line,
-        "fingerprint": identity.request.fingerprint,
-        "federation": identity.invitation.fingerprint,
-        "authority_expires": f"{identity.invitation.expires:%Y-%m-%d}",
-        "model_version": stored_version(folder / CURRENT, identity.invitation),
-        "waiting_for_approval": stored_version(folder / CANDIDATE, identity.invitation),
-        "peers": [{"name": name, "fingerprint": pinned} for name, pinned in identity.peers.pinned.items()],
-    }
+    return site_overview(folder) | ({"detector": detector, "drift": detector.get("drift")} if detector else {})

@@ -74,6 +74,6 @@ def test_the_python_example_runs(files, capsys):
 
 
 def test_the_allowlist_example_is_read(tmp_path):
-    (tmp_path / "allow.csv").write_text(blocks("docs/detecting.md", "csv")[0])
+    (tmp_path / "allow.csv").write_text(blocks("docs/alerts.md", "csv")[0])
     parties = pa.table({"source": ["10.0.5.20", "10.0.5.21"], "destination": ["a", "b"], "destination_port": [1.0, 1]})
     assert list(Allowlist(tmp_path / "allow.csv").allows(parties, ["scan", "scan"])) == [True, False]
