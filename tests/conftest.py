@@ -11,6 +11,7 @@ from detector_rig import detect
 from fedids_cli.main import main
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
+from released_rig import Released
 from samples import QUICK, meters
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -22,6 +23,11 @@ def data():
     if not os.environ.get("FEDIDS_DATA"):
         pytest.skip("FEDIDS_DATA does not name the folder of public datasets, which may not be redistributed")
     return Path(os.environ["FEDIDS_DATA"])
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return Released(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="session")
