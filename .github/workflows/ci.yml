@@ -8,9 +8,10 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}  # The tests of stored files run the released commit.
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
-      - run: sudo apt-get update && sudo apt-get install --yes mosquitto
+      - run: sudo apt-get update && sudo apt-get install --yes mosquitto mosquitto-clients nfdump argus-server argus-client
       - run: .ci/run
 
   images:

@@ -1,13 +1,11 @@
 """`fedids alerts`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from fedids_cli.options import AsJson
+from fedids_cli.options import AsJson, State
 
-State = Annotated[Path, Argument(metavar="DIR", help="The detector's --state folder.")]
 _FIELDS = ("id", "time", "severity", "class", "source", "destination", "port", "flows", "score", "verdict", "reasons")
 _UNITS_S = {"m": 60, "h": 3600, "d": 86_400}
 
@@ -42,19 +40,6 @@ def list_(
         csv.writer(sys.stdout, lineterminator="\n").writerows([_FIELDS, *rows])
     else:
         show_alerts(found, f"{len(found)} alerts")
-
-
-def mark(
-    folder: State,
-    ids: Annotated[list[int], Argument(metavar="ID...", min=1, max=2**62)],
-    verdict: Annotated[str, Option("--as", metavar="VERDICT", help="benign, attack, a class's name, or none.")],
-) -> None:
-    """Give a verdict, which labels the alerts' records in the next training."""
-    from fedids_detect import review
-    from fedids_detect.store import Store
-
-    kept = review.mark(Store.existing(folder), ids, verdict)
-    print(f"Marked {len(kept)} alert{'s' * (len(kept) > 1)}, with {sum(kept.values()):,} records.")
 
 
 def show_alerts(found: list[dict[str, Any]], title: str) -> None:

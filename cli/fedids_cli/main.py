@@ -7,7 +7,19 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from fedids_cli import alerts, calibrating, comparing, detecting, federation, files, models, site, status, training
+from fedids_cli import (
+    alerts,
+    calibrating,
+    comparing,
+    detecting,
+    federation,
+    files,
+    marking,
+    models,
+    site,
+    status,
+    training,
+)
 
 
 def _group(summary: str, *commands: Callable[..., None], default: str = "") -> typer.Typer:
@@ -50,7 +62,7 @@ app.add_typer(
     _group("Take part in a federation.", site.init, site.run, site.preview, site.approve, site.trust), name="site"
 )
 app.add_typer(
-    _group("List a detector's alerts, and give verdicts.", alerts.list_, alerts.mark, default="list"), name="alerts"
+    _group("List a detector's alerts, and give verdicts.", alerts.list_, marking.mark, default="list"), name="alerts"
 )
 app.add_typer(
     _group("List, pin and roll back models.", models.list_, models.pin, models.unpin, models.rollback, default="list"),

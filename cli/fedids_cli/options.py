@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fedids.records import Choices
 
 Folder = Annotated[Path, Argument(metavar="DIR")]
+State = Annotated[Path, Argument(metavar="DIR", help="The detector's --state folder.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column that holds each row's class.")]
 Benign = Annotated[list[str] | None, Option(metavar="NAME", help="A class that is no attack. Repeat for more.")]

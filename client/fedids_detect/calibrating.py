@@ -24,6 +24,7 @@ from fedids_detect.allowlist import Allowlist
 from fedids_detect.drift import Baselines, Monitor
 from fedids_detect.incidents import Incidents
 from fedids_detect.store import Store
+from fedids_detect.verdict_names import BENIGN
 
 _BUDGETS = np.geomspace(0.01, 1e-7, 51)  # Tried in turn, for a budget in incidents.
 _BUCKET_S = 600
@@ -138,7 +139,7 @@ class Replay:
         inputs = samples.as_inputs(table)
         if inputs.hosts is not None and inputs.times_s is not None:
             keys = zip(inputs.hosts.tolist(), inputs.times_s.tolist(), strict=True)
-            self._marked |= dict.fromkeys(keys, int(verdict != review.BENIGN))
+            self._marked |= dict.fromkeys(keys, int(verdict != BENIGN))
 
     def _days(self) -> float:
         """Without gaps of over a day, such as one wrong clock makes."""

@@ -13,14 +13,10 @@ import pyarrow.compute as pc
 
 from fedids.addresses import Hosts
 from fedids.errors import InputError
-from fedids.labels import USUAL_BENIGN, label_key
-from fedids.limits import MAX_NAME_BYTES
-from fedids.model import UNKNOWN
+from fedids.labels import label_key
 from fedids_detect import samples
 from fedids_detect.store import Store
-
-BENIGN, ATTACK, NO_VERDICT = "benign", "attack", "none"
-_ALSO_BENIGN = ("false", "false alarm", "false positive", "false-positive", "fp", "0")
+from fedids_detect.verdict_names import NO_VERDICT, stored_verdict
 
 
 @dataclass(frozen=True)
@@ -53,17 +49,12 @@ def alerts(store: Store, wanted: Filter, most: int | None) -> list[dict[str, Any
 
 def mark(store: Store, ids: Sequence[int], verdict: str) -> dict[int, int]:
     """`verdict` is benign, a class, attack for the alert's own class, or none. Returns each alert's kept records."""
-    verdict, key = " ".join(verdict.split()), label_key(verdict)
-    if not key or len(verdict.encode()) > MAX_NAME_BYTES:
-        raise InputError(f"a verdict is benign, attack, none, or a class name of at most {MAX_NAME_BYTES} bytes")
     kept = {}
     with store.transaction():
         for alert in ids:
             if not (row := store.execute("SELECT class FROM alerts WHERE id = ?", [alert]).fetchone()):
                 raise InputError(f"there is no alert {alert}")
-            said = dict.fromkeys((*USUAL_BENIGN, *_ALSO_BENIGN), BENIGN) | {NO_VERDICT: None}
-            said |= dict.fromkeys((ATTACK, "1", UNKNOWN), ATTACK if row[0] == UNKNOWN else row[0])
-            store.execute("UPDATE alerts SET verdict = ? WHERE id = ?", [said.get(key, verdict), alert])
+            store.execute("UPDATE alerts SET verdict = ? WHERE id = ?", [stored_verdict(verdict, row[0]), alert])
             kept[alert] = _keep_records(store, alert)
         store.set_fact("marked_s", time.time())
     return kept

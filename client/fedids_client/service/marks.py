@@ -14,6 +14,7 @@ from fedids.pooling import pooled
 from fedids.records import Records
 from fedids.view import Inputs
 from fedids_detect import review, samples, store
+from fedids_detect.verdict_names import BENIGN
 
 
 def with_sample(records: Records, state: Path) -> Records:
@@ -50,7 +51,7 @@ def _as_records(table: pa.Table, like: Records, label: str, class_names: Mapping
     names, inputs = like.inputs.columns.column_names, samples.as_inputs(table)
     if not set(names) <= set(table.column_names):
         return []
-    labels = Labels.read(pa.chunked_array([[label] * len(table)]), [review.BENIGN], "", class_names)
+    labels = Labels.read(pa.chunked_array([[label] * len(table)]), [BENIGN], "", class_names)
     inputs = replace(inputs, columns=inputs.columns.select(names))
     return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]
 
