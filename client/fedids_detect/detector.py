@@ -1,7 +1,6 @@
 """`fedids detect`: each read's results, and the place after it, are stored in one transaction."""
 
 import logging
-import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -97,6 +96,7 @@ class Detector:
         self._problem: str | None = None
         self._tick_s = self._prune_s = 0.0
         self._describe()
+        self._insist(self._save_classes)
 
     def run(self) -> None:
         """Until the input ends, or the process is stopped. A replay sends its alerts last, with their whole counts."""
@@ -151,7 +151,7 @@ class Detector:
             try:
                 with self.store.transaction():
                     write()
-            except (sqlite3.OperationalError, OSError) as error:
+            except OSError as error:
                 if not self._source.is_live:
                     raise OSError(f"the results cannot be stored: {error}") from error
                 if not self._problem:
@@ -175,6 +175,10 @@ class Detector:
         if time.monotonic() >= self._prune_s:
             self.store.prune(self._options.keep_days, self._options.keep_mb)
             self._prune_s = time.monotonic() + _PRUNE_S
+
+    def _save_classes(self) -> None:
+        """For `fedids alerts mark`, which has no model."""
+        self.store.set_fact("classes", self._stream.model.classes)
 
     def _describe(self) -> None:
         model, drift = self._stream.model, self._monitor.facts()
@@ -203,6 +207,7 @@ class Detector:
                 self._monitor.restore(state)
                 self._stream = Stream(model)
                 self._journal.follow(self._stream)
+                self._insist(self._save_classes)
                 log.info("Took up model %s, with its threshold at %.6g.", model.version, model.alarm.threshold)
         except InputError as error:
             log.warning("Going on as before: %s", error)

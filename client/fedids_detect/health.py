@@ -54,7 +54,7 @@ class Health:
 
 
 def status(folder: Path) -> dict[str, Any]:
-    store, running = Store.existing(folder), is_running(folder, LOCK)
+    store, running = Store.existing(folder, read_only=True), is_running(folder, LOCK)
     facts: dict[str, Any] = store.fact("health", {})
     if running and time.time() - facts.pop("written_s", time.time()) > _SILENT_S:
         facts |= {"stalled": True, "problem": "it has stopped writing to its store; is the disk full?"}

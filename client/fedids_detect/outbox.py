@@ -1,7 +1,6 @@
 """Alerts are stored first and sent afterwards, so that an output which is down loses none."""
 
 import logging
-import sqlite3
 import time
 
 from fedids_detect.formats import Format
@@ -30,7 +29,7 @@ class Outbox:
                 self._sink.send(lines, may_be_repeat=self._may_be_repeat)
                 self._store.execute("DELETE FROM outbox")
                 self._may_be_repeat, self.problem = False, None
-        except (OSError, sqlite3.OperationalError) as error:
+        except OSError as error:
             if isinstance(error, BrokenPipeError) and not self._store.is_lasting:
                 raise
             if not self.problem:

@@ -15,4 +15,9 @@ _VERSION_1 = (
     "CREATE TABLE rejected (id INTEGER PRIMARY KEY, stored_s, reason, line)",
 )
 
-MIGRATIONS = (_VERSION_1,)
+_VERSION_2 = (
+    # Alerts are numbered from 1 in every store, so whoever counts them must be able to tell stores apart.
+    "INSERT INTO facts VALUES ('store_id', json_quote(lower(hex(randomblob(16)))))",
+)
+
+MIGRATIONS = (_VERSION_1, _VERSION_2)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
-from fedids.database import open_database, transaction
+from fedids.database import open_database, read_database, transaction
 from fedids.errors import InputError
 from fedids.readers.lines import Rejected
 from fedids.times import DAY_S
@@ -21,17 +21,20 @@ _DISPOSABLE = {"records": "NOT is_marked", "alerts": "is_queued AND verdict IS N
 
 
 class Store:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
         """Without a folder, it ends with the process."""
         self.is_lasting = folder is not None
-        self.database = open_database(folder and folder / NAME, MIGRATIONS)
+        if folder and read_only:
+            self.database = read_database(folder / NAME, MIGRATIONS)
+        else:
+            self.database = open_database(folder and folder / NAME, MIGRATIONS)
         self.execute, self.execute_each = self.database.execute, self.database.executemany
 
     @classmethod
-    def existing(cls, folder: Path) -> Self:
+    def existing(cls, folder: Path, *, read_only: bool = False) -> Self:
         if not (folder / NAME).exists():
             raise InputError(f"{folder}: it is not a detector's state folder")
-        return cls(folder)
+        return cls(folder, read_only=read_only)
 
     def transaction(self) -> AbstractContextManager[None]:
         return transaction(self.database)

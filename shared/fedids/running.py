@@ -1,5 +1,6 @@
 """One long-lived process to a folder."""
 
+import fcntl
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,11 +13,15 @@ from fedids.errors import InputError
 
 
 def is_running(folder: Path, lock: str = "running.lock") -> bool:
+    """It needs no right to write, and leaves no lock file behind that the service's own user could not open."""
     try:
-        with FileLock(folder / lock, timeout=0.1):
-            return False
-    except Timeout:
+        with (folder / lock).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
         return True
+    return False
 
 
 @contextmanager
