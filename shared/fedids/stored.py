@@ -21,8 +21,11 @@ def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[st
         raise InputError("it is damaged (its format_version is no positive whole number)")
     if version > latest:
         raise InputError(f"it has format version {version}, and needs a newer release of fedids")
-    for migration in migrations[version - 1 :]:
-        fields = migration(fields)
+    try:
+        for migration in migrations[version - 1 :]:
+            fields = migration(fields)
+    except (LookupError, TypeError, AttributeError) as error:  # A migration sees the fields before any validation.
+        raise InputError(f"it is damaged (it does not have the fields of format version {version})") from error
     return fields | {"format_version": latest}
 
 

@@ -1,0 +1,76 @@
+"""A coordinator and three sites are set up and trained by the released code, stopped midway, and upgraded."""
+
+import json
+import shutil
+
+from federation_rig import Rig, free_port, wait_for
+from fedids import model_file
+from fedids_sim.traffic import generate
+
+SITES = {"north": ["scan"], "east": ["flood"], "south": ["scan", "password"]}
+
+
+def set_up(rig, released):
+    def fedids(command):
+        return released.run(*command.split(), cwd=rig.root)
+
+    shutil.rmtree(rig.folder)
+    fedids(f"federation init federation --host 127.0.0.1 --port {free_port()}")
+    for seed, (site, attacks) in enumerate(SITES.items()):
+        generate(rig.root / f"{site}.conn", 4000, seed, attacks)
+        fedids(f"site init {site} --invitation federation/invitation.json --data {site}.conn --send-digests")
+        fedids(f"federation admit federation {site}/request.json")
+        rig.start(site, program=released.program)
+    start_coordinator(rig, program=released.program)
+    fedids("train federation --settings quick.toml")
+    fedids("detect north/model.fedids east.conn --state north --out north/eve.json")
+    wait_for(lambda: json.loads(fedids("status federation --json"))["alerts_by_hour"])
+
+
+def start_coordinator(rig, **options):
+    rig.start("coordinator", "coordinator", rig.folder, "--call-every", "1", "--no-on-digests", **options)
+
+
+def stop_in_a_training(rig, released):
+    """After the survey's checkpoint."""
+    rig.start("train", "train", rig.folder, "--settings", "quick.toml", "--seed", "1", program=released.program)
+    checkpoint = rig.folder / "trainings/2/checkpoint.json"
+    wait_for(lambda: checkpoint.exists() and json.loads(checkpoint.read_text())["surveyed"])
+    for name in ("coordinator", "train", *SITES):
+        rig.kill(name)
+    assert not (rig.folder / "trainings/2/model.fedids").exists()
+
+
+def versions(rig):
+    return [model_file.from_bytes(rig.model(name)).number for name in ("federation", *SITES)]
+
+
+def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp_path, released):
+    with Rig(tmp_path) as rig:
+        set_up(rig, released)
+        first_model = rig.model("north")
+        first_threshold = model_file.load(tmp_path / "north/model.fedids").alarm
+        fingerprint = json.loads(released.run("status", tmp_path / "north", "--json"))["fingerprint"]
+        audit = (tmp_path / "north/audit.jsonl").read_text()
+        stop_in_a_training(rig, released)
+        counted = json.loads(released.run("status", rig.folder, "--json"))["alerts_by_hour"]
+
+        for site in SITES:
+            rig.start(site)
+        start_coordinator(rig)
+        wait_for(lambda: versions(rig) == [2, 2, 2, 2], 300)
+        assert "Resuming after" in (rig.folder / "trainings/2/progress.json").read_text()
+        rig.train("--update")
+        assert versions(rig) == [3, 3, 3, 3]
+        assert set(model_file.from_bytes(rig.model("north")).classes) == {"Benign", "scan", "flood", "password"}
+
+        site = json.loads(rig.fedids("status", "north", "--json"))
+        assert site["fingerprint"] == fingerprint
+        assert {peer["name"] for peer in site["peers"]} == set(SITES)
+        assert (tmp_path / "north/audit.jsonl").read_text().startswith(audit)
+        assert [each["version"] for each in json.loads(rig.fedids("models", "federation", "--json"))] == [1, 2, 3]
+        assert json.loads(rig.fedids("status", "federation", "--json"))["alerts_by_hour"] == counted
+
+        rig.fedids("models", "pin", "north", "1")
+        assert rig.model("north") == first_model
+        assert model_file.load(tmp_path / "north/model.fedids").alarm == first_threshold
