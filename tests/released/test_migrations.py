@@ -42,7 +42,7 @@ def test_a_database_takes_each_later_step_once(first_version):
 
 def test_a_step_that_fails_leaves_the_database_as_it_was(first_version):
     with pytest.raises(InputError, match="no such table"):
-        open_database(first_version, [*STEPS, ["DELETE FROM nothing"]])
+        open_database(first_version, [*STEPS, ["DELETE FROM absent"]])
     assert contents(first_version) == (1, [(5,)])
 
 
