@@ -1,18 +1,23 @@
 """What a site keeps beside its model file: one entry for each model, so that a switch or a rollback finds its own."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
+from filelock import FileLock
 from pydantic import Field
 
 from fedids.base import Strict
+from fedids.errors import naming
 from fedids.stored import Stored
 
 Entry = TypeVar("Entry", bound=Strict)
-KEPT_MODELS = 20
 
 
 class Beside(Stored, Generic[Entry]):
+    """An entry stays until whoever deletes its model calls `forget`: nobody else knows that it is not needed."""
+
     suffix: ClassVar[str]
     by_model: dict[str, Entry] = Field(default_factory=dict)  # By digest, the latest last.
 
@@ -26,5 +31,29 @@ class Beside(Stored, Generic[Entry]):
 
     @classmethod
     def keep(cls, model_path: Path, digest: str, entry: Entry) -> None:
-        others = [pair for pair in cls.of(model_path).by_model.items() if pair[0] != digest]
-        cls(by_model=dict([*others, (digest, entry)][-2 * KEPT_MODELS :])).write(cls.path(model_path))
+        with cls._editing(model_path) as entries:
+            entries.pop(digest, None)
+            entries[digest] = entry
+
+    @classmethod
+    def forget(cls, model_path: Path, digests: Collection[str]) -> None:
+        if not digests or not cls.path(model_path).exists():
+            return
+        with cls._editing(model_path) as entries:
+            for digest in digests:
+                entries.pop(digest, None)
+
+    @classmethod
+    @contextmanager
+    def _editing(cls, model_path: Path) -> Iterator[dict[str, Entry]]:
+        """A site and `fedids calibrate` may write at the same time, and neither may undo the other."""
+        path = cls.path(model_path)
+        lock = FileLock(path.with_name(f".{path.name}.lock"))
+        with naming(path):
+            lock.acquire()
+        try:
+            entries = dict(cls.of(model_path).by_model)
+            yield entries
+            cls(by_model=entries).write(path)
+        finally:
+            lock.release()

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from fedids import model_file
 from fedids.base import Strict
-from fedids.beside import KEPT_MODELS
 from fedids.errors import InputError, naming
 from fedids.output import write_files
 from fedids.stored import Stored
@@ -16,6 +15,7 @@ from fedids_certs.documents import IdentityError
 from fedids_certs.invitation import Invitation, Release, Signed
 
 CURRENT, CANDIDATE = "model.fedids", "candidate.fedids"
+KEPT_MODELS = 20
 
 
 class Judged(Strict):
