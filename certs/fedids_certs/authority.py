@@ -3,7 +3,7 @@
 import ipaddress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -31,25 +31,33 @@ class Authority:
             raise IdentityError(f"{folder}: it is not a federation's folder; make one with fedids federation init")
         self.folder = folder
         self.server_pem = folder / "server.pem"  # Key and certificate in one file, so that they change together.
-        self._key = cast(ec.EllipticCurvePrivateKey, read_key(folder / "authority.key"))
+        self._key = _authority_key(folder)
+        if not (folder / "invitation.json").exists():
+            raise IdentityError(f"{folder}: it has a key but no invitation; restore it with fedids federation init")
         self.invitation = Invitation.read(folder / "invitation.json")
 
     @classmethod
     def create(cls, folder: Path, host: str, port: int) -> Self:
-        if (folder / "invitation.json").exists() or is_federation(folder):
+        """Where the folder holds a backup of authority.key, the same federation is set up again around it."""
+        if (folder / "invitation.json").exists():
             raise IdentityError(f"{folder}: it already holds keys, which would be lost")
-        key = ec.generate_private_key(ec.SECP256R1())
+        key = _authority_key(folder) if is_federation(folder) else ec.generate_private_key(ec.SECP256R1())
         invitation = _invitation(key, host, port)
         folder.mkdir(parents=True, exist_ok=True)
         write_key(folder / "authority.key", key)
         invitation.write(folder / "invitation.json")
         authority = cls(folder)
         authority.renew()
-        authority.sign(Roster()).write(folder / "roster.json")
         return authority
 
     def renew(self) -> None:
-        """New certificates under the same authority key, so that the sites need do nothing."""
+        """New certificates under the same authority key, so that the sites need do nothing.
+
+        The roster is issued again too, so that sites accept one that comes from a backup.
+        """
+        with FileLock(self.folder / "roster.lock"):
+            roster = self.roster() if (self.folder / "roster.json").exists() else Roster()
+            self.sign(roster.reissued()).write(self.folder / "roster.json")
         self.invitation = _invitation(self._key, self.invitation.host, self.invitation.port)
         self.invitation.write(self.folder / "invitation.json")
         key = ec.generate_private_key(ec.SECP256R1())
@@ -90,6 +98,13 @@ class Authority:
             roster = self.roster().without_site(name)
             self.sign(roster).write(self.folder / "roster.json")
         return roster.revoked[-1]
+
+
+def _authority_key(folder: Path) -> ec.EllipticCurvePrivateKey:
+    key = read_key(folder / "authority.key")
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise IdentityError(f"{folder / 'authority.key'}: it is not the key of a federation's authority")
+    return key
 
 
 def _invitation(key: ec.EllipticCurvePrivateKey, host: str, port: int) -> Invitation:

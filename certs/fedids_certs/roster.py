@@ -1,6 +1,7 @@
 """Who belongs to the federation."""
 
 import re
+import time
 from typing import Self
 
 from cryptography.hazmat.primitives import serialization
@@ -53,6 +54,11 @@ class Roster(Document):
     sites: tuple[Request, ...] = ()
     revoked: tuple[Request, ...] = ()
 
+    def reissued(self) -> Self:
+        """The serial follows the clock, so that it also passes those that a restored coordinator has lost."""
+        now_ms = time.time_ns() // 1_000_000
+        return self.model_copy(update={"serial": max(self.serial + 1, now_ms)})
+
     def with_site(self, site: Request) -> Self:
         if site in self.sites:
             return self
@@ -62,7 +68,7 @@ class Roster(Document):
                 raise IdentityError(f"these are the keys of {other.name}, which {fate}")
         if site.name.casefold() in (other.name.casefold() for other in self.sites):
             raise IdentityError(f"another site is called {site.name}; choose another --name, or revoke that one")
-        return self.model_copy(update={"serial": self.serial + 1, "sites": (*self.sites, site)})
+        return self.reissued().model_copy(update={"sites": (*self.sites, site)})
 
     def without_site(self, name: str) -> Self:
         leaving = tuple(site for site in self.sites if name.casefold() in (site.name.casefold(), site.fingerprint))
@@ -70,4 +76,4 @@ class Roster(Document):
             names = ", ".join(site.name for site in self.sites) or "empty"
             raise IdentityError(f"no site called {name!r} is on the roster ({names})")
         staying = tuple(site for site in self.sites if site not in leaving)
-        return self.model_copy(update={"serial": self.serial + 1, "sites": staying, "revoked": self.revoked + leaving})
+        return self.reissued().model_copy(update={"sites": staying, "revoked": self.revoked + leaving})

@@ -63,17 +63,24 @@ class SiteIdentity:
         """Take a roster, and return the sites that are new on it."""
         roster, known = self.invitation.verified(Roster, signed), self.peers
         if roster.serial < known.roster.serial:
-            raise IdentityError("the roster is older than one that this site has seen")
+            raise IdentityError(
+                "the roster is older than one that this site has seen; if the coordinator was restored from a backup,"
+                " repeat its later admissions and revocations, and run fedids federation renew"
+            )
         self.name_on(roster)
+        # A coordinator that was restored from a backup may have forgotten a revocation.
+        revoked = {site.fingerprint: site for site in (*known.roster.revoked, *roster.revoked)}
         for site in roster.sites:
+            if site.fingerprint in revoked:
+                raise IdentityError(f"the roster holds the key of {site.name}, which was revoked; revoke it again")
             if known.pinned.get(site.name, site.fingerprint) != site.fingerprint:
                 raise IdentityError(
                     f"the key of its peer {site.name} has changed to {site.fingerprint};"
                     f" if {site.name} confirms that, run: fedids site trust DIR {site.name} {site.fingerprint}"
                 )
-        Peers(roster=roster, pinned=known.pinned | {site.name: site.fingerprint for site in roster.sites}).write(
-            self._peers_file
-        )
+        pinned = known.pinned | {site.name: site.fingerprint for site in roster.sites}
+        with_all_revoked = roster.model_copy(update={"revoked": tuple(revoked.values())})
+        Peers(roster=with_all_revoked, pinned=pinned).write(self._peers_file)
         return [site for site in roster.sites if site.name not in known.pinned]
 
     def trust(self, name: str, fingerprint: str) -> None:

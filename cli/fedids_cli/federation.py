@@ -14,10 +14,19 @@ def init(
     host: Annotated[str, Option(metavar="NAME", help="The name or address at which the sites reach this machine.")],
     port: Annotated[int, Option(min=1, max=65535, metavar="N", help="The one port that the sites use.")],
 ) -> None:
-    """Make the federation's authority, and DIR/invitation.json for the sites."""
-    from fedids_certs.authority import Authority
+    """Make the federation's authority, and DIR/invitation.json for the sites.
 
+    If DIR holds a backup of authority.key, the same federation is restored.
+    """
+    from fedids_certs.authority import Authority, is_federation
+
+    is_restored = is_federation(folder)
     invitation = Authority.create(folder, host, port).invitation
+    if is_restored:
+        print(f"Restored the federation {invitation.fingerprint} from its key.")
+        print("Admit each site's request.json again, under its old name, and train.")
+        print(f"Sites need the new invitation.json only if {invitation.address} is a new address.")
+        return
     print(f"Send {folder / 'invitation.json'} to each site. It holds no secret.")
     print(f"Compare this fingerprint with theirs, by another channel: {invitation.fingerprint}")
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -36,8 +37,9 @@ def test_keys_are_never_overwritten(authority, tmp_path):
 def test_a_request_is_checked_against_the_roster(authority, tmp_path):
     first, namesake = requested(authority, tmp_path / "a"), requested(authority, tmp_path / "b", "PLANT")
     authority.admit(first)
+    once = authority.roster()
     authority.admit(first)
-    assert authority.roster().serial == 1
+    assert authority.roster() == once
     with pytest.raises(IdentityError, match="another site is called"):
         authority.admit(namesake)
     with pytest.raises(IdentityError, match="keys of plant, which is on the roster"):
@@ -86,3 +88,40 @@ def test_a_bad_host_leaves_nothing(tmp_path, host):
     with pytest.raises(IdentityError, match="--host"):
         Authority.create(tmp_path / "federation", host, 8443)
     assert not (tmp_path / "federation").exists()
+
+
+def test_a_restored_roster_is_accepted_once_renewed_but_revives_no_revoked_key(authority, tmp_path):
+    for name in ("plant", "stolen"):
+        authority.admit(requested(authority, tmp_path / name, name))
+    site = SiteIdentity(tmp_path / "plant")
+    restored = Authority(shutil.copytree(authority.folder, tmp_path / "backup"))
+    authority.revoke("stolen")
+    site.accept(authority.sign(authority.roster()))
+
+    with pytest.raises(IdentityError, match=r"roster is older.*federation renew"):
+        site.accept(restored.sign(restored.roster()))
+    restored.renew()
+    with pytest.raises(IdentityError, match="the key of stolen, which was revoked"):
+        site.accept(restored.sign(restored.roster()))
+    restored.revoke("stolen")
+    site.accept(restored.sign(restored.roster()))
+    assert [peer.name for peer in site.peers.roster.sites] == ["plant"]
+
+
+def test_a_site_remembers_revocations_that_a_new_roster_lacks(authority, tmp_path):
+    for name in ("plant", "stolen"):
+        authority.admit(requested(authority, tmp_path / name, name))
+    site = SiteIdentity(tmp_path / "plant")
+    authority.revoke("stolen")
+    site.accept(authority.sign(authority.roster()))
+    (tmp_path / "new").mkdir()
+    shutil.copy(authority.folder / "authority.key", tmp_path / "new")
+    with pytest.raises(IdentityError, match="restore it with fedids federation init"):
+        Authority(tmp_path / "new")
+
+    restored = Authority.create(tmp_path / "new", "coordinator.example", 8443)
+    restored.admit(tmp_path / "plant/request.json")
+    site.accept(restored.sign(restored.roster()))
+    restored.admit(tmp_path / "stolen/request.json")
+    with pytest.raises(IdentityError, match="which was revoked"):
+        site.accept(restored.sign(restored.roster()))
