@@ -191,9 +191,9 @@ def test_every_store_refuses_a_newer_format_unchanged(rig):
         path = rig.root / file
         if path.suffix == ".json":
             shutil.copy(path, rig.root / "original")
-            path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 2'))
+            path.write_text(re.sub(r'"format_version": \d+', '"format_version": 99', path.read_text()))
         else:
-            (database := sqlite3.connect(path)).execute("PRAGMA user_version = 2")
+            (database := sqlite3.connect(path)).execute("PRAGMA user_version = 99")
             database.close()
         before = path.read_bytes()
         done = subprocess.run([FEDIDS, *command.split()], cwd=rig.root, capture_output=True, text=True, timeout=60)

@@ -15,7 +15,7 @@ from flwr.supercore.protobuf.client import ProtobufRequestContext
 from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from fedids_protocol import flower
+from fedids_protocol import flower, proxies
 from fedids_protocol.flower.paths import ACTIVATE, HEARTBEAT, POLL, REPLY
 
 _TIMEOUT_S = 20
@@ -28,13 +28,17 @@ class LinkError(ConnectionError):
 
 
 class Fleet:
-    """Goes through the proxy that HTTPS_PROXY names, if any, and trusts only the federation's authority."""
+    """Goes through the proxy that the environment names, if any, and trusts only the federation's authority."""
 
     def __init__(self, address: str, authority_pem: str, key: ec.EllipticCurvePrivateKey, most_bytes: int) -> None:
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         trust.load_verify_locations(cadata=authority_pem)
         headers = {"content-type": PROTOBUF_MEDIA_TYPE, "accept": PROTOBUF_MEDIA_TYPE, "accept-encoding": "identity"}
-        self._http = httpx.Client(base_url=f"https://{address}", verify=trust, headers=headers, timeout=_TIMEOUT_S)
+        url = f"https://{address}"
+        transport = proxies.transport_to(url, verify=trust)
+        self._http = httpx.Client(base_url=url, transport=transport, headers=headers, timeout=_TIMEOUT_S)
+        proxy = proxies.proxy_for(url)
+        self._route = f"{address} through the proxy {proxy.url}" if proxy else address  # Its URL has no password.
         self._address, self._key, self._most_bytes = address, key, most_bytes
         self._signer = NodeAuthHttpInterceptor(key, key.public_key())
         self.node_id = 0
@@ -83,7 +87,7 @@ class Fleet:
                         raise LinkError("a message is oversized: it is above max_message_mb in the site's policy")
             finally:
                 response.close()
-        except httpx.HTTPError as error:
+        except proxies.FAILURES as error:
             raise LinkError(self._cause(error)) from error
         if not response.is_success:
             raise LinkError(f"the coordinator refused: {body[:200].decode(errors='replace')}", response.status_code)
@@ -92,9 +96,9 @@ class Fleet:
         except Exception as error:
             raise LinkError("the coordinator's answer is malformed") from error
 
-    def _cause(self, error: httpx.HTTPError) -> str:
+    def _cause(self, error: Exception) -> str:
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
-            return f"cannot reach {self._address} ({error or type(error).__name__})"
+            return f"cannot reach {self._route} ({str(error) or type(error).__name__})"
         if "expired" in str(error) or "not yet valid" in str(error):
             return f"the certificate of {self._address} is out of date, or this machine's clock is wrong"
         return f"refused {self._address}: its certificate is not from the authority in this site's invitation"

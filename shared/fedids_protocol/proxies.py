@@ -1,0 +1,65 @@
+"""The outbound proxy that the environment names for an address.
+
+httpx reads these variables too, but fails on common spellings of them, even on those that do not concern the address.
+"""
+
+import ipaddress
+import re
+import ssl
+from urllib.request import getproxies_environment
+
+import httpx
+from socksio import SOCKSError
+
+from fedids.errors import InputError
+
+FAILURES = (httpx.HTTPError, SOCKSError)  # httpx lets the second through, as from a proxy that speaks no SOCKS.
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_HOST_AND_PORT = re.compile(r"(?:\[(?P<bracketed>.*)\]|(?P<plain>[^:]*))(?::(?P<port>\d+))?")
+
+
+def transport_to(url: str, *, verify: ssl.SSLContext | bool = True) -> httpx.HTTPTransport:
+    """A client that is given a transport does not read the proxy variables itself."""
+    return httpx.HTTPTransport(verify=verify, proxy=proxy_for(url))
+
+
+def proxy_for(url: str) -> httpx.Proxy | None:
+    """HTTPS_PROXY or HTTP_PROXY, or else ALL_PROXY, unless NO_PROXY covers the host. Lower-case names win."""
+    target = httpx.URL(url)
+    variables = {name: value.strip() for name, value in getproxies_environment().items()}
+    name = target.scheme if variables.get(target.scheme) else "all"
+    address = variables.get(name)
+    exceptions = re.findall(r"[^\s,;]+", variables.get("no", "").lower())
+    port = target.port or _DEFAULT_PORTS[target.scheme]
+    if not address or any(_covers(exception, target.host, port) for exception in exceptions):
+        return None
+
+    if "://" not in address:
+        address = f"http://{address}"
+    # Desktop proxy settings export SOCKS 5 as socks://.
+    address = re.sub("^socks://", "socks5://", address, flags=re.IGNORECASE)
+    try:
+        proxy = httpx.Proxy(address)
+    except (ValueError, httpx.InvalidURL):
+        proxy = None
+    if proxy is None or not proxy.url.host:
+        # The value is not quoted, since it may hold a password.
+        raise InputError(f"{name.upper()}_PROXY: give it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT")
+    return proxy
+
+
+def _covers(exception: str, host: str, port: int) -> bool:
+    """An entry of NO_PROXY is *, a domain, an address or a network. A domain or an address may have a port."""
+    if exception == "*":
+        return True
+    exception = exception.rpartition("://")[2].rstrip("/")
+    if parts := _HOST_AND_PORT.fullmatch(exception):
+        if parts["port"] and int(parts["port"]) != port:
+            return False
+        exception = parts["bracketed"] or parts["plain"] or ""
+    try:
+        network = ipaddress.ip_network(re.sub(r"[][]", "", exception), strict=False)
+        return ipaddress.ip_address(host) in network
+    except ValueError:
+        domain = exception.strip("*.")
+        return f".{host.rstrip('.')}".endswith(f".{domain}")
