@@ -129,7 +129,7 @@ class Running:
 
 def gist(alert):
     return (
-        alert["timestamp"],
+        alert.get("flow", {}).get("start"),
         alert.get("community_id"),
         alert["alert"]["signature"],
         alert["alert"]["metadata"]["incident"],

@@ -18,6 +18,18 @@ _VERSION_1 = (
 _VERSION_2 = (
     # Alerts are numbered from 1 in every store, so whoever counts them must be able to tell stores apart.
     "INSERT INTO facts VALUES ('store_id', json_quote(lower(hex(randomblob(16)))))",
+    # An alert's own time and that of its latest record, which differ from the records' where their clock is off.
+    "ALTER TABLE alerts ADD COLUMN time_s",
+    "ALTER TABLE alerts ADD COLUMN updated_s",
+    "ALTER TABLE alerts ADD COLUMN coverage",  # JSON: how many hosts and ports, and the first of each.
+    "ALTER TABLE alerts ADD COLUMN shown_flows DEFAULT 1",  # Its records when it was last sent or listed.
+    "ALTER TABLE alerts ADD COLUMN calm_flows",  # Its records before the surge that ended it, if one did.
+    "UPDATE alerts SET time_s = first_s, updated_s = last_s, shown_flows = flows",
+    """CREATE TRIGGER alert_sent AFTER UPDATE OF is_queued ON alerts
+        BEGIN UPDATE alerts SET shown_flows = flows WHERE id = new.id; END""",
+    "CREATE TABLE involved (alert, role, name, PRIMARY KEY (alert, role, name)) WITHOUT ROWID",
+    "CREATE TRIGGER alert_dropped AFTER DELETE ON alerts BEGIN DELETE FROM involved WHERE alert = old.id; END",
+    "CREATE TABLE grouping (kind, key, used, content, PRIMARY KEY (kind, key)) WITHOUT ROWID",  # Open incidents.
 )
 
 MIGRATIONS = (_VERSION_1, _VERSION_2)

@@ -62,7 +62,7 @@ class Store:
             )
         for table, condition in _DISPOSABLE.items():
             oldest = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {condition} ORDER BY id LIMIT 20)"
-            most_bytes = keep_mb * 1e6 + self._history_bytes()
+            most_bytes = keep_mb * 1e6 + self._working_bytes()
             while self._used_bytes() > most_bytes and self.execute(oldest).rowcount:
                 pass
 
@@ -72,5 +72,10 @@ class Store:
         )
         return int((pages - free) * size)
 
-    def _history_bytes(self) -> float:
-        return float(self.execute("SELECT total(length(hosts) + length(records)) FROM history").fetchone()[0])
+    def _working_bytes(self) -> float:
+        """What the detector needs to go on. Dropping alerts cannot shrink it, so it is outside the limit."""
+        queries = (
+            "SELECT total(length(hosts) + length(records)) FROM history",
+            "SELECT total(length(key) + length(content)) FROM grouping",
+        )
+        return float(sum(self.execute(query).fetchone()[0] for query in queries))
