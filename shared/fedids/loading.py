@@ -38,6 +38,7 @@ def read_records(paths: Path | Sequence[Path], choices: Choices, *, needs_labels
             sampler.add(part, part.inputs.hosts if part.inputs.hosts is not None else np.zeros(len(part)))
         records = sampler.sample()
         if len(records) < sampler.rows_seen:
+            records = replace(records, is_sampled=True)
             source.notes.append(f"{len(records):,} of {sampler.rows_seen:,} flows are sampled, to fit in memory.")
     else:
         check_alike(parts := [source.table_records(file) for file in source.files])
@@ -47,7 +48,7 @@ def read_records(paths: Path | Sequence[Path], choices: Choices, *, needs_labels
         if needs_labels and not choices.unlabelled and not records.labels.distinct:
             raise InputError(f"its label column {records.label_column!r} is empty; if it has none, add --unlabelled")
     blank = int((records.labels.index < 0).sum())
-    if records.label_column and blank and not choices.unlabelled and not any("sampled" in note for note in notes):
+    if records.label_column and blank and not choices.unlabelled and not records.is_sampled:
         notes.append(f"{source.name}: {blank:,} rows have no label, and are neither learned nor tested.")
     return replace(records, source=source.name, notes=tuple(dict.fromkeys(notes)))
 
@@ -132,10 +133,15 @@ class Source:
                 f" (it has {listed(table.column_names, 50)})"
             )
         kept = frozenset(column_for(name, "--keep", inputs.columns) for name in choices.keep)
-        reasons, groups = left_out(table, inputs.columns, choices, view, label_column), None
+        reasons = left_out(table, inputs.columns, choices, view, label_column)
+        groups = None
+        group_names: dict[float, str] = {}
         if choices.group_by:
             require(table, [choices.group_by], "for --partition, it lacks")
-            groups = cells.words(table[choices.group_by]).identities()
+            words = cells.words(table[choices.group_by])
+            groups = words.identities()
+            distinct = cells.Words(words.values, np.arange(len(words.values)))
+            group_names = dict(zip(distinct.identities().tolist(), words.values, strict=True))
             if choices.group_by in set(inputs.columns.column_names) - kept:
                 reasons.setdefault(choices.group_by, "names the site")
         usable = sorted(set(inputs.columns.column_names) - set(reasons))
@@ -151,6 +157,7 @@ class Source:
             labels=labels,
             is_unlabelled=(labels.index < 0) & choices.unlabelled,
             groups=groups,
+            group_names=group_names,
             left_out=reasons,
             kept=kept,
             text=frozenset(column_for(name, "--text", inputs.columns) for name in choices.text),

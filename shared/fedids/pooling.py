@@ -36,5 +36,7 @@ def pooled(parts: Sequence[Records]) -> Records:
         labels=Labels.joined([part.labels for part in parts]),
         is_unlabelled=np.concatenate([part.is_unlabelled for part in parts]),
         groups=np.concatenate(groups) if groups else None,
+        group_names={key: name for part in parts for key, name in part.group_names.items()},
+        is_sampled=any(part.is_sampled for part in parts),
         notes=tuple(note for part in parts for note in part.notes),
     )

@@ -29,6 +29,8 @@ class Choices:
     class_names: Mapping[str, str] = field(default_factory=dict)  # The file's name for a class: the federation's.
     unlabelled: bool = False  # Ignore any label column, and take rows without a label as traffic of unknown kind.
     incidents: Path | None = None
+    # The list of incidents matched rows in an earlier training. If it matches none, its logs have aged out since.
+    incidents_have_matched: bool = False
     alerts: Sequence[Path] = ()  # Suricata's.
     as_flows: bool = False  # Read a table that has addresses as flows.
     days: float = 30  # Of the logs in a folder.
@@ -46,10 +48,12 @@ class Records:
     labels: Labels
     is_unlabelled: Array  # Rows for the benign-only members. Other rows without a label are only history.
     groups: Array | None = None  # Identities of each row's value in `Choices.group_by`.
+    group_names: Mapping[float, str] = field(default_factory=dict)  # The value that each of `groups` stands for.
     left_out: dict[str, str] = field(default_factory=dict)  # Column: reason.
     kept: frozenset[str] = frozenset()  # Columns that the survey must not leave out.
     text: frozenset[str] = frozenset()
     vetted: bool = False  # Flows and known datasets have no leaky columns left for the survey to find.
+    is_sampled: bool = False  # Some flows were left out, to fit in memory.
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:

@@ -71,7 +71,6 @@ def parquet_batches(stream: IO[bytes]) -> Iterator[pa.Table]:
 def _text_batches(stream: IO[bytes], may_be_growing: bool, block_bytes: int) -> Iterator[pa.Table]:
     decoder, form, rows, torn = Decoder(), "", 0, 0
     for block in _blocks(stream, block_bytes):
-        packed.check_unpacking(stream)
         batches = list(decoder.feed(block))
         form = next((batch.format for batch in batches if len(batch.table)), form or _first_format(batches))
         rejected = [line for batch in batches for line in batch.rejected]

@@ -1,0 +1,56 @@
+"""Logs as zeekctl, logrotate and people pack them."""
+
+import bz2
+import gzip
+import lzma
+import random
+
+import pyarrow as pa
+import pytest
+
+from fedids import InputError
+from fedids.readers import packed, read_table
+
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lambda content: lzma.compress(content, preset=0),
+    "zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+    "lz4": lambda content: pa.compress(content, "lz4", asbytes=True),
+}
+NUMBERS = random.Random(0).sample(range(10**9), 30_000)
+CSV = ("n,m\n" + "".join(f"{number},1\n" for number in NUMBERS)).encode()
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_packed_file_is_read_whole_even_if_it_was_packed_in_parts(tmp_path, suffix):
+    path = tmp_path / f"t.csv.{suffix}"
+    path.write_bytes(PACKERS[suffix](CSV[:1000]) + PACKERS[suffix](CSV[1000:]))
+    assert list(map(int, read_table(path)["n"].to_pylist())) == NUMBERS
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_reading_resumes_at_any_offset(tmp_path, suffix):
+    path = tmp_path / f"t.csv.{suffix}"
+    path.write_bytes(PACKERS[suffix](CSV))
+    with packed.unpacked(path) as stream:
+        for offset in (200_000, 5, 100_000, len(CSV) - 3, len(CSV) + 9, 0):
+            stream.seek(offset)
+            assert stream.read(50) == CSV[offset : offset + 50]
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+@pytest.mark.parametrize("damage", [lambda content: content[:-20], lambda content: b"x" * 9 + content])
+def test_damage_is_named(tmp_path, suffix, damage):
+    path = tmp_path / f"t.csv.{suffix}"
+    path.write_bytes(damage(PACKERS[suffix](CSV)))
+    with pytest.raises(InputError, match="cut off or damaged"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_a_bomb_is_refused_by_whoever_reads_it(tmp_path, suffix):
+    path = tmp_path / f"t.csv.{suffix}"
+    path.write_bytes(PACKERS[suffix](b"\n" * (1 << 22)) * 40)
+    with packed.unpacked(path) as stream, pytest.raises(InputError, match="500 times its size"):
+        stream.seek(1 << 30)
