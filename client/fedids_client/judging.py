@@ -38,6 +38,11 @@ class _Opinions:
     def benign_histograms(self, scores: Array | list[Array]) -> Array:
         return np.reshape([score_histogram(values[self.classes == 0]) for values in scores], (-1, len(SCORE_EDGES)))
 
+    def score_histograms(self, fusion: Fusion) -> Array:
+        log_odds = attack_log_odds(self.cascade(fusion))
+        benign = self.benign_histograms([log_odds, fusion.strangeness(self.anomalies)])
+        return np.vstack([benign, score_histogram(log_odds[self.classes > 0])])
+
     def confusion(self, log_chances: Array) -> Array:
         return confusion(self.classes, log_chances.argmax(axis=1), self._class_count)
 
@@ -63,8 +68,7 @@ class Judge:
                     np.array([softmax.loss(chances, rows.classes, self._shares) for chances in fused]),
                 ]
             case ask.ViewScores():
-                pairs = [[attack_log_odds(rows.cascade(f)), f.strangeness(rows.anomalies)] for f in question.fusions]
-                return [np.array([rows.benign_histograms(pair) for pair in pairs])]
+                return [np.array([rows.score_histograms(fusion) for fusion in question.fusions])]
             case ask.TryGates():
                 return [self._try_gates(question)]
             case ask.Evaluate():

@@ -150,8 +150,7 @@ class Training:
             forecaster=forecaster,
         )
         figures, notes = question.figures((yield from ask(question)), model), [*surveyed.notes(), *notes]
-        if (rows := int(part_rows[Part.VALIDATION, 0])) * model.alarm.budget < 1 and model.fusion.rule != "vote":
-            notes.append(f"Only {rows:,} benign validation rows could set the alarm threshold, so it is an estimate.")
+        notes += model.alarm.doubts()
         packed = model_file.to_bytes(model)
         model = replace(model, digest=model_file.manifest_sha256(packed), number=None)
         return Outcome(model, packed, surveyed, begin, question, figures, None, notes, self._at.memory)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import pdtrc
 
-from fedids.alarm import SCORE_EDGES, Alarm, score_histogram
+from fedids.alarm import SCORE_EDGES, Alarm, count_above, score_histogram
 from fedids.base import Array, Strict
 from fedids.beside import Beside
 from fedids.fusion import MAX_LOG_ODDS
+from fedids.stored import with_new_defaults
 
 # Unlabelled traffic may be mostly attacks, and its own 99.9th percentile would then let them all pass.
 _MOST_RISE = np.array([2.0, 1.0])  # In log-odds, and in the logarithm of the anomaly members' error.
@@ -26,6 +27,7 @@ class Threshold(Strict):
 
 class Thresholds(Beside[Threshold]):
     suffix = ".threshold.json"
+    migrations = (with_new_defaults,)  # 2: an alarm has `attack_log_odds`, `benign_rows` and `benign_alarms`.
 
 
 @dataclass
@@ -45,7 +47,8 @@ class Evidence:
         levels, basis = np.array([federation.log_odds, federation.anomaly]), "the federation's threshold"
 
         def levels_for(histograms: Array) -> Array:
-            alarm = Alarm.within(budget, histograms[0], histograms[1] if federation.anomaly < MAX_LOG_ODDS else None)
+            anomaly = histograms[1] if federation.anomaly < MAX_LOG_ODDS else None
+            alarm = Alarm.within(budget, histograms[0], anomaly, federation.attack_log_odds)
             return np.array([alarm.log_odds, alarm.anomaly])
 
         if benign_rows * budget >= ENOUGH_ALARMS:
@@ -57,12 +60,14 @@ class Evidence:
                 levels = np.array([_end_of_the_bulk(counts, low, high, budget) for counts, low, high in bounds])
                 basis += f", moved a bounded way by {benign_rows + unlabelled_rows:,} rows"
             # Even a few benign rows can show that a higher threshold is needed.
-            passing = (self.benign * (levels[:, None] < SCORE_EDGES - 1e-9)).sum(axis=1)
+            passing = np.array([count_above(*pair) for pair in zip(self.benign, levels, strict=True)])
             is_noisy = (passing > 0) & (pdtrc(np.maximum(passing, 1) - 1, budget * benign_rows) < _CHANCE)
             if benign_rows > 1 and (is_raised := is_noisy | (budget < federation.budget)).any():
                 levels = np.where(is_raised, np.maximum(levels, levels_for(self.benign)), levels)
                 basis += f", raised for {benign_rows:,} benign rows"
-        return Alarm(budget=budget, log_odds=float(levels[0]), anomaly=float(levels[1])), basis
+        log_odds, anomaly = levels.tolist()
+        alarm = Alarm(budget=budget, log_odds=log_odds, anomaly=anomaly, attack_log_odds=federation.attack_log_odds)
+        return alarm.tried_on(*self.benign), basis
 
 
 def _end_of_the_bulk(counts: Array, low: float, high: float, budget: float) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -26,9 +26,11 @@ from fedids.limits import MAX_MODEL_BYTES
 from fedids.model import Model
 from fedids.network import Network
 from fedids.space import Coded, FeatureSpace
+from fedids.stored import migrated, with_new_defaults
 from fedids.view import View
 
-FORMAT_VERSION = 1
+MIGRATIONS = (with_new_defaults,)  # 2: the alarm has `attack_log_odds`, `benign_rows` and `benign_alarms`.
+FORMAT_VERSION = len(MIGRATIONS) + 1
 _MANIFEST, _SIGNATURE = "manifest.json", "signature.json"
 
 
@@ -51,8 +53,8 @@ def load(path: str | os.PathLike[str], *, own_threshold: bool = True) -> Model:
 
     A site's own threshold, where there is one beside the file, takes the place of the federation's.
     """
-    with naming(path), Path(path).open("rb") as file:
-        model = from_bytes(file.read(MAX_MODEL_BYTES))
+    with naming(path), Path(path).open("rb") as file, _opened(file) as archive:
+        model = _unpack(archive)
     if not own_threshold or not (thresholds := Thresholds.of(Path(path)).by_model):
         return model
     if model.digest not in thresholds:
@@ -94,13 +96,13 @@ def to_bytes(model: Model) -> bytes:
 
 
 def from_bytes(packed: bytes) -> Model:
-    with _opened(packed) as archive:
+    with _opened(io.BytesIO(packed)) as archive:
         return _unpack(archive)
 
 
 def manifest_sha256(packed: bytes) -> str:
     """Stands for the whole model, since the manifest holds the other parts' checksums."""
-    with _opened(packed) as archive:
+    with _opened(io.BytesIO(packed)) as archive:
         return hashlib.sha256(archive.read(_MANIFEST)).hexdigest()
 
 
@@ -111,14 +113,14 @@ def with_signature(packed: bytes, text: str) -> bytes:
 
 
 def signature(packed: bytes) -> bytes:
-    with _opened(packed) as archive:
+    with _opened(io.BytesIO(packed)) as archive:
         return archive.read(_SIGNATURE)
 
 
 @contextmanager
-def _opened(packed: bytes) -> Iterator[zipfile.ZipFile]:
+def _opened(packed: IO[bytes]) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        with zipfile.ZipFile(packed) as archive:
             if sum(file.file_size for file in archive.infolist()) > MAX_MODEL_BYTES:
                 raise InputError(f"it unpacks to more than the limit of {MAX_MODEL_BYTES:,} bytes")
             yield archive
@@ -130,10 +132,7 @@ def _opened(packed: bytes) -> Iterator[zipfile.ZipFile]:
 
 
 def _unpack(archive: zipfile.ZipFile) -> Model:
-    fields = json.loads(archive.read(_MANIFEST))
-    if fields["format_version"] > FORMAT_VERSION:
-        raise InputError(f"it has format version {fields['format_version']}, and needs a newer release of fedids")
-    manifest = Manifest.model_validate(fields)
+    manifest = Manifest.model_validate(migrated(json.loads(archive.read(_MANIFEST)), MIGRATIONS))
     files = {name: archive.read(name) for name in manifest.sha256}
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest.sha256[name]:

@@ -14,6 +14,11 @@ from fedids.output import replacing
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
+def with_new_defaults(fields: dict[str, Any]) -> dict[str, Any]:
+    """The migration to a version that only adds fields, each with a default."""
+    return fields
+
+
 def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[str, Any]:
     """A document's fields at the format version `len(migrations) + 1`. One without a version is at version 1."""
     version, latest = fields.get("format_version", 1), len(migrations) + 1

@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import tracemalloc
 import zipfile
 
 import onnx
@@ -48,7 +49,7 @@ def test_a_changed_part_is_refused(table_run):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"format_version": 2}, "newer release"), ({"classes": ["a", "b"]}, "do not fit"), ({"readouts": {}}, "damaged")],
+    [({"format_version": 99}, "newer release"), ({"classes": ["a", "b"]}, "do not fit"), ({"readouts": {}}, "damaged")],
 )
 def test_a_wrong_manifest_is_refused(table_run, change, cause):
     packed = tampered(table_run.model_bytes, "manifest.json", lambda text: json.dumps(json.loads(text) | change))
@@ -88,3 +89,13 @@ def test_a_network_may_only_compute(table_run, edit, cause):
 
     with pytest.raises(InputError, match=cause):
         model_file.from_bytes(tampered(table_run.model_bytes, NETWORK, change))
+
+
+def test_loading_reserves_memory_by_the_size_of_the_file(model_path):
+    tracemalloc.start()
+    try:
+        model_file.load(model_path)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 50e6

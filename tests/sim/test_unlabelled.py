@@ -81,7 +81,7 @@ def test_the_trial_in_the_guide_goes_from_a_folder_of_logs_to_alerts(run):
     assert len(alerts) < 10
 
 
-FEDERATION = Alarm(budget=0.001, log_odds=3, least_log_odds=-3)
+FEDERATION = Alarm(budget=0.001, log_odds=3, least_log_odds=-3, attack_log_odds=tuple(np.linspace(5, 20, 100)))
 
 
 def own_threshold(benign=(), unlabelled=(), budget=0.001):
@@ -119,4 +119,4 @@ def test_calibrate_meets_a_budget_in_incidents_and_says_what_to_expect(run, flow
     many, share = incidents("--budget 0.01")
     assert 0.005 < share < 0.011
     assert incidents("--incidents-a-day 20")[0] <= 20 < many
-    assert json.loads(model.with_suffix(".threshold.json").read_text())["format_version"] == 1
+    assert json.loads(model.with_suffix(".threshold.json").read_text())["format_version"] == 2

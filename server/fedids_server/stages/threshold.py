@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedids.alarm import Alarm
+from fedids.alarm import Alarm, percentiles
 from fedids.base import Array
 from fedids.fusion import Fusion
 from fedids_protocol.questions.judging import TryGates
@@ -17,8 +17,10 @@ def alarm_for(fusion: Fusion, histograms: Array, budget: float) -> Alarm:
     """From an answer to `ViewScores`."""
     if fusion.rule == "vote":
         return Alarm(budget=budget, log_odds=0)  # The quorum is its threshold.
-    # Without classifiers, the log-odds are the anomaly score.
-    return Alarm.within(budget, histograms[0], histograms[1] if fusion.weights and fusion.anomaly_weights else None)
+    log_odds, anomaly, attacks = histograms
+    if not fusion.weights:  # Without classifiers, the log-odds are the anomaly score, and labels play no part.
+        return Alarm.within(budget, log_odds, None)
+    return Alarm.within(budget, log_odds, anomaly if fusion.anomaly_weights else None, percentiles(attacks))
 
 
 def set_gates(fusion: Fusion, alarm: Alarm) -> Stage[tuple[Fusion, float]]:

@@ -56,13 +56,13 @@ class TryFusions(Judging):
 
 
 class ViewScores(Judging):
-    """For each fusion, histograms of the benign validation rows' log-odds and anomaly scores."""
+    """For each fusion, histograms of validation rows: benign log-odds, benign anomaly scores, and attacks' log-odds."""
 
     kind: Literal["view_scores"] = "view_scores"
     fusions: list[Fusion]
 
     def sums(self) -> list[Sum]:
-        return [Sum((len(self.fusions), 2, len(SCORE_EDGES)))]
+        return [Sum((len(self.fusions), 3, len(SCORE_EDGES)))]
 
 
 class TryGates(Judging):
