@@ -77,7 +77,7 @@ services:
       - -ec
       - |
         # Open to all, since only these services can reach it. In earnest, use TLS and passwords.
-        printf 'listener 1883 0.0.0.0\nallow_anonymous true\nmax_queued_messages 100000\n' > /tmp/demo.conf
+        printf 'listener 1883 0.0.0.0\nallow_anonymous true\n' > /tmp/demo.conf
         exec mosquitto -c /tmp/demo.conf
 
   detector:

@@ -141,8 +141,7 @@ class Mosquitto:
         self.port, self.file = free_port(), folder / "mosquitto.conf"
         self.file.write_text(
             f"user {os.environ.get('USER', 'root')}\npersistence true\npersistence_location {folder}/\n"
-            f"max_queued_messages 0\nset_tcp_nodelay true\n"
-            f"listener {self.port} 127.0.0.1\n{more or 'allow_anonymous true'}\n"
+            f"set_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{more or 'allow_anonymous true'}\n"
         )
 
     def __enter__(self):

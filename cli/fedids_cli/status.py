@@ -13,14 +13,17 @@ def status(
     folder: Folder,
     as_json: AsJson = False,
     check: Annotated[
-        bool, Option("--check", help="Exit with 1 unless it is running, connected, and not stalled.")
+        bool, Option("--check", help="Exit with 1 if it is stopped, stalled or failing, or has lost input.")
     ] = False,
+    acknowledge: Annotated[bool, Option("--acknowledge", help="First clear a detector's list of losses.")] = False,
 ) -> None:
     """Show the state of a coordinator, a site or a detector."""
     from fedids.errors import InputError
     from fedids_cli.terminal import say
-    from fedids_detect import health, store
+    from fedids_detect import health, losses, store
 
+    if acknowledge:
+        losses.acknowledge(store.Store.existing(folder))
     facts: dict[str, Any] = {}
     if (folder / store.NAME).exists():
         facts = {"role": "detector"} | health.status(folder)
@@ -34,10 +37,17 @@ def status(
         for key, value in facts.items():
             entries = [f"  {_words(entry)}" for entry in value] if isinstance(value, list) else []
             say(f"{key.replace('_', ' ')}: {len(value) if isinstance(value, list) else _words(value)}", *entries)
-    detector = facts.get("detector", facts)
-    is_up = facts.get("connected", facts["running"])
-    if check and (not is_up or facts.get("problem") or detector.get("stalled") or detector.get("problem")):
+    if check and not _is_well(facts):
         raise Exit(1)
+
+
+def _is_well(facts: dict[str, Any]) -> bool:
+    is_up = facts.get("connected", facts["running"])
+    detector = facts.get("detector", facts)  # A site's folder may be its detector's too.
+    has_stopped = detector.get("live") and not detector["running"]
+    return bool(is_up) and not any(
+        (facts.get("problem"), detector.get("problem"), detector.get("stalled"), has_stopped)
+    )
 
 
 def _words(value: Any) -> str:

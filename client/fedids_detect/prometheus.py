@@ -14,13 +14,14 @@ _COUNTERS = {
     "alarming_records": "Records above the threshold, and not on the allowlist.",
     "allowed_records": "Records above the threshold, but on the allowlist.",
     "rejected_lines": "Lines that could not be read.",
+    "lost_messages": "Messages that the broker is known to have dropped.",
 }
 _GAUGES = {
     "records_per_second": ("records_a_second", "Records scored, over the last ten seconds."),
     "lag_seconds": ("lag_s", "From the end of the latest record to its scoring."),
     "last_record_timestamp_seconds": ("last_record_s", "When a record last arrived, or else the start."),
     "input_stalled": ("stalled", "1 if no record has arrived for too long."),
-    "problem": ("problem", "1 if the input, the store or the output is failing."),
+    "problem": ("problem", "1 if the input, the store or the output is failing, or input was lost."),
 }
 
 
@@ -30,7 +31,7 @@ class _Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         facts = self._health.facts()
-        facts["problem"] = bool(facts.get("problem"))
+        facts["problem"] = bool(facts.get("problem")) or self._health.has_losses
         for name, meaning in _COUNTERS.items():
             yield CounterMetricFamily(f"fedids_{name}", meaning, facts[name])
         for name, (fact, meaning) in _GAUGES.items():

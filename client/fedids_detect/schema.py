@@ -32,4 +32,10 @@ _VERSION_2 = (
     "CREATE TABLE grouping (kind, key, used, content, PRIMARY KEY (kind, key)) WITHOUT ROWID",  # Open incidents.
 )
 
-MIGRATIONS = (_VERSION_1, _VERSION_2)
+_VERSION_3 = (
+    "CREATE TABLE losses (cause TEXT PRIMARY KEY, count, first_s, last_s)",
+    "CREATE TABLE inbox (id INTEGER PRIMARY KEY, lines)",  # From a broker, acknowledged and not yet scored.
+    "CREATE TABLE passed_over (signature TEXT PRIMARY KEY, path, reason) WITHOUT ROWID",  # Files of other kinds.
+)
+
+MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

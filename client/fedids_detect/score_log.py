@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fedids import scores_file
-from fedids.errors import naming
+from fedids.errors import InputError, naming
 from fedids_detect.scoring import Scored
 from fedids_detect.store import Store
 
@@ -16,6 +16,8 @@ class ScoreLog:
         self._length = self._written = 0
         if path:
             with naming(path):
+                if path.exists() and not path.is_file():
+                    raise InputError("--scores needs a regular file")
                 path.touch()
                 self._length = min(store.fact(self._fact, 0), path.stat().st_size)
 

@@ -1,5 +1,6 @@
 """Versioned SQLite files."""
 
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from fedids.errors import InputError, naming
 
 _PATIENCE_S = 30
+_LEAST_FREE_BYTES = 1 << 20
 
 # The statements that take a database from one format version to the next. Released ones never change.
 Migration = Sequence[str]
@@ -22,7 +24,11 @@ class StorageError(OSError):
 class _Connection(sqlite3.Connection):
     """Reports a full disk, a missing right or a damaged file as StorageError, which commands print as one line."""
 
-    name = "the temporary database"
+    path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.path or "the temporary database")
 
     def execute(self, statement: str, values: Any = (), /) -> sqlite3.Cursor:
         return self.attempt(self.cursor(_Cursor).execute, statement, values)
@@ -36,7 +42,13 @@ class _Connection(sqlite3.Connection):
         except sqlite3.DatabaseError as error:
             if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):  # A fault of the statement.
                 raise
-            raise StorageError(f"{self.name}: {error}") from error
+            raise StorageError(f"{self.name}: {self._cause(error)}") from error
+
+    def _cause(self, error: sqlite3.DatabaseError) -> str:
+        """SQLite calls a full disk an I/O error where it has no room for its index of the write-ahead log."""
+        if self.path and "I/O" in str(error) and shutil.disk_usage(self.path.parent).free < _LEAST_FREE_BYTES:
+            return "the disk is full"
+        return str(error)
 
 
 class _Cursor(sqlite3.Cursor):
@@ -110,8 +122,7 @@ def _connect(path: Path | None, options: str = "") -> _Connection:
         )
     except sqlite3.OperationalError as error:
         raise StorageError(f"{path}: {error}; may this user read it?") from error
-    if path:
-        database.name = str(path)
+    database.path = path
     database.row_factory = sqlite3.Row
     return database
 

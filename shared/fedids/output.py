@@ -1,5 +1,6 @@
 """Writing files so that a failure leaves nothing half-written."""
 
+import errno
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fedids.errors import InputError, naming
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -28,6 +31,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         with naming(path):
             draft.replace(target)
+    except OSError as error:
+        if error.errno in _NO_ROOM:  # Such an error does not name its file.
+            raise OSError(f"{path}: {error.strerror}") from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

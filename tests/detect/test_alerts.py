@@ -20,7 +20,7 @@ from fedids import InputError
 from fedids.calibration import Threshold, Thresholds
 from fedids.influence import drivers
 from fedids.space import Coded
-from fedids_detect import review
+from fedids_detect import retention, review
 from fedids_detect.community import community_id
 from fedids_detect.formats import SIGNATURE_BASE, Format
 from fedids_detect.incidents import Incidents
@@ -131,7 +131,7 @@ def test_the_store_keeps_to_its_limits_but_keeps_verdicts(flow_model, flow_files
     review.mark(store, [2], "benign")
     for days, mb in ((30, 0), (0, 500)):
         store.execute("INSERT INTO records VALUES (NULL, ?, 0, 0, 0, 'x')", [time.time() - 1])
-        store.prune(days, mb)
+        retention.prune(store, days, mb)
         assert (
             stored(tmp_path, "SELECT id FROM alerts") == stored(tmp_path, "SELECT first_alert FROM records") == [(2,)]
         )
@@ -181,7 +181,7 @@ def test_a_write_that_was_cut_short_is_finished_and_not_repeated(tmp_path_factor
 def test_a_store_from_a_newer_release_is_refused_unchanged(run, flow_model, flow_files):
     Path("s").mkdir()
     with sqlite3.connect("s/detector.sqlite") as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = Path("s/detector.sqlite").read_bytes()
     for line in (f"detect {flow_model} {flow_files[1]} --state s", "alerts s", "status s"):
         status, _, error = run(line)

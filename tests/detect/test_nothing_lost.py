@@ -103,7 +103,7 @@ def test_mqtt_with_kills_and_a_broker_restart(clean_run, flow_model, flow_files,
     source = f"mqtt://127.0.0.1:{broker.port}/flows/#"
     with broker, Running(tmp_path, flow_model, source) as detector:
         detector.process.send_signal(signal.SIGSTOP)  # So that it has a backlog when it is killed.
-        broker.publish("flows/a", ["not a record", *lines[:3000]])
+        broker.publish("flows/a", ["not a record", *("".join(lines[at : at + 5]) for at in range(0, 3000, 5))])
         detector.process.send_signal(signal.SIGCONT)
         detector.await_count(500)
         detector.kill()

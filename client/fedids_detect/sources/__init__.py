@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from fedids.readers.lines import Complaint
-from fedids_detect.broker import Broker
+from fedids_detect.losses import Losses
+from fedids_detect.mqtt.broker import Broker
 from fedids_detect.sources.base import Source
 from fedids_detect.sources.files import Files
 from fedids_detect.sources.messages import Messages
@@ -13,9 +14,11 @@ from fedids_detect.store import Store
 __all__ = ["Source", "open_source"]
 
 
-def open_source(name: str, store: Store, complaint: Complaint, *, follow: bool, authority: Path | None) -> Source:
+def open_source(
+    name: str, store: Store, complaint: Complaint, losses: Losses, *, follow: bool, authority: Path | None
+) -> Source:
     if Broker.is_named_by(name):
-        return Messages(Broker(name, authority), store, complaint)
+        return Messages(Broker(name, authority), store, complaint, losses)
     path = Path("/dev/stdin" if name == "-" else name)
     if name == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
         return Pipe(name, complaint)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 from fedids.limits import MAX_LINE_BYTES
 from fedids.readers.decoder import Decoder
@@ -18,6 +19,10 @@ class Source(ABC):
     @abstractmethod
     def read(self) -> Iterator[list[Batch] | None]:
         """What has arrived, or None now and then while nothing does."""
+
+    def facts(self) -> dict[str, Any]:
+        """For `fedids status`."""
+        return {}
 
     def save(self) -> None:  # noqa: B027
         """Write the place after what was last read. The transaction may be tried again."""

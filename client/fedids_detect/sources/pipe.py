@@ -15,7 +15,8 @@ class Pipe(Source):
     def __init__(self, name: str, complaint: Complaint) -> None:
         self._name, self._decoder = "standard input" if name == "-" else name, Decoder(complaint, rows_are_lines=True)
         with naming(name):
-            self._descriptor = 0 if name == "-" else os.open(name, os.O_RDONLY)
+            # Without O_NONBLOCK, opening would wait for a writer, and the detector would show no health meanwhile.
+            self._descriptor = 0 if name == "-" else os.open(name, os.O_RDONLY | os.O_NONBLOCK)
 
     def read(self) -> Iterator[list[Batch] | None]:
         rest, is_known, has_ended = b"", False, False
