@@ -68,7 +68,8 @@ def compare(
     networks = {"rounds": rounds, "local_epochs": local_epochs, "participation": participation}
     changes = {"networks": {name: value for name, value in networks.items() if value is not None}}
     runs = comparing.compare(study, out, choices_from(locals()), settings, changes, say)
-    show(table(runs, ("macro_f1", "caught", "false_alarms", "seconds")))
+    measures = ("macro_f1", "caught", "false_alarms", "caught_at_threshold", "false_alarms_at_threshold", "seconds")
+    show(table(runs, measures))
     say(f"Wrote table.csv, table.tex and chart.svg to {out}.")
 
 

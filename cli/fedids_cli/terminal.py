@@ -38,10 +38,10 @@ def show(content: Table) -> None:
 def show_results(results: Results, folder: Path) -> None:
     if reasons := [f"{name} ({why})" for name, why in results.left_out.items() if why != NOT_IN_FLOW_RECORD]:
         say(f"Left out: {', '.join(reasons)}.")
-    say(*results.notes, summary.cost(results), f"Wrote model.fedids, metrics.json and report.html to {folder}.")
-    if results.evaluation.alerts.attack_rows:
-        show(summary.comparison(results))
-    say(summary.headline(results))
+    say("", summary.headline(results), *summary.cautions(results), *results.notes)
+    for content in (summary.caught, summary.sites, summary.gains, summary.comparison):
+        show(content(results))
+    say(summary.cost(results), f"Wrote model.fedids, metrics.json and report.html to {folder}.")
 
 
 class _PrintableLines(logging.Formatter):

@@ -23,6 +23,14 @@ class Detection(Strict):
     miss_rate: float | None
     f1: float | None
 
+    @property
+    def caught(self) -> int:
+        return self.attack_rows - self.misses
+
+    @property
+    def caught_rate(self) -> float | None:
+        return _share(self.caught, self.attack_rows)
+
 
 class Ranking(Strict):
     auc: float | None
@@ -84,11 +92,10 @@ def figures(counts: Array, histograms: Array, names: list[str]) -> Figures:
         part.astype(np.float64) for part in (counts.sum(axis=1), counts.sum(axis=0), counts.diagonal())
     )
     total = rows.sum()
-    spread = np.sqrt((total**2 - called @ called) * (total**2 - rows @ rows))
     return Figures(
         **ranking(histograms).model_dump(),
         macro_f1=macro_f1(counts) if total else None,
-        mcc=_share(right.sum() * total - rows @ called, spread),
+        mcc=_mcc(rows, called, right),
         balanced_accuracy=float(np.mean(right[rows > 0] / rows[rows > 0])) if total else None,
         accuracy=_share(right.sum(), total),
         detection=detection(rows, counts[:, 1:].sum(axis=1)),
@@ -100,6 +107,15 @@ def figures(counts: Array, histograms: Array, names: list[str]) -> Figures:
         },
         confusion=counts.tolist(),
     )
+
+
+def _mcc(rows: Array, called: Array, right: Array) -> float | None:
+    """None where the rows have one class. A model that always predicts one class is no better than chance: 0."""
+    if np.count_nonzero(rows) < 2:
+        return None
+    total = rows.sum()
+    spread = np.sqrt((total**2 - called @ called) * (total**2 - rows @ rows))
+    return _share(right.sum() * total - rows @ called, spread) or 0.0
 
 
 def _share(part: float, whole: float) -> float | None:

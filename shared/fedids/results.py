@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fedids.base import Strict
 from fedids.metrics import Detection, Figures, Ranking
+from fedids.stored import Stored, with_new_defaults
 
 
 class Forecast(Strict):
@@ -47,6 +48,7 @@ class SimulatedSite(Strict):
     unlabelled_rows: int = 0
     federated: Evaluation  # The federation's model on this site's own rows.
     alone: Figures | None  # XGBoost trained on this site's rows, on all sites' test rows.
+    alone_on_own_rows: Figures | None = None  # The same model, on the rows of `federated`.
 
 
 class Simulation(Strict):
@@ -58,8 +60,9 @@ class Simulation(Strict):
     pooled: Figures | None
 
 
-class Results(Strict):
-    format_version: Literal[1] = 1
+class Results(Stored):
+    migrations = (with_new_defaults,)  # 2: a simulated site has `alone_on_own_rows`.
+
     versions: dict[str, str]
     settings: dict[str, Any]
     sites: int

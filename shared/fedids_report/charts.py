@@ -92,7 +92,7 @@ def curves(evaluation: Evaluation) -> bytes:
     """ROC, precision against recall, and calibration."""
     log_odds, benign, attacks = np.array(evaluation.score_counts)[::-1].T
     false, caught, alerts = benign.cumsum(), attacks.cumsum(), evaluation.alerts
-    hits, least = alerts.attack_rows - alerts.misses, 0.5 / false[-1]
+    hits, least = alerts.caught, 0.5 / false[-1]
     with drawing(2.7, 3) as (figure, (roc, precision, calibration)):
         roc.plot(np.maximum(false / false[-1], least), caught / caught[-1], color=BLUE)
         roc.plot(max(alerts.false_alarm_rate or 0, least), hits / caught[-1], "o", color=ORANGE, label="the threshold")

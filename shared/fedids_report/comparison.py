@@ -19,10 +19,12 @@ MEASURES = {  # Name: heading, and how it is written.
     "macro_f1": ("macro-F1", ".3f"),
     "accuracy": ("accuracy", ".2%"),
     "mcc": ("MCC", ".3f"),
-    "caught": ("caught", ".2%"),
-    "false_alarms": ("false alarms", ".2%"),
-    "caught_at_1_percent": ("caught at 1%", ".2%"),
+    "caught": ("TPR", ".2%"),
+    "false_alarms": ("FPR", ".2%"),
+    "caught_at_1_percent": ("TPR at 1% FPR", ".2%"),
     "seconds": ("seconds", ".1f"),
+    "caught_at_threshold": ("caught at its threshold", ".2%"),
+    "false_alarms_at_threshold": ("false alarms there", ".2%"),
 }
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -44,10 +46,10 @@ def table(runs: Sequence[Measured], measures: Sequence[str] = tuple(MEASURES)) -
         for (method, partition), found in _spreads(runs).items()
     ]
     repeats = len({run.repeat for run in runs})
-    title = f"On test rows, by the likeliest class: mean ± standard deviation of {repeats} runs"
-    return Table(
-        title if repeats > 1 else "On test rows", ["method", "partition", *(MEASURES[n][0] for n in measures)], rows
-    )
+    title = "On test rows, with macro-F1, TPR and FPR by the likeliest class"
+    if repeats > 1:
+        title += f": mean ± standard deviation of {repeats} runs"
+    return Table(title, ["method", "partition", *(MEASURES[name][0] for name in measures)], rows)
 
 
 def save(folder: Path, runs: Sequence[Measured]) -> None:

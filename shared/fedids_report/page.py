@@ -34,7 +34,9 @@ def _charts(results: Results) -> dict[str, bytes]:
     scores = {name: figures.macro_f1 or 0 for name, figures in summary.contenders(results).items()}
     if len(scores) > 1:
         drawn["comparison"] = charts.bars(
-            dict(list(scores.items())[-_MOST_BARS:]), "macro-F1", ours=summary.FEDERATION.__eq__
+            dict(list(scores.items())[-_MOST_BARS:]),
+            "macro-F1 on the rows of all sites",
+            ours=summary.FEDERATION.__eq__,
         )
     if results.simulation:
         sites = results.simulation.sites

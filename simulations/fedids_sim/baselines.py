@@ -59,8 +59,11 @@ class Pool:
     def each_site(self) -> list[Array]:
         return [self.is_learnable & (self.owner == at) for at in range(self.owner.max() + 1)]
 
-    def judged(self, logits: Array) -> Figures:
-        truth, scores = self.classes[self.is_test], attack_log_odds(log_softmax(logits))
+    def judged(self, logits: Array, site: int | None = None) -> Figures:
+        """From the logits of all test rows: the figures on them all, or on one site's."""
+        chosen = slice(None) if site is None else self.owner[self.is_test] == site
+        truth, logits = self.classes[self.is_test][chosen], logits[chosen]
+        scores = attack_log_odds(log_softmax(logits))
         histograms = np.array([score_histogram(scores[truth == 0]), score_histogram(scores[truth > 0])])
         return metrics.figures(metrics.confusion(truth, logits.argmax(axis=1), len(self.names)), histograms, self.names)
 
@@ -74,21 +77,39 @@ class Pool:
 Learner = Callable[[Pool, Array, Array], Array]  # From some rows and their classes to the test rows' logits.
 
 
+@dataclass(frozen=True)
+class Alone:
+    """XGBoost trained on one site's rows."""
+
+    on_all_rows: Figures
+    on_own_rows: Figures
+
+
 def trained(pool: Pool, learner: Learner, rows: Array) -> Figures | None:
-    """On the classes that these rows have."""
-    if not rows.any():
-        return None
+    return pool.judged(_test_logits(pool, learner, rows)) if rows.any() else None
+
+
+def alone_and_pooled(pool: Pool) -> tuple[list[Alone | None], Figures | None]:
+    """A site without labelled rows has no model of its own."""
+
+    def alone(site: int, rows: Array) -> Alone | None:
+        if not rows.any():
+            return None
+        logits = _test_logits(pool, boosted, rows)
+        return Alone(on_all_rows=pool.judged(logits), on_own_rows=pool.judged(logits, site))
+
+    with site_workers() as workers:
+        pooled = workers.submit(trained, pool, boosted, pool.is_learnable)
+        each = [workers.submit(alone, site, rows) for site, rows in enumerate(pool.each_site())]
+    return [future.result() for future in each], pooled.result()
+
+
+def _test_logits(pool: Pool, learner: Learner, rows: Array) -> Array:
+    """The learner knows only the classes that these rows have."""
     seen, labels = np.unique(pool.classes[rows], return_inverse=True)
     logits = np.full((pool.is_test.sum(), len(pool.names)), -1e3)
     logits[:, seen] = learner(pool, rows, labels) if len(seen) > 1 else 0
-    return pool.judged(logits)
-
-
-def alone_and_pooled(pool: Pool) -> tuple[list[Figures | None], Figures | None]:
-    """XGBoost, judged on all sites' test rows."""
-    with site_workers() as workers:
-        pooled, *alone = workers.map(partial(trained, pool, boosted), [pool.is_learnable, *pool.each_site()])
-    return alone, pooled
+    return logits
 
 
 def boosted(pool: Pool, rows: Array, labels: Array) -> Array:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from fedids import folders
 from fedids.errors import InputError, naming
-from fedids.metrics import Figures
+from fedids.metrics import Detection, Figures
 from fedids.records import Choices
 from fedids_client.rows import SiteRows
 from fedids_client.site import Site
@@ -23,6 +22,7 @@ from fedids_protocol.settings import RECIPES, Settings, overlaid, validated
 from fedids_report import comparison
 from fedids_report.comparison import Measured
 from fedids_server.lineup import check_recipe
+from fedids_sim import code_digest
 from fedids_sim.baselines import BASELINES, Pool
 from fedids_sim.federation import federate, site_workers
 from fedids_sim.partitions import Partition
@@ -63,6 +63,7 @@ def compare(
         raise InputError("two methods have the same name; rename a recipe's file")
     partitions = {text: Partition.parse(text) for text in study.partitions or ["iid"] * bool(study.sites)}
     data = (_digest(study, choices), replace(study, files=(), methods=(), partitions=(), seeds=0, test_file=None))
+    code = {name: code_digest.of(settings) for name, settings in zip(names, methods.values(), strict=True)}
     runs = []
     for text, partition in partitions.items() or [("one file a site", None)]:
         splits = Splits(study.files, choices, study.sites, partition, study.test_file, binary=study.binary)
@@ -70,7 +71,7 @@ def compare(
             sites = cache(partial(splits.sites, repeat, study.test_share, study.folds))
             for name, settings in zip(names, methods.values(), strict=True):
                 seeded = settings and settings.model_copy(update={"seed": (settings.seed + repeat) % 2**32})
-                key = hashlib.sha256(repr((data, text, repeat, name, seeded, version("fedids"))).encode()).hexdigest()
+                key = hashlib.sha256(repr((data, text, repeat, name, seeded, code[name])).encode()).hexdigest()
                 file = (
                     out
                     / "runs"
@@ -113,22 +114,27 @@ def _measure(name: str, settings: Settings | None, sites: list[Site], seed: int)
         raise InputError("a comparison needs labelled rows to test on")
     fresh = [Site(site.name, site.records, site.is_test) for site in sites]
     pool, start = None if settings else pool_of(fresh, seed), time.perf_counter()
+    found: list[Figures | None] = []
+    alerts = None  # A baseline has no alarm threshold.
     if settings:
-        found: list[Figures | None] = [federate(fresh, settings)[1].evaluation.fused]
+        evaluation = federate(fresh, settings)[1].evaluation
+        found, alerts = [evaluation.fused], evaluation.alerts
     elif pool:
         with site_workers():
             found = BASELINES[name](pool)
-    each = [_figures(figures) for figures in found if figures]
+    each = [_figures(figures, alerts) for figures in found if figures]
     means = {key: [one[key] for one in each if one[key] is not None] for key in each[0]}
     seconds = {"seconds": time.perf_counter() - start}
     return {key: float(np.mean(values)) if values else None for key, values in means.items()} | seconds
 
 
-def _figures(found: Figures) -> dict[str, Any]:
-    detection = found.detection
-    caught = None if detection.miss_rate is None else 1 - detection.miss_rate
-    shown = found.model_dump(include={"macro_f1", "accuracy", "mcc", "caught_at_1_percent"})
-    return shown | {"caught": caught, "false_alarms": detection.false_alarm_rate}
+def _figures(found: Figures, alerts: Detection | None) -> dict[str, Any]:
+    return found.model_dump(include={"macro_f1", "accuracy", "mcc", "caught_at_1_percent"}) | {
+        "caught": found.detection.caught_rate,
+        "false_alarms": found.detection.false_alarm_rate,
+        "caught_at_threshold": alerts.caught_rate if alerts else None,
+        "false_alarms_at_threshold": alerts.false_alarm_rate if alerts else None,
+    }
 
 
 def _digest(study: Study, choices: Choices) -> str:
@@ -138,5 +144,6 @@ def _digest(study: Study, choices: Choices) -> str:
         for file in folders.files_in(path) if path.is_dir() else [path]:
             with naming(file), file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
-        digest.update(b"test" * (path == study.test_file))
+        # A folder is one site, and the same files given singly are several.
+        digest.update(b"test" if path == study.test_file else b"end")
     return digest.hexdigest()

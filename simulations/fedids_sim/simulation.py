@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedids.errors import InputError
-from fedids.metrics import Figures
+import numpy as np
+
+from fedids.errors import InputError, listed
 from fedids.model import Model
-from fedids.records import Choices
+from fedids.records import Choices, Records
 from fedids.results import Results, SimulatedSite, Simulation
 from fedids_client import forecasts
 from fedids_client.site import Site
@@ -16,7 +17,7 @@ from fedids_protocol.questions.learning import Part
 from fedids_protocol.settings import Settings
 from fedids_report.page import save_results
 from fedids_server.training import Outcome, Progress
-from fedids_sim.baselines import Pool, alone_and_pooled
+from fedids_sim.baselines import Alone, Pool, alone_and_pooled
 from fedids_sim.federation import federate
 from fedids_sim.partitions import Partition
 from fedids_sim.sites import make_sites
@@ -70,7 +71,7 @@ def simulate(
 
 def compared(sites: list[Site], outcome: Outcome, results: Results, partition: str, *, synthetic: bool) -> Results:
     """Add what the coordinator cannot know: each site's own figures, and the baselines."""
-    alone: list[Figures | None] = [None] * len(sites)
+    alone: list[Alone | None] = [None] * len(sites)
     pooled = None
     if results.evaluation.rows == "test" and outcome.surveyed.plan.is_supervised:
         alone, pooled = alone_and_pooled(Pool.of([(site, site.rows) for site in sites if site.rows]))
@@ -85,16 +86,24 @@ def compared(sites: list[Site], outcome: Outcome, results: Results, partition: s
     return results.model_copy(update=update)
 
 
-def _described(site: Site, outcome: Outcome, alone: Figures | None) -> SimulatedSite:
+def _described(site: Site, outcome: Outcome, alone: Alone | None) -> SimulatedSite:
     if not (site.rows and site.judge and site.judge.evaluation):
         raise RuntimeError(f"{site.name} missed a stage")
     counts, model = site.rows.counts(), outcome.model
     own = outcome.question.figures(site.judge.evaluation, model)
     return SimulatedSite(
         name=site.name,
-        source=", ".join(Path(source).name for source in site.records.source.split(", ")),
+        source=_source(site.records),
         training_rows=dict(zip(model.classes, (counts[Part.TRAINING] + counts[Part.VALIDATION]).tolist(), strict=True)),
         federated=own.model_copy(update={"score_counts": [], "importance": {}}),
         unlabelled_rows=int(site.records.is_unlabelled.sum()),
-        alone=alone,
+        alone=alone.on_all_rows if alone else None,
+        alone_on_own_rows=alone.on_own_rows if alone else None,
     )
+
+
+def _source(records: Records) -> str:
+    """The values that a `by:COLUMN` partition gave the site, or else its files with their folders."""
+    if records.groups is None:
+        return records.source
+    return listed(sorted(records.group_names.get(group, "") for group in np.unique(records.groups).tolist()))

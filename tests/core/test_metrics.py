@@ -27,3 +27,9 @@ def test_figures_from_counts_equal_scikit_learns(seed):
 def test_a_figure_without_rows_is_absent_and_not_zero():
     found = metrics.figures(np.array([[5, 0], [0, 0]]), np.array([[5], [0]]), ["benign", "attack"])
     assert (found.auc, found.detection.miss_rate, found.detection.false_alarm_rate) == (None, None, 0)
+
+
+def test_a_model_that_predicts_one_class_has_an_mcc_of_zero():
+    truth, predicted = np.array([0, 0, 0, 1, 2]), np.zeros(5, int)
+    found = metrics.figures(metrics.confusion(truth, predicted, 3), np.array([[3], [2]]), list("abc"))
+    assert found.mcc == reference.matthews_corrcoef(truth, predicted) == 0

@@ -40,7 +40,8 @@ def test_the_table_in_every_form_and_a_second_call_resumes(run):
     table = pd.read_csv("o/table.csv", index_col="method")
     assert table.loc[table.index.str.startswith("pooled"), "macro_f1"].min() > 0.9 > table["macro_f1"]["alone"]
     assert table["macro_f1_sd"]["fedprox"] > 0
-    assert Path("o/table.tex").read_text().count(r"\% $\pm$") == 4 * len(table)
+    assert Path("o/table.tex").read_text().count(r"\% $\pm$") == 4 * len(table) + 2
+    assert list(table["caught_at_threshold"].dropna().index) == ["fedprox"]
     assert "pooled-svm, solo" in Path("o/chart.svg").read_text()
     meters(1200, seed=1).to_csv("meters.csv", index=False)
     assert "seed 0" in run(f"{line.replace(methods, 'alone')} 1")[1]
