@@ -37,8 +37,10 @@ def publish_default(runs: Runs) -> None:
         "Sites alone": _mean_alone,
         "Federation": FUSED,
         "Pooled": "simulation.pooled.macro_f1",
-        "Caught at 1%": "evaluation.fused.caught_at_1_percent",
-        "Pooled, caught at 1%": "simulation.pooled.caught_at_1_percent",
+        "Own rows: alone": _mean_on_own_rows("alone_on_own_rows"),
+        "Own rows: federation": _mean_on_own_rows("federated.fused"),
+        "TPR at 1% FPR": "evaluation.fused.caught_at_1_percent",
+        "Pooled, TPR at 1% FPR": "simulation.pooled.caught_at_1_percent",
     }
     figures = {case: {name: each(case, figure) for name, figure in columns.items()} for case in CASES}
     figures["Mean"] = {name: np.mean([figures[case][name] for case in CASES], axis=0) for name in columns}
@@ -141,6 +143,16 @@ def _member(name: str):
 
 def _mean_alone(run: Results) -> float:
     return np.mean([site.alone.macro_f1 for site in run.simulation.sites if site.alone])
+
+
+def _mean_on_own_rows(figures: str):
+    """Over the sites that have both a model of their own and test rows."""
+
+    def mean(run: Results) -> float:
+        scores = [attrgetter(figures)(site).macro_f1 for site in run.simulation.sites if site.alone]
+        return np.mean([score for score in scores if score is not None])
+
+    return mean
 
 
 def _megabytes(run: Results) -> float:
