@@ -33,7 +33,8 @@ class Alarm(Strict):
     least_log_odds: float = MAX_LOG_ODDS  # How far down a site may move on rows that it cannot vouch for.
     # Percentiles of the validation attacks' log-odds. They show which thresholds the model can reach.
     attack_log_odds: tuple[float, ...] = Field(default=(), max_length=len(_PERCENTILES))
-    benign_rows: int = Field(default=0, ge=0)  # Known to be benign, when the threshold was set.
+    # The rows known to be benign when the threshold was set. None for a vote, and in format version 1.
+    benign_rows: int | None = Field(default=None, ge=0)
     benign_alarms: int = Field(default=0, ge=0)  # Those of them that pass it.
 
     @classmethod
@@ -63,7 +64,7 @@ class Alarm(Strict):
     @property
     def vouched_rate(self) -> float:
         """The highest false-alarm rate that agrees with the benign rows: the Clopper-Pearson bound."""
-        quiet_rows = self.benign_rows - self.benign_alarms
+        quiet_rows = (self.benign_rows or 0) - self.benign_alarms
         return float(betaincinv(self.benign_alarms + 1, quiet_rows, _CONFIDENCE)) if quiet_rows > 0 else 1.0
 
     @property
@@ -74,7 +75,9 @@ class Alarm(Strict):
     def doubts(self) -> list[str]:
         """What a user must know before relying on this threshold."""
         doubts = []
-        if self.benign_rows and self.vouched_rate > 2 * self.budget:
+        if self.benign_rows == 0:
+            doubts.append("No row is known to be benign, so nothing vouches for the threshold's false-alarm rate.")
+        elif self.benign_rows and self.vouched_rate > 2 * self.budget:
             doubts.append(
                 f"The threshold was checked on {self.benign_rows:,} benign rows, which can vouch only for a false-alarm"
                 f" rate under {self.vouched_rate:.2%} (with 95% confidence). To vouch for the budget of"

@@ -38,6 +38,10 @@ def test_one_mislabelled_benign_row_does_not_hide_every_attack():
     assert np.mean(attacks > alarm_from([*random.normal(-5, 2, 100), 14], attacks).log_odds) > 0.7
 
 
+def test_a_threshold_without_benign_rows_says_so():
+    assert "nothing vouches" in alarm_from(np.array([]), [5]).doubts()[0]
+
+
 def test_without_known_attacks_the_threshold_is_the_highest_benign_score():
     benign = np.random.default_rng(0).exponential(1, 150)
     assert alarm_from(benign).log_odds == pytest.approx(benign.max(), abs=0.02)
