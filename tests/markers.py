@@ -22,6 +22,7 @@ WORDS = {
     "host name": "vault.secret.example",
     "rare category": "zebracorn",
     "text": "the night shift left the substation door open",
+    "device": "plc-substation-07",
 }
 OUTLIER = 987654321.125
 
@@ -81,6 +82,7 @@ def planted(rows=400):
     marked["Peer"] = WORDS["address column"]
     marked.loc[:29, "Proto"] = WORDS["address among categories"]
     marked.loc[30:59, "Proto"] = WORDS["host name"]
+    marked.loc[63:99, "Proto"] = WORDS["device"]
     marked.loc[60:62, "Proto"] = WORDS["rare category"]
     marked.loc[:49, "Remark"] = WORDS["text"]
     marked.loc[:2, "Volts"] = OUTLIER

@@ -7,6 +7,8 @@ from fedids.view import View
 from fedids_cli.terminal import say, show
 from fedids_client.service.policy import Policy
 from fedids_client.service.preview import preview
+from fedids_client.service.sharing import Sharing
+from fedids_client.shared_values import ApprovedRecords
 from fedids_report.summary import Table, left_out
 from fedids_sim.survey import survey_alone
 
@@ -51,7 +53,26 @@ def describe_model(model: Model) -> None:
     show(_columns(model.space))
 
 
-def describe_contribution(records: Records, policy: Policy) -> None:
+def describe_approvals(sharing: Sharing, records: ApprovedRecords | None = None) -> None:
+    """With the site's records, also what these hold today."""
+    lines = [f"  classes: {', '.join([*sharing.benign, *sharing.attacks]) or 'none'}"]
+    if sharing.columns:
+        lines.append(f"  columns: {', '.join(sharing.columns)}")
+    if sharing.standard_words:
+        lines.append(f"  public names of protocols, services and states in: {', '.join(sharing.standard_words)}")
+    values = sharing.values if records is None else preview(records).values
+    lines += [f"  values of {column}: {', '.join(words)}" for column, words in values.items() if words]
+    say("Only these names may leave this site. Check them; they are under [sharing] in site.toml:", *lines)
+    if records is not None:
+        _describe_not_shared(records)
+
+
+def _describe_not_shared(records: ApprovedRecords) -> None:
+    if records.not_shared:
+        say("Not shared:", *(f"  {line}" for line in records.not_shared))
+
+
+def describe_contribution(records: ApprovedRecords, policy: Policy) -> None:
     shown, min_sites = preview(records), policy.limits.min_sites
     say(
         f"This site would learn from {sum(shown.class_rows.values()):,} labelled rows"
@@ -71,6 +92,7 @@ def describe_contribution(records: Records, policy: Policy) -> None:
     show(Table("Classes", ["name", "rows"], [[name, f"{rows:,}"] for name, rows in shown.class_rows.items()]))
     show(Table("Columns", ["column", "the most that is told"], [list(pair) for pair in shown.columns.items()]))
     show(left_out(records.left_out))
+    _describe_not_shared(records)
 
 
 def _order(view: View, has_history: bool) -> str:

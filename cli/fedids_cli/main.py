@@ -16,6 +16,7 @@ from fedids_cli import (
     files,
     marking,
     models,
+    sharing,
     site,
     status,
     training,
@@ -59,7 +60,8 @@ app.add_typer(
     name="federation",
 )
 app.add_typer(
-    _group("Take part in a federation.", site.init, site.run, site.preview, site.approve, site.trust), name="site"
+    _group("Take part in a federation.", site.init, site.run, site.preview, sharing.share, site.approve, site.trust),
+    name="site",
 )
 app.add_typer(
     _group("List a detector's alerts, and give verdicts.", alerts.list_, marking.mark, default="list"), name="alerts"

@@ -48,11 +48,17 @@ def init(
     send_digests: Annotated[bool, Option("--send-digests", help="Tell the coordinator counts of alerts.")] = False,
 ) -> None:
     """Make this site's keys, its policy, and DIR/request.json for the coordinator."""
+    import numpy as np
+
     from fedids.output import check_folder, replacing
     from fedids_certs.invitation import Invitation
     from fedids_certs.site import SiteIdentity
+    from fedids_cli.descriptions import describe_approvals
     from fedids_cli.terminal import say
+    from fedids_client.service import approvals
     from fedids_client.service.policy import Data, Detector, Policy
+    from fedids_client.service.restricting import restricted
+    from fedids_client.service.sharing import ModelNames
 
     invited = Invitation.read(invitation)
     given = about_data(locals()) | {"files": [str(file.absolute()) for file in (*data, *(more_data or ()))]}
@@ -66,15 +72,17 @@ def init(
     identity = SiteIdentity.create(folder, invited, name or folder.resolve().name)
     with replacing(folder / "site.toml") as file:
         file.write(policy.as_toml().encode())
+    approved = approvals.approve_first(folder, records=records)
     benign_names = [label.spelling for label in records.labels.distinct if not label.is_attack]
     named = ", ".join(benign_names) or "none; if that is wrong, edit site.toml"
+    say(f"Read {len(records):,} rows. " + ("It joins without labels." if unlabelled else f"Benign: {named}."))
+    say(*records.notes)
+    describe_approvals(approved, restricted(records, np.zeros(len(records), bool), approved, ModelNames()))
     say(
-        f"Read {len(records):,} rows. " + ("It joins without labels." if unlabelled else f"Benign: {named}."),
-        *records.notes,
         f"Digests are {'on' if send_digests else 'off'} (send_digests in site.toml). They tell the coordinator,"
         " unmasked, this site's counts of alerts by class, severity and minute, its drift and its health."
         " They hold no address.",
-        f"See what they would contribute with: fedids site preview {folder}",
+        f"See all that this site would contribute with: fedids site preview {folder}",
         f"Send {folder / 'request.json'} to the coordinator. It holds only public keys.",
         "Compare these fingerprints with the coordinator's, by another channel:",
         f"  the federation at {invited.address}: {invited.fingerprint}",
@@ -92,8 +100,10 @@ def run(folder: Folder) -> None:
     log_to_stderr()
     with running(folder):
         (folder / "connection.json").unlink(missing_ok=True)
+        from fedids_client.service import approvals
         from fedids_client.service.loop import SiteLoop
 
+        approvals.migrate(folder)
         SiteLoop(folder).run()
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 from fedids.base import Array
 from fedids.forest import Forest
 from fedids.records import Records
-from fedids.space import Coded, Coder
-from fedids.view import Inputs
+from fedids.space import Coded
 from fedids_client.balancing import synthetic_rows
+from fedids_client.shared_values import shared_codes
 from fedids_client.survey import label_name, row_identities
 from fedids_protocol.questions.base import MIN_ROWS
 from fedids_protocol.questions.learning import Begin, Part
@@ -34,8 +34,7 @@ class Examples:
 class SiteRows:
     def __init__(self, name: str, records: Records, is_test: Array, begin: Begin) -> None:
         self.name, self.plan, self.settings = name, begin.plan, begin.settings
-        inputs = records.inputs if self.plan.has_history else Inputs(records.inputs.columns)
-        coded = Coder(self.plan.space).code(inputs)
+        coded = shared_codes(records, is_test, self.plan.space, with_history=self.plan.has_history)
         # A label that the survey never heard of, as in a file that has changed since, is left out.
         classes = records.labels.mapped([self.plan.class_of.get(label_name(x), -1) for x in records.labels.distinct])
         if not self.plan.is_supervised:

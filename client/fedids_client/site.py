@@ -87,6 +87,8 @@ class Site:
                 return self.judge.answer(question)
             case Judging():
                 return _prepared(self.judge).answer(question)
+            case _:
+                raise ProtocolError("it does not know this kind of question")
         return []
 
     def _new_head(self, name: str, rows: SiteRows) -> Head:

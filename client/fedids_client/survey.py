@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from fedids import cells
 from fedids.base import Array
-from fedids.columns import CODES
+from fedids.columns import CODES, Column, NumberColumn
 from fedids.labels import Label
+from fedids.private_text import is_address, is_free_text
 from fedids.records import Records
-from fedids_client import safeguards
+from fedids_client import safeguards, suggestions
+from fedids_client.shared_values import ApprovedRecords, SharedValues
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import survey as ask
 from fedids_protocol.questions.survey import NameKind, Trait
@@ -29,8 +31,8 @@ class Survey:
 
     def __init__(self, records: Records, is_test: Array) -> None:
         self._all_labels = [label_name(label) for label in records.labels.distinct]
-        is_used = (records.labels.index >= 0) | records.is_unlabelled
-        self._records = records.take(np.flatnonzero(~is_test & (is_used | (not is_used.any()))))
+        self._records = records.take(np.flatnonzero(suggestions.used_rows(records) & ~is_test))
+        self._shared = SharedValues(records, is_test)
         self._labels = [label_name(label) for label in self._records.labels.distinct]
 
     def answer(self, question: ask.Surveying) -> list[Array]:
@@ -64,14 +66,19 @@ class Survey:
         view = self._records.view
         about = {NameKind.INPUT: view.kind, NameKind.TIME: view.time, NameKind.ENTITY: view.entity}
         columns = [NameKind.COLUMN + name for name in self._records.inputs.columns.column_names]
-        return [*columns, *self._all_labels, *(kind + name for kind, name in about.items() if name)]
+        withdrawn = self._records.withdrawn if isinstance(self._records, ApprovedRecords) else ()
+        return [
+            *columns,
+            *self._all_labels,
+            *(kind + name for kind, name in about.items() if name),
+            *(NameKind.WITHDRAWN + name for name in withdrawn),
+        ]
 
     def _common(self, name: str, as_words: bool = False) -> dict[int, int]:
         if as_words and name not in self._records.text:
             raise ProtocolError(f"the site does not allow the words of the column {name[:60]!r}")
-        if as_words:
-            return safeguards.common_words(cells.spellings(self._column(name)))
-        return safeguards.common_values(cells.words(self._column(name)), text_allowed=name in self._records.kept)
+        self._column(name)  # Refuses one that the site does not offer.
+        return self._shared.counted(name, as_words=as_words)
 
     def _numbers(self, name: str) -> Array:
         return safeguards.without_tails(cells.numbers(self._column(name), name))
@@ -92,13 +99,15 @@ class Survey:
             traits[[Trait.SERIAL, Trait.ASCENDING]] = len(values), len(values) * np.array_equal(distinct, values)
         traits[Trait.RARE] = sum(rows for rows in repeats.tolist() if safeguards.is_rare(rows))
         if text:
-            words = cells.words(self._column(name))
+            words, approved = cells.words(self._column(name)), self._shared.approved(name)
             for word, rows in zip(words.values, words.counts().tolist(), strict=True):
                 if cells.as_number(word) is None:
                     traits[Trait.PRESENT] += rows
                     traits[Trait.RARE] += rows * safeguards.is_rare(rows)
                     if trait := _trait_of(word):
                         traits[trait] += rows
+                    elif word not in approved and not safeguards.is_rare(rows):
+                        traits[Trait.UNAPPROVED] += rows
             traits[Trait.COMMON_VALUES] = len(self._common(name))
         return traits
 
@@ -130,11 +139,20 @@ class Survey:
     def _code_counts(self, question: ask.CountCodes) -> Array:
         classes = self._records.labels.classes()
         side = np.where(classes < 0, 2, classes > 0)
-        counts = [
-            np.bincount(column.encode(self._column(column.source)) + CODES * side, minlength=3 * CODES)
-            for column in question.space.columns
-        ]
+        counts = []
+        for column in question.space.columns:
+            codes, is_counted = self._codes(column)
+            counts.append(np.bincount((codes + CODES * side)[is_counted], minlength=3 * CODES))
         return np.reshape(counts, (-1, 3, CODES))
+
+    def _codes(self, column: Column) -> tuple[Array, Array]:
+        """Each row's code, and whether it may be counted. The most extreme numbers may not, whatever the edges."""
+        written = self._column(column.source)
+        codes = self._shared.for_counting(column.encode(written), column)
+        if not isinstance(column, NumberColumn):
+            return codes, np.ones(len(codes), bool)
+        values = cells.numbers(written, column.name)
+        return codes, np.isnan(values) | (values == safeguards.without_tails(values))
 
 
 def row_identities(records: Records, columns: list[str]) -> Array:
@@ -148,8 +166,8 @@ def row_identities(records: Records, columns: list[str]) -> Array:
 
 
 def _trait_of(word: str) -> Trait | None:
-    if safeguards.is_free_text(word):
+    if is_free_text(word):
         return Trait.TEXT
-    if safeguards.is_address(word):
+    if is_address(word):
         return Trait.ADDRESS
     return Trait.DATE if _DATE.match(word) else None

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from fedids.addresses import as_address
-from fedids.labels import label_key
+from fedids.labels import plain_label
 from fedids.model import UNKNOWN
 from fedids.suricata_alerts import OWN_SIGNATURES
 from fedids_detect.community import WITH_PORTS
@@ -31,7 +31,7 @@ class Format:
 
     def signature_id(self, name: str) -> int:
         """The same for a class at every site and in every model."""
-        key = label_key(name)
+        key = plain_label(name)
         return self.signature_base + (0 if key == UNKNOWN else 1 + zlib.crc32(key.encode()) % (SIGNATURES - 1))
 
     def _eve(self, alert: Alert) -> dict[str, Any]:

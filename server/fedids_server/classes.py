@@ -36,7 +36,11 @@ def settle_classes(labels: list[str], counts: Array, known: Sequence[str] = ()) 
 
     names = {BENIGN_KEY: "benign", GENERAL_ATTACK: GENERAL_ATTACK}
     names |= {key: group[0][1:] for key, group in groups.items() if group}
-    earlier = {label_key(name) if at else BENIGN_KEY: name for at, name in enumerate(known)}
+    earlier: dict[str, str] = {}
+    for position, name in enumerate(known):
+        key = label_key(name) if position else BENIGN_KEY
+        # A model of an earlier release can have two spellings as two classes. The second keeps its place, unused.
+        earlier[f"{key} {position}" if key in earlier else key] = name
     names |= earlier
     small = [key for key, group in groups.items() if sum(distinct[label] for label in group) < MIN_ROWS]
     folded = sorted(set(small) - {BENIGN_KEY, GENERAL_ATTACK, *earlier})

@@ -1,5 +1,6 @@
 """Rows' labels, from whichever sources a site has."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,17 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from fedids import cells, datasets, times
+from fedids.class_names import BENIGN
 from fedids.errors import InputError
 from fedids.incident_list import IncidentList
 from fedids.labels import USUAL_BENIGN, ZEEK_DETAIL_COLUMNS, Labels, argus_labels, zeek_labels
+from fedids.placeholders import Placeholders
 from fedids.readers.header import column_for
 from fedids.records import Choices
 from fedids.sensor_columns import ARGUS, recognise
 from fedids.suricata_alerts import SuricataAlerts
 from fedids.view import View
 
-_USUAL_LABELS = ("attack_cat", "attack_type", "label", "class", "attack", "target")
-_BENIGN = "benign"
+_USUAL_LABELS = (
+    *("attack_cat", "attack_type", "label", "class", "attack", "target"),
+    *("attacktype", "attack_label", "normal_attack", "att_flag"),
+)
 
 
 class Labeller:
@@ -30,6 +35,7 @@ class Labeller:
         alert_files = choices.alerts or (eve_logs if is_open else ())
         self._alerts = SuricataAlerts(alert_files) if alert_files else None
         self._incidents = IncidentList(choices.incidents) if choices.incidents else None
+        self._placeholders = Placeholders(choices.class_names)
         # A log without a single alert is no evidence that its flows are benign.
         self.has_lists = bool(choices.alerts or choices.incidents or (self._alerts and self._alerts.count))
 
@@ -38,7 +44,9 @@ class Labeller:
             return column_for(self._choices.label, "--label", table)
         if known := datasets.recognise(table.column_names):
             return known.label
-        return next((name for name in _USUAL_LABELS if name in table.column_names), None)
+        # `Attack Type` is `attack_type`. An exact name comes last, and so wins.
+        names = {re.sub("[ /-]", "_", name): name for name in sorted(table.column_names)}
+        return next((names[usual] for usual in _USUAL_LABELS if usual in names), None)
 
     def labels(self, table: pa.Table, view: View, record: pa.Table | None = None) -> Labels:
         """`record` holds the table's flows."""
@@ -47,20 +55,22 @@ class Labeller:
         column = self._written(table, name, view) if name else pa.chunked_array([pa.nulls(len(table), pa.string())])
         benign = choices.benign or (*USUAL_BENIGN, *([known.benign] if known else []))
         blank = known.benign if known and known.blank_is_benign and name == known.label else ""
+        column = self._placeholders.replace(column, name or "", benign, blank)
         if self.has_lists:
-            column, benign = self._overridden(column, table, view, record), (*benign, _BENIGN)
-            blank = "" if choices.unlabelled else _BENIGN
-        return Labels.read(column, benign, blank, choices.class_names)
+            column = self._overridden(column, table, view, record)
+        rest = BENIGN if self.has_lists and not choices.unlabelled else ""
+        return Labels.read(column, (*benign, BENIGN), rest, choices.class_names)
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = self._placeholders.notes()
         rest = "The rest have no label." if self._choices.unlabelled else "Rows without a label count as benign."
+        must_match = not self._choices.incidents_have_matched
         if self._alerts and self.has_lists:
-            if self._choices.alerts and not self._alerts.matched:
+            if self._choices.alerts and not self._alerts.matched and must_match:
                 raise InputError(f"none of Suricata's {self._alerts.count:,} alerts matches a flow")
             notes.append(f"Suricata's alerts label {self._alerts.matched:,} flows. {rest}")
         if incidents := self._incidents:
-            if not incidents.is_matched.any():
+            if not incidents.is_matched.any() and must_match:
                 raise InputError(f"no incident in {incidents.path} matches a row; check its hosts and its time zone")
             notes.append(f"{incidents.is_matched.sum()} of {len(incidents.is_matched)} incidents match rows. {rest}")
         return notes

@@ -1,5 +1,6 @@
 """Each row's class."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -13,10 +14,11 @@ from fedids.base import Array
 from fedids.errors import InputError
 from fedids.limits import MAX_CLASSES, MAX_NAME_BYTES
 
-USUAL_BENIGN = ("benign", "normal", "legitimate", "none", "no", "0")
+USUAL_BENIGN = ("benign", "normal", "legitimate", "none", "no", "0", "no attack", "benign traffic", "normal traffic")
 ZEEK_DETAIL_COLUMNS = ("detailed-label", "det_label", "detailedlabel")
 BENIGN_KEY = ""
 _MOST_SPELLINGS = 50 * MAX_CLASSES
+_SEPARATORS = re.compile(r"[\s_\-\N{HYPHEN}-\N{HORIZONTAL BAR}]+")
 
 
 @dataclass(frozen=True, order=True)
@@ -40,11 +42,7 @@ class Labels:
     @classmethod
     def read(cls, column: pa.ChunkedArray, benign: Collection[str], blank: str, renamed: Mapping[str, str]) -> Self:
         """`blank` is the class of rows whose cell is empty."""
-        written = cells.spellings(column)
-        if len(written.values) > _MOST_SPELLINGS:  # Before each is looked at.
-            raise InputError(
-                f"the label column has {len(written.values):,} values, and the limit is {MAX_CLASSES} classes"
-            )
+        written = label_spellings(column)
         benign_keys = {label_key(name) for name in benign}
         # Dashes around a label are what is left of Zeek's empty neighbours in some copies of IoT-23.
         spelt = [" ".join(word for word in value.split() if word != "-") for value in written.values]
@@ -74,6 +72,11 @@ class Labels:
         held = np.unique(index[index >= 0])
         return type(self)([self.distinct[at] for at in held], np.where(index < 0, -1, np.searchsorted(held, index)))
 
+    def replaced(self, new: list[Label | None]) -> Self:
+        """With each of `distinct` replaced by the label at its position. None leaves its rows without a label."""
+        distinct = sorted({label for label in new if label})
+        return type(self)(distinct, self.mapped([distinct.index(label) if label else -1 for label in new]))
+
     def last_is_clipped(self) -> bool:
         """Whether the last row alone has its label, and that is the beginning of another."""
         last = self.distinct[self.index[-1]].spelling if self.index[-1] >= 0 else ""
@@ -92,7 +95,27 @@ class Labels:
         return self.mapped([keys.index(label.key) for label in self.distinct])
 
 
+def label_spellings(column: pa.ChunkedArray) -> cells.Words:
+    """Refuses a column of far too many, before each is looked at."""
+    written = cells.spellings(column)
+    if len(written.values) > _MOST_SPELLINGS:
+        raise InputError(f"the label column has {len(written.values):,} values, and the limit is {MAX_CLASSES} classes")
+    return written
+
+
 def label_key(spelling: str) -> str:
+    """Equal for all spellings of a class: `Port Scan`, `port_scan` and `PortScan`, or `Attack` and `A ttack`."""
+    word = plain_label(spelling)
+    return word if cells.as_number(word) is not None else _SEPARATORS.sub(_between_digits, word)
+
+
+def _between_digits(separator: re.Match[str]) -> str:
+    """`stage 1-12` is not `stage 11-2`."""
+    before, after = separator.string[: separator.start()], separator.string[separator.end() :]
+    return "-" if before[-1:].isdigit() and after[:1].isdigit() else ""
+
+
+def plain_label(spelling: str) -> str:
     """As for category values, but without a final full stop. And `none` is no gap: people call benign rows that."""
     word = cells.plain(spelling).rstrip(".")
     return word if word == "none" else cells.canonical(word)

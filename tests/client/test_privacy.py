@@ -4,7 +4,7 @@ import pytest
 
 from fedids import InputError
 from fedids.records import Choices
-from fedids_client import safeguards
+from fedids_client import safeguards, shared_values, suggestions, survey
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
 from markers import OUTLIER, WORDS, overhearing, planted
@@ -31,15 +31,20 @@ def test_no_marker_leaves_a_site(tmp_path, seen):
 
 
 @pytest.mark.parametrize(
-    ("safeguard", "exposed"),
+    ("switched_off", "exposed"),
     [
-        ("is_address", ["address column", "address among categories", "host name"]),
-        ("is_rare", ["rare category"]),
-        ("is_free_text", ["text"]),
+        ([], ["text", "device"]),
+        (["is_address"], ["address column", "address among categories", "host name", "text", "device"]),
+        (["is_rare"], ["rare category", "text", "device"]),
     ],
 )
-def test_without_its_safeguard_a_word_is_found(tmp_path, seen, monkeypatch, safeguard, exposed):
-    monkeypatch.setattr(safeguards, safeguard, lambda value: False)
+def test_with_everything_approved_only_the_safeguards_hold_a_word_back(
+    tmp_path, seen, monkeypatch, switched_off, exposed
+):
+    monkeypatch.setattr(suggestions, "suggested_values", lambda records, column, rows: list(rows))
+    for name in switched_off:
+        for module in (safeguards, shared_values, survey):
+            monkeypatch.setattr(module, name, lambda value: False, raising=False)
     train(written(tmp_path, planted()), seen)
     assert [kind for kind, word in WORDS.items() if seen.finds_word(word)] == exposed
 

@@ -86,9 +86,8 @@ def models(rig, site):
 def test_an_attack_that_one_analyst_marks_is_then_named_at_the_others(rig):
     attacker = flood(rig, "north")
     alerts = json.loads(rig.fedids("alerts", "north/state", "--host", attacker, "--json"))
-    rig.fedids(
-        "alerts", "mark", "north/state", *(str(alert["id"]) for alert in alerts if alert["flows"] > 10), "--as", NEW
-    )
+    large = [str(alert["id"]) for alert in alerts if alert["flows"] > 10]
+    rig.fedids("alerts", "mark", "north/state", *large, "--as", NEW, "--new-class")
     rig.await_log("coordinator", "Ordering an update: new verdicts at north")
     for site in ("east", "south", "west"):
         detector = rig.detectors[site]

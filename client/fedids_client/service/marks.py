@@ -1,6 +1,6 @@
 """What a site's detector has stored, as rows for a training: analysts' verdicts, and its sample of recent records."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,30 +9,40 @@ import pandas as pd
 import pyarrow as pa
 
 from fedids.base import Array
+from fedids.class_names import BENIGN
 from fedids.labels import Labels
 from fedids.pooling import pooled
 from fedids.records import Records
 from fedids.view import Inputs
-from fedids_detect import review, samples, store
-from fedids_detect.verdict_names import BENIGN
+from fedids_detect import review, samples, store, verdict_names
 
 
 def with_sample(records: Records, state: Path) -> Records:
     """With the sampled records that its files lack, as unlabelled ones. Traffic from MQTT is in no file."""
-    tables = samples.recent(store.Store(state)) if (state / store.NAME).exists() else []
-    both = pooled([records, *(part for table in tables for part in _as_records(table, records, "", {}))])
+    parts = [records]
+    stored = _store(state)
+    for table in samples.recent(stored) if stored else ():
+        parts += _as_records(table, records, Labels([], np.full(len(table), -1)))
+    both = pooled(parts)
     if (keys := _keys(both.inputs)) is None:
         return both
     return both.take(np.flatnonzero((np.arange(len(both)) < len(records)) | ~np.isin(keys, keys[: len(records)])))
 
 
-def with_verdicts(records: Records, state: Path, class_names: Mapping[str, str]) -> tuple[Records, Array]:
+def with_verdicts(
+    records: Records, state: Path, class_names: Mapping[str, str], benign: Collection[str] = ()
+) -> tuple[Records, Array]:
     """The records with the marked ones among them, and which those are.
 
     A marked record that is in the site's files too takes its label there, where it has its true history.
+    A verdict that names one of `benign`, or a benign class of the records, is benign.
     """
-    verdicts = review.verdicts(store.Store(state)) if (state / store.NAME).exists() else ()
-    parts = [part for verdict, table in verdicts for part in _as_records(table, records, verdict, class_names)]
+    benign = [BENIGN, *benign, *(label.spelling for label in records.labels.distinct if not label.is_attack)]
+    parts = []
+    stored = _store(state)
+    for verdict, table in review.verdicts(stored) if stored else ():
+        labels = Labels.read(pa.chunked_array([[verdict] * len(table)], pa.string()), benign, "", class_names)
+        parts += _as_records(table, records, labels)
     if not parts:
         return records, np.zeros(len(records), bool)
     both, count = pooled([records, *parts]), len(records)
@@ -46,12 +56,20 @@ def with_verdicts(records: Records, state: Path, class_names: Mapping[str, str])
     return both.take(np.flatnonzero(is_new)), is_marked[is_new]
 
 
-def _as_records(table: pa.Table, like: Records, label: str, class_names: Mapping[str, str]) -> list[Records]:
+def withdrawn_classes(state: Path) -> list[str]:
+    stored = _store(state)
+    return verdict_names.withdrawn_classes(stored) if stored else []
+
+
+def _store(state: Path) -> store.Store | None:
+    return store.Store(state, read_only=True) if (state / store.NAME).exists() else None
+
+
+def _as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]:
     """None at all, if they were stored with other columns than the site now has."""
     names, inputs = like.inputs.columns.column_names, samples.as_inputs(table)
     if not set(names) <= set(table.column_names):
         return []
-    labels = Labels.read(pa.chunked_array([[label] * len(table)]), [BENIGN], "", class_names)
     inputs = replace(inputs, columns=inputs.columns.select(names))
     return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]
 

@@ -3,22 +3,59 @@
 import glob
 import json
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field
 
 from fedids.base import Array, Strict
-from fedids.errors import InputError
+from fedids.errors import InputError, naming
+from fedids.labels import USUAL_BENIGN, label_key
 from fedids.limits import MAX_MESSAGE_BYTES
 from fedids.loading import read_records
 from fedids.records import Choices, Records
-from fedids_client.service.marks import with_sample, with_verdicts
+from fedids.stored import migrated
+from fedids_client.service import marks
+from fedids_client.service.restricting import restricted, restricted_digest
+from fedids_client.service.sharing import LoggedSharing, Sharing, federation_model, first_approvals
+from fedids_client.shared_values import ApprovedRecords
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import reply_sizes
-from fedids_protocol.messages import Request
-from fedids_protocol.questions.learning import Begin, TrainNetwork
-from fedids_protocol.questions.trees import AddTrees, CountLeaves, ProposeTrees, ResumeHead
-from fedids_protocol.settings import read_toml
+from fedids_protocol.messages import Digest, Request
+from fedids_protocol.questions import boosting, judging, learning, survey, trees
+from fedids_protocol.settings import toml_values, validated
+
+FILE_NAME = "site.toml"
+# A site refuses every other kind of question. Before adding one, check what its answer tells of the site's rows.
+ANSWERED = frozenset(
+    {
+        survey.ListNames,
+        survey.ProfileColumns,
+        survey.CountClasses,
+        survey.ListValues,
+        survey.CountValues,
+        survey.Histograms,
+        survey.CountCodes,
+        learning.Begin,
+        learning.TrainNetwork,
+        learning.UseEncoders,
+        learning.FitReadout,
+        trees.ProposeTrees,
+        trees.AddTrees,
+        trees.FitLeaves,
+        trees.ResumeHead,
+        trees.WeighLeaves,
+        trees.SetAside,
+        trees.CountLeaves,
+        boosting.WeighCodes,
+        boosting.WeighPatterns,
+        judging.TryModel,
+        judging.TryGates,
+        judging.FitFusion,
+        judging.TryFusions,
+        judging.ViewScores,
+        judging.Evaluate,
+    }
+)
 
 
 class Data(Strict):
@@ -62,17 +99,26 @@ class Acceptance(Strict):
     max_factor_in_incidents: float = Field(2.0, ge=1)
 
 
+def _without_sharing(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 lists nothing. What it approved can be told only from the site's data: see `Policy.approvals`."""
+    return {"sharing": None} | fields
+
+
 class Policy(Strict):
-    format_version: Literal[1] = 1
     data: Data
     classes: dict[str, str] = Field(default_factory=dict)
     detector: Detector = Detector()
     limits: Limits = Limits()
     models: Acceptance = Acceptance()
+    sharing: Sharing | None = None  # None until it has first been listed.
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return read_toml(cls, folder / "site.toml")
+        fields = toml_values(folder / FILE_NAME)
+        with naming(folder / FILE_NAME):
+            fields = migrated(fields, [_without_sharing])
+            del fields["format_version"]
+            return validated(cls, {"sharing": {}} | fields)  # Deleting the table approves nothing.
 
     def records(self, folder: Path) -> Records:
         """Only these files are ever opened: no message can name another."""
@@ -87,16 +133,36 @@ class Policy(Strict):
         choices = Choices(**data.model_dump(exclude={"files"}) | paths, class_names=self.classes)
         return read_records([folder / pattern for pattern in data.files], choices, needs_labels=True)
 
-    def own_records(self, folder: Path) -> tuple[Records, Array]:
-        """With those that analysts have marked, and which those are."""
+    def own_records(self, folder: Path) -> tuple[ApprovedRecords, Array]:
+        """As a training may see them, with those that analysts have marked, and which those are."""
         records, state = self.records(folder), folder / self.detector.state
-        return with_verdicts(with_sample(records, state) if self.detector.use_sample else records, state, self.classes)
+        approvals, model = self.approvals(folder, records), federation_model(folder)
+        if self.detector.use_sample:
+            records = marks.with_sample(records, state)
+        benign = [*self.data.benign, *approvals.benign, *model.classes[:1]]
+        records, is_marked = marks.with_verdicts(records, state, self.classes, benign)
+        approved = restricted(records, is_marked, approvals, model, marks.withdrawn_classes(state))
+        return approved, is_marked & (approved.labels.index >= 0)
+
+    def approvals(self, folder: Path, records: Records | None = None) -> Sharing:
+        """`records` are those of its files, if they are at hand."""
+        if listed := self.sharing or LoggedSharing.of(folder):  # The second, where site.toml could not be written.
+            return listed
+        return first_approvals(self.records(folder) if records is None else records, federation_model(folder))
+
+    def approved_digest(self, folder: Path, digest: Digest | None) -> Digest | None:
+        return digest and restricted_digest(digest, self.sharing or Sharing(), federation_model(folder))
+
+    def is_benign(self, class_name: str) -> bool:
+        return label_key(class_name) in map(label_key, self.data.benign or USUAL_BENIGN)
 
     def hides_labels(self, request: Request) -> bool:
         return len(request.teachers) >= self.limits.min_sites
 
     def check(self, request: Request, earlier_trips: int, rows: int) -> None:
         limits = self.limits
+        if any(type(question) not in ANSWERED for question in request.questions):
+            raise ProtocolError("it does not answer this kind of question")
         if len(request.cohort) < limits.min_sites:
             raise ProtocolError(
                 f"a cohort of {len(request.cohort)} is too small: its policy has min_sites = {limits.min_sites}"
@@ -109,17 +175,17 @@ class Policy(Strict):
         asked = [("max_trips", earlier_trips + 1), ("max_message_mb", sum(reply_sizes(request.sums())) / 1e6)]
         for question in request.questions:
             match question:
-                case Begin(settings=settings):
+                case learning.Begin(settings=settings):
                     if unlisted := set(settings.outside_members) - set(limits.modules):
                         raise ProtocolError(f"its policy does not list {min(unlisted)[:80]} under modules")
                     asked.append(("max_rows_a_round", round(settings.networks.local_epochs * rows)))
                     asked.append(("max_rows_a_round", settings.networks.local_steps * settings.networks.batch_rows))
                     asked.append(("max_trees", settings.heads.generations * settings.heads.trees))
-                case ProposeTrees():
+                case trees.ProposeTrees():
                     asked.append(("max_trees", sum(question.trees.values())))
-                case TrainNetwork(sites=list(sites)) if len(set(sites) & set(request.cohort)) < limits.min_sites:
+                case learning.TrainNetwork(sites=list(sites)) if len({*sites} & {*request.cohort}) < limits.min_sites:
                     raise ProtocolError(f"too few sites take part in a round for min_sites = {limits.min_sites}")
-                case AddTrees() | ResumeHead() | CountLeaves():
+                case trees.AddTrees() | trees.ResumeHead() | trees.CountLeaves():
                     asked.append(("max_trees", len(question.column)))
         for limit, amount in asked:
             if amount > getattr(limits, limit):
@@ -128,6 +194,7 @@ class Policy(Strict):
                 raise ProtocolError(f"it was asked for {told}, and its policy has {limit} = {getattr(limits, limit):,}")
 
     def as_toml(self) -> str:
+        """In version 1, without `[sharing]`. `approvals.approve_first` adds that."""
         values = (
             self.data.model_dump() | self.detector.model_dump() | self.limits.model_dump() | self.models.model_dump()
         )

@@ -1,4 +1,4 @@
-"""What a site's data would contribute, for the person who must allow it."""
+"""What a site's data would contribute, worked out by the same safeguards that a training uses."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,40 +6,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedids import cells
-from fedids.columns import value_hash
 from fedids.records import Records
-from fedids.tokens import tokens
-from fedids_client import safeguards
+from fedids_client import safeguards, suggestions
+from fedids_client.shared_values import approved_values
 
 
 @dataclass(frozen=True)
 class Preview:
     class_rows: dict[str, int]
-    columns: dict[str, str]  # Name: the most that would be told of it.
+    values: dict[str, list[str]]  # By column, the values or words that are counted.
+    columns: dict[str, str]  # The most that a coordinator can get of each, as part of a sum.
 
 
 def preview(records: Records) -> Preview:
     rows = Counter(records.labels.index.tolist())
-    labelled = records.take(np.flatnonzero((records.labels.index >= 0) | records.is_unlabelled))
+    values = {
+        column: sorted(word or "(empty)" for word in safeguards.countable(approved_values(records, column, counts)))
+        for column, counts in suggestions.word_columns(records).items()
+    }
+    used = records.take(np.flatnonzero(suggestions.used_rows(records)))
     return Preview(
         {label.spelling: rows[at] for at, label in enumerate(records.labels.distinct)},
-        {name: _told(labelled, name) for name in records.inputs.columns.column_names},
+        values,
+        {column: _told(used, column, values.get(column, [])) for column in records.inputs.columns.column_names},
     )
 
 
-def _told(records: Records, name: str) -> str:
-    column, told = records.inputs.columns[name], []
-    if name in records.text:
-        texts = cells.spellings(column)
-        common = safeguards.common_words(texts)
-        stems = sorted({word for text in texts.values for word in tokens(text) if value_hash(word) in common})
-        told.append(f"counts of these words, as hashes that can be guessed: {', '.join(stems)}")
-    values, text = cells.numbers_and_text(column)
-    if not np.isnan(clipped := safeguards.without_tails(values)).all():
+def _told(records: Records, column: str, values: list[str]) -> str:
+    told = []
+    clipped = safeguards.without_tails(cells.numbers_and_text(records.inputs.columns[column])[0])
+    if not np.isnan(clipped).all():
         told.append(f"counts of numbers in ranges, from {np.nanmin(clipped):.6g} to {np.nanmax(clipped):.6g}")
-    if text:
-        words = cells.words(column)
-        common = safeguards.common_values(words, text_allowed=name in records.kept)
-        if shared := sorted(word or "(empty)" for word in words.values if value_hash(word) in common):
-            told.append(f"counts of these values, as hashes that can be guessed: {', '.join(shared)}")
+    if values:
+        kind = "words" if column in records.text else "values"
+        told.append(f"counts of these {kind}, as hashes that can be guessed: {', '.join(values)}")
     return "; or ".join(told) or "only its name, and counts of its kinds of cell"

@@ -41,7 +41,7 @@ class Reception:
             raise ProtocolError("the model is not the one that was trained")
         self._write_report(offer, model, rows, number)
         is_held_back, classes = rows.parts == Part.VALIDATION, self.records.labels.classes()
-        trial = Trial(model, self.records, is_held_back, rows.everything.rows)
+        trial = Trial(model, self.records, is_held_back)
         requested = [each for each in Thresholds.of(path).by_model.values() if each.is_requested]
         threshold = trial.calibrate(requested[-1] if requested else None)
         setbacks = []

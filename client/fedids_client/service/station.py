@@ -14,7 +14,7 @@ from fedids.records import Records
 from fedids_certs.invitation import Signed
 from fedids_certs.site import SiteIdentity
 from fedids_client.app import Handler, masked_answers
-from fedids_client.service import digests, models
+from fedids_client.service import approvals, digests, models
 from fedids_client.service.ledger import Ledger
 from fedids_client.service.policy import Policy
 from fedids_client.service.reception import Reception
@@ -110,18 +110,22 @@ class Station:
         return Reply(verdict=judged.verdict)
 
     def _stand(self, packed: bytes) -> Reply:
-        call, detector = messages.unpack(Call, packed), Policy.read(self._folder).detector
+        call, policy = messages.unpack(Call, packed), Policy.read(self._folder)
         self._run = None  # No training is under way, so its rows need no memory.
+        digest = None
+        if policy.detector.send_digests:
+            digest = digests.digest(self._folder / policy.detector.state, call.after_alert)
         standing = Standing(
             judged=max(models.Shelf.of(self._folder).judged, default=0),
             in_use=models.stored_version(self._folder / models.CURRENT, self._identity.invitation),
-            digest=digests.digest(self._folder / detector.state, call.after_alert) if detector.send_digests else None,
+            digest=policy.approved_digest(self._folder, digest),
         )
         return Reply(standing=standing)
 
     def _joined(self, run_id: str) -> _Run:
         """Read the policy and the files when a training starts, and again after a restart."""
         if self._run is None or self._run.id != run_id:
+            approvals.migrate(self._folder)
             roster, policy = self._identity.peers.roster, Policy.read(self._folder)
             name, peers = self._identity.name_on(roster), {site.name: site.mask_public_key for site in roster.sites}
             masker = Masker(name, self._identity.mask_key, peers, self._ledger.claim)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
 from fedids.base import Array, Strict
 from fedids.columns import CODES, CategoryColumn, Column, NumberColumn, TokenColumn
@@ -28,11 +29,18 @@ class Surveyed(Strict):
     plan: Plan
     left_out: dict[str, str]  # Column: reason.
     folded: list[str]
+    withdrawn: list[str] = Field(default_factory=list)  # Classes of the last model that a site has taken back.
+    partly_approved: list[str] = Field(default_factory=list)  # Columns that are used without some common values.
 
     def notes(self) -> list[str]:
         notes = []
         if self.folded:
             notes.append(f"Too few distinct rows for a class of their own, so called attack: {listed(self.folded)}.")
+        if self.partly_approved:
+            notes.append(
+                f"Values that are not approved for sharing count as other in: {listed(self.partly_approved)}."
+                " A site approves them with fedids site share, and a simulation with --keep."
+            )
         if not self.plan.is_supervised:
             notes.append(
                 "Without labelled attacks and benign rows, this is an anomaly detector: it takes its training rows"
@@ -46,6 +54,7 @@ class Names:
     view: View
     columns: list[str]
     labels: list[str]
+    withdrawn: list[str]
 
 
 def survey(scaling: str = "rank") -> Stage[Surveyed]:
@@ -74,7 +83,10 @@ def survey(scaling: str = "rank") -> Stage[Surveyed]:
     (code_counts,) = yield from ask(questions.CountCodes(space=draft))
 
     counts = dict(zip(draft.names, code_counts, strict=True))
-    left_out |= {name: "constant" for name in counts if np.count_nonzero(counts[name].sum(axis=0)) < 2}
+    unapproved = [name for name in categories if traits[name][Trait.UNAPPROVED]]
+    for name, table in counts.items():
+        if np.count_nonzero(table.sum(axis=0)) < 2:
+            left_out[name] = questions.NOT_APPROVED if name in unapproved else "constant"
     doubted = [
         name for name in counts if name in traits and name not in left_out and columns.is_open_to_doubt(traits[name])
     ]
@@ -94,7 +106,14 @@ def survey(scaling: str = "rank") -> Stage[Surveyed]:
         has_history=bool(sites_with_hosts[0]),
         unlabelled_rows=unlabelled,
     )
-    return Surveyed(view=names.view, plan=plan, left_out=dict(sorted(left_out.items())), folded=classes.folded)
+    return Surveyed(
+        view=names.view,
+        plan=plan,
+        left_out=dict(sorted(left_out.items())),
+        folded=classes.folded,
+        withdrawn=names.withdrawn,
+        partly_approved=[name for name in unapproved if name not in left_out],
+    )
 
 
 def list_names() -> Stage[Names]:
@@ -102,13 +121,16 @@ def list_names() -> Stage[Names]:
     holders = {item.decode(errors="replace"): count for item, count in items.items()}
     sites = sum(count for name, count in holders.items() if name[:1] == NameKind.INPUT)
     labels = [name for name in holders if name[:1] in (NameKind.BENIGN, NameKind.ATTACK)]
-    if disputed := [name[1:] for name, count in holders.items() if count != sites and name not in labels]:
+    withdrawn = [name for name in holders if name[:1] == NameKind.WITHDRAWN]
+    common_to_all = [name for name in holders if name not in (*labels, *withdrawn)]
+    if disputed := [name[1:] for name in common_to_all if holders[name] != sites]:
         raise InputError(f"the sites' columns differ: not all have {listed(disputed)}")
     about = {name[:1]: name[1:] for name in holders}
     view = View.model_validate(
         {"kind": about.get(NameKind.INPUT), "time": about.get(NameKind.TIME), "entity": about.get(NameKind.ENTITY)}
     )
-    return Names(view, [name[1:] for name in holders if name[:1] == NameKind.COLUMN], labels)
+    column_names = [name[1:] for name in holders if name[:1] == NameKind.COLUMN]
+    return Names(view, column_names, labels, [name[1:] for name in withdrawn])
 
 
 def _classes_and_histograms(

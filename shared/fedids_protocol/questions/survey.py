@@ -16,6 +16,8 @@ from fedids_protocol.sums import Sum
 
 NAME_BYTES = 1 + MAX_NAME_BYTES
 VALUE_BYTES = 2 + 6  # The column's position, and the value's hash.
+NOT_APPROVED = "not approved for sharing"  # A reason for leaving a column out.
+NUMERIC_SHARE = 0.95  # Of a column's cells. From here up it holds numbers, and the rest are stray words.
 
 
 def row_shares(class_rows: list[int], power: float, emphasis: Sequence[float] = ()) -> Array:
@@ -37,6 +39,7 @@ class NameKind(StrEnum):
     INPUT = "i"
     TIME = "t"
     ENTITY = "e"
+    WITHDRAWN = "w"  # A class of the current model that a site has taken back.
 
 
 class Trait(IntEnum):
@@ -55,6 +58,7 @@ class Trait(IntEnum):
     NOT_KEPT = 10  # Sites that did not ask to keep it.
     NOT_VETTED = 11  # Sites that do not know whether it is leaky.
     NOT_TEXT = 12  # Sites that do not allow its words.
+    UNAPPROVED = 13  # Common values that count as `other`, because the site has not approved them.
 
 
 class Surveying(Question):

@@ -1,0 +1,24 @@
+"""Text that may identify a machine or a person. The patterns take words in the form of `cells.plain`.
+
+No pattern finds every such word. These only catch the evident ones; a site's policy lists what may leave.
+"""
+
+import re
+
+_ADDRESS = re.compile(
+    r"\d{1,3}(\.\d{1,3}){3}"  # IPv4, anywhere in the value.
+    r"|[0-9a-f]*::[0-9a-f]|[0-9a-f]::|([0-9a-f]{1,4}:){3}"  # IPv6, and MAC with colons.
+    r"|([0-9a-f]{2}-){5}[0-9a-f]{2}|([0-9a-f]{4}[.-]){2}[0-9a-f]{4}"  # MAC, as Windows and switches write it.
+    r"|://|\w@\w|[\w-]\.[a-z]{2}|^/[^/]*/|\\"  # URLs, mail, host names and paths.
+)
+TCP_FLAGS = re.compile(r"([c.][e.])?[u.][a.][p.][r.][s.][f.]")  # As nfdump prints them, which is like a host name.
+_MAX_WORDS = 3
+_MAX_LETTERS = 40
+
+
+def is_address(word: str) -> bool:
+    return bool(_ADDRESS.search(word)) and not TCP_FLAGS.fullmatch(word)
+
+
+def is_free_text(word: str) -> bool:
+    return len(word) > _MAX_LETTERS or word.count(" ") >= _MAX_WORDS

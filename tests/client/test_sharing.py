@@ -1,0 +1,264 @@
+"""A site shares only the names that its policy lists. Its answers are read here in the clear."""
+
+import dataclasses
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from detector_rig import detect
+from fedids import model_file
+from fedids.columns import CategoryColumn, NumberColumn, value_hash
+from fedids.space import FeatureSpace
+from fedids_certs.authority import Authority
+from fedids_certs.invitation import Release
+from fedids_client.service import approvals, audit
+from fedids_client.service.policy import ANSWERED, Data, Policy
+from fedids_client.site import Site
+from fedids_detect import review
+from fedids_detect.store import Store
+from fedids_protocol import messages
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.questions import AnyQuestion, Question
+from fedids_protocol.questions.learning import Begin, Plan
+from fedids_protocol.questions.survey import CountCodes, CountValues
+from fedids_server.stages.survey import list_names, survey
+from samples import QUICK, in_the_clear, meters
+
+PLANT = Path("plant")
+MACHINES = ["WIN-DC01", "plc-substation-07", "0011.2233.4455", "hmi-north", "gandalf"]
+NOTE = "breach at Elm St RTU 10.2.0.13"
+
+
+def table(rows=600, **columns):
+    random = np.random.default_rng(5)
+    return meters(rows).assign(**{name: random.choice(values, rows) for name, values in columns.items()})
+
+
+@pytest.fixture
+def init(run):
+    """Makes the site `plant`, and gives what the command printed."""
+
+    def init(rows, flags=""):
+        init.authority = Authority.create(Path("federation"), "127.0.0.1", 1)
+        rows.to_csv("rows.csv", index=False)
+        status, printed, error = run(f"site init plant --invitation federation/invitation.json --data rows.csv {flags}")
+        assert status == 0, error
+        return printed
+
+    return init
+
+
+@pytest.fixture
+def alerts(model_path):
+    """Gives `plant` a detector's alerts."""
+
+    def alerts():
+        meters(300, seed=3).to_json("live", orient="records", lines=True)
+        detect(model_path, Path("live"), PLANT, state=PLANT)
+
+    return alerts
+
+
+def site():
+    records = Policy.read(PLANT).own_records(PLANT)[0]
+    return Site("plant", records, np.zeros(len(records), bool))
+
+
+def class_names():
+    return {label[1:] for label in in_the_clear(list_names(), [site()]).labels}
+
+
+def counted(column, words):
+    """Those of the words that the site counts, if a coordinator guesses their hashes."""
+    (rows,) = site().answer(CountValues(hashes={column: [value_hash(word.lower()) for word in words]}))
+    return [word for word, count in zip(words, rows, strict=True) if count]
+
+
+def changes():
+    lines = map(json.loads, (PLANT / "audit.jsonl").read_text().splitlines())
+    return [line["sharing"] for line in lines if "sharing" in line]
+
+
+def edit(old, new):
+    text = (PLANT / "site.toml").read_text()
+    assert old in text
+    (PLANT / "site.toml").write_text(text.replace(old, new))
+
+
+def adopt(packed, authority):
+    release = Release(version=1, manifest_sha256=model_file.manifest_sha256(packed))
+    (PLANT / "model.fedids").write_bytes(model_file.with_signature(packed, authority.sign(release).model_dump_json()))
+
+
+def test_init_lists_what_it_shows_and_holds_back_what_could_be_a_machines_name(init, run):
+    printed = init(table(Zone=MACHINES, Breaker=["tripped", "racked"]))
+    listed = tomllib.loads((PLANT / "site.toml").read_text())["sharing"]
+    assert (listed["attacks"], listed["benign"]) == (["Flood", "Spoof"], ["Normal"])
+    assert (listed["values"], listed["standard_words"]) == ({"breaker": ["racked", "tripped"]}, ["proto"])
+    assert all(words in printed for words in ("Flood, Spoof", "racked, tripped", "icmp, tcp, udp", "In 'zone'"))
+    assert changes()[0]["added"]["values.breaker"] == ["racked", "tripped"]
+    assert counted("zone", MACHINES) == []
+    assert counted("breaker", ["tripped"]) == ["tripped"]
+    assert in_the_clear(survey(), [site()]).left_out == {"zone": "not approved for sharing"}
+    assert "win-dc01" not in run("site preview plant")[1].partition("Not shared")[0]
+
+
+def test_names_that_appear_later_wait_for_approval(init, run):
+    init(table(Breaker=["tripped", "racked"]))
+    later = table(Breaker=["tripped", "gandalf"], Elm_Street=[1, 2, 3]).replace({"Spoof": "Stuxnet"})
+    later.to_csv("rows.csv", index=False)
+    assert class_names() == {"Normal", "Flood", "attack"}
+    assert counted("breaker", ["tripped", "gandalf"]) == ["tripped"]
+    assert "elm_street" not in in_the_clear(list_names(), [site()]).columns
+    assert all(
+        name in run("site preview plant")[1].partition("Not shared")[2] for name in ("Stuxnet", "gandalf", "elm")
+    )
+
+    assert run("site share plant --class Stuxnet --value Breaker=Gandalf --column Elm_Street")[0] == 0
+    assert class_names() == {"Normal", "Flood", "Stuxnet"}
+    assert counted("breaker", ["tripped", "gandalf"]) == ["tripped", "gandalf"]
+    added = {"attacks": ["Stuxnet"], "columns": ["elm_street"], "values.breaker": ["gandalf"]}
+    assert changes()[-1] == {"cause": "site share", "added": added, "removed": {}}
+
+    assert run("site share plant --withdraw --class stuxnet --values breaker")[0] == 0
+    assert (class_names(), counted("breaker", ["tripped", "gandalf"])) == ({"Normal", "Flood", "attack"}, [])
+
+
+def test_no_approval_lets_an_address_out(init, run):
+    init(table(Zone=MACHINES).replace({"Spoof": NOTE}))
+    assert run(f"site share plant --class '{NOTE}'")[0] == run("site share plant --value zone=0011.2233.4455")[0] == 2
+    edit('attacks = ["Flood"]', f'attacks = ["Flood", "{NOTE}"]')
+    edit("[sharing.values]", f"[sharing.values]\nzone = {json.dumps(MACHINES)}")
+    assert class_names() == {"Normal", "Flood", "attack"}
+    assert counted("zone", MACHINES) == ["WIN-DC01", "plc-substation-07", "hmi-north", "gandalf"]
+
+
+def test_an_edit_by_hand_is_logged_before_the_next_message(init):
+    init(table())
+    edit('attacks = ["Flood", "Spoof"]', 'attacks = ["Flood", "Worm"]')
+    audit.record(PLANT, messages.CALL, b"", messages.pack(messages.Reply()), 0)
+    assert changes()[1:] == [
+        {"cause": "site.toml was edited", "added": {"attacks": ["Worm"]}, "removed": {"attacks": ["Spoof"]}}
+    ]
+
+
+def test_without_the_table_nothing_is_approved(init):
+    init(table())
+    (PLANT / "site.toml").write_text((PLANT / "site.toml").read_text().partition("\n[sharing]")[0])
+    names = in_the_clear(list_names(), [site()])
+    assert (names.columns, names.labels) == ([], ["aattack", "bbenign"])
+
+
+def test_no_question_counts_a_value_that_is_rare_or_not_approved(init):
+    rows = table()
+    rows.loc[:2, "Proto"], rows.loc[3:40, "Proto"], rows.loc[:2, "Volts"] = "gre", "WIN-DC01", 9e6
+    init(rows)
+    guesses = CategoryColumn(name="proto", hashes=[value_hash(word) for word in ("gre", "win-dc01", "udp")])
+    space = FeatureSpace(columns=[guesses, NumberColumn(name="volts", edges=[1e6])])
+    (counts,) = site().answer(CountCodes(space=space))
+    assert counts[0].sum(axis=0)[:3].tolist() == [0, 0, (rows["Proto"] == "udp").sum()]
+    assert counts[1].sum(axis=0)[2] == 0
+
+    plan = Plan(space=space, classes=["Normal"], class_of={"bNormal": 0}, class_rows=[600], has_history=False)
+    (learner := site()).answer(Begin(plan=plan, settings=QUICK))
+    assert set(learner.rows.everything.rows.codes[3:41, 0]) == {3}
+
+
+def test_a_kind_of_question_that_is_not_listed_is_refused():
+    class SendRows(Question):
+        pass
+
+    request = messages.Request(run="run", attempt=0, trip=0, cohort=list("abc"), questions=[])
+    with pytest.raises(ProtocolError, match="does not answer this kind of question"):
+        Policy(data=Data(files=["x"])).check(request.model_copy(update={"questions": [SendRows()]}), 0, 100)
+    assert set(AnyQuestion.__args__) == ANSWERED
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("bengin", "Did you mean 'benign'?"),
+        ("bengin --new-class", "slip for 'benign'"),
+        ("Flod", "Did you mean 'Flood'?"),
+        ("maintenance", "add --new-class"),
+        (f"'{NOTE}' --new-class", "could hold an address"),
+        ("'rtu 10 2 0 13' --new-class", "could hold an address"),
+        ("'worm c0a8000d' --new-class", "could hold an address"),
+        ("rtu7.plant.example --new-class", "could hold an address"),
+        ("'the night shift let someone in' --new-class", "longer than 4 words"),
+    ],
+)
+def test_a_verdict_is_no_free_text(init, alerts, run, typed, advice):
+    init(table())
+    alerts()
+    status, _, error = run(f"alerts mark plant 1 --as {typed}")
+    assert (status, advice in error) == (2, True), error
+    assert json.loads(run("alerts plant --json")[1])[0]["verdict"] is None
+
+
+def test_a_new_class_leaves_only_on_purpose_and_can_be_taken_back(init, alerts, run, table_run):
+    init(table())
+    alerts()
+    assert run("alerts mark plant 1 --as cryptomining")[0] == 0
+    assert class_names() == {"Normal", "Flood", "Spoof", "attack"}
+    assert run("alerts mark plant 1 --as cryptomining --new-class")[0] == 0
+    assert class_names() == {"Normal", "Flood", "Spoof", "cryptomining"}
+    assert changes()[-1] == {"cause": "alerts mark --new-class", "added": {"attacks": ["cryptomining"]}, "removed": {}}
+
+    classes = ["Normal", "cryptomining", NOTE]
+    adopt(model_file.to_bytes(dataclasses.replace(table_run.model, classes=classes)), init.authority)
+    assert in_the_clear(list_names(), [site()]).withdrawn == [NOTE]
+    assert "No verdict names 'cryptomining' any more" in run("alerts mark plant 1 --as none")[1]
+    assert set(in_the_clear(list_names(), [site()]).withdrawn) == {NOTE, "cryptomining"}
+
+
+def test_the_sites_own_word_for_benign_is_a_benign_verdict(init, alerts, run):
+    init(table().replace({"Normal": "stable"}), "--benign stable")
+    alerts()
+    assert run("alerts mark plant 1 --as Stable")[0] == 0
+    assert in_the_clear(survey(), [site()]).plan.classes == ["stable", "Flood", "Spoof"]
+
+
+def test_a_digest_names_only_approved_classes_and_columns(init):
+    init(table())
+    fields = dict.fromkeys(messages.Digest.model_fields, 0)
+    alerts = [(1, name, 1, 1) for name in ("Flood", "unknown", "elm street")]
+    digest = messages.Digest.model_construct(**fields | {"alerts": alerts, "drift": ["volts", "score", "elm_street"]})
+    told = Policy.read(PLANT).approved_digest(PLANT, digest)
+    assert ([alert[1] for alert in told.alerts], told.drift) == (
+        ["Flood", "unknown", "attack"],
+        ["volts", "score", "other"],
+    )
+
+
+def test_a_released_site_keeps_its_policy_and_its_old_verdicts_stay_home(run, released, model_path, table_run):
+    authority = Authority.create(Path("federation"), "127.0.0.1", 1)
+    table(Zone=["gandalf", "frodo"]).replace({"Spoof": "Stuxnet", "Normal": "stable"}).to_csv("rows.csv", index=False)
+    released.run(
+        *["site", "init", "plant", "--invitation", "federation/invitation.json", "--data", "rows.csv"],
+        "--benign",
+        "stable",
+    )
+    edit("min_sites = 3", "min_sites = 4  # Agreed with legal.")
+    before = (PLANT / "site.toml").read_text()
+    adopt(table_run.model_bytes, authority)
+    meters(900, seed=3).assign(Zone="frodo").to_json("live", orient="records", lines=True)
+    detect(model_path, Path("live"), PLANT, state=PLANT)
+    store = Store(PLANT)
+
+    for verdict, expected in ((NOTE, {"attack"}), ("bengin", set()), ("stable", set()), ("Spoof", {"Spoof"})):
+        review.mark(store, [1], verdict)
+        records, is_marked = Policy.read(PLANT).own_records(PLANT)
+        marked = records.labels.take(np.flatnonzero(is_marked)).distinct
+        assert {label.spelling for label in marked if label.is_attack} == expected
+    review.mark(store, [1], "none")
+
+    approvals.migrate(PLANT)
+    assert (PLANT / "site.toml").read_text().startswith(before.replace("format_version = 1", "format_version = 2"))
+    assert changes()[0]["cause"] == "site.toml was migrated"
+    # What its model does not hold has never left, and so waits for approval.
+    assert (class_names(), counted("zone", ["gandalf"])) == ({"stable", "Flood", "attack"}, [])
+    assert counted("proto", ["udp"]) == ["udp"]
