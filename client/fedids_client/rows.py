@@ -9,13 +9,14 @@ import pandas as pd
 
 from fedids.base import Array
 from fedids.forest import Forest
+from fedids.labels import BENIGN_KEY, Labels, label_key
 from fedids.records import Records
 from fedids.space import Coded
 from fedids_client.balancing import synthetic_rows
 from fedids_client.shared_values import shared_codes
-from fedids_client.survey import label_name, row_identities
+from fedids_client.survey import row_identities
 from fedids_protocol.questions.base import MIN_ROWS
-from fedids_protocol.questions.learning import Begin, Part
+from fedids_protocol.questions.learning import Begin, Part, Plan
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class SiteRows:
     def __init__(self, name: str, records: Records, is_test: Array, begin: Begin) -> None:
         self.name, self.plan, self.settings = name, begin.plan, begin.settings
         coded = shared_codes(records, is_test, self.plan.space, with_history=self.plan.has_history)
-        # A label that the survey never heard of, as in a file that has changed since, is left out.
-        classes = records.labels.mapped([self.plan.class_of.get(label_name(x), -1) for x in records.labels.distinct])
+        classes = _classes(records.labels, self.plan)
         if not self.plan.is_supervised:
             classes[records.is_unlabelled] = 0
         shares = self.plan.row_shares(self.settings.weight_power)
@@ -102,6 +102,14 @@ class SiteRows:
             np.concatenate([real.classes, made.classes]),
             np.concatenate([real.shares, made.shares]),
         )
+
+
+def _classes(labels: Labels, plan: Plan) -> Array:
+    """Each row's class in the plan, however a site that the survey missed spells it. -1 if the plan has none for it."""
+    positions = {label_key(name): position for position, name in enumerate(plan.classes) if position}
+    positions |= {label_key(name[1:]): position for name, position in plan.class_of.items() if position}
+    positions[BENIGN_KEY] = 0
+    return labels.mapped([positions.get(label.key, -1) for label in labels.distinct])
 
 
 def _sampled(examples: Examples, most: int, random: np.random.Generator) -> Examples:

@@ -33,7 +33,8 @@ class Placeholders:
     ) -> pa.ChunkedArray:
         """A placeholder becomes empty or benign. `blank` is the class of cells that are empty already."""
         written = label_spellings(column)
-        benign_keys, benign_words = set(map(label_key, benign)) - {""}, set(map(cells.plain, benign))
+        benign_keys = set(map(label_key, benign)) - {""}
+        benign_marks = {cells.canonical(name) for name in benign if not label_key(name)}  # As after --benign "-".
         # Where a column says which attack a row is and has no word for none, dashes are that word.
         dashes_are_benign = "attack" in column_name and benign_keys.isdisjoint(map(label_key, written.values))
 
@@ -41,7 +42,7 @@ class Placeholders:
             key, word = label_key(value), cells.plain(value)
             if key in benign_keys or (key and key in self._renamed):
                 return value
-            if word in benign_words:  # As after --benign "-".
+            if cells.canonical(value) in benign_marks:
                 return BENIGN
             if dashes_are_benign and _DASHES.fullmatch(word):
                 self._as_benign.add(word)

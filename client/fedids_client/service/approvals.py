@@ -17,7 +17,7 @@ from fedids.private_text import is_address
 from fedids.records import Records
 from fedids_client.service import audit
 from fedids_client.service.policy import FILE_NAME, Policy
-from fedids_client.service.sharing import Sharing, by_key
+from fedids_client.service.sharing import Sharing
 
 _VERSION_LINE = re.compile(r"^format_version *=.*$", re.MULTILINE)
 _SHARING_TABLE = re.compile(r"^ *\[ *sharing\b.*\n(?:(?! *\[).*\n)*", re.MULTILINE)  # Up to the next heading.
@@ -60,10 +60,8 @@ def with_class(sharing: Sharing, name: str, *, is_benign: bool = False) -> Shari
     name = " ".join(name.split())
     if problem := name_problem(name):
         raise InputError(f"{name[:60]!r} cannot name a class: {problem}")
-    lists = {"withdrawn": _other_classes(sharing.withdrawn, name)}
-    if label_key(name) not in by_key([*sharing.attacks, *sharing.benign]):
-        lists |= {"benign": [*sharing.benign, name]} if is_benign else {"attacks": [*sharing.attacks, name]}
-    return sharing.model_copy(update=lists)
+    sharing = sharing.model_copy(update={"withdrawn": _other_classes(sharing.withdrawn, name)})
+    return sharing.with_class(name, is_benign=is_benign)
 
 
 def without_class(sharing: Sharing, name: str) -> Sharing:

@@ -118,7 +118,14 @@ class Policy(Strict):
         with naming(folder / FILE_NAME):
             fields = migrated(fields, [_without_sharing])
             del fields["format_version"]
-            return validated(cls, {"sharing": {}} | fields)  # Deleting the table approves nothing.
+            policy = validated(cls, {"sharing": {}} | fields)  # Deleting the table approves nothing.
+        return policy.model_copy(update={"sharing": policy.sharing and policy._with_new_names(policy.sharing)})
+
+    def _with_new_names(self, sharing: Sharing) -> Sharing:
+        """Whoever renames a class under `[classes]` has chosen the new name for the federation."""
+        for old, new in self.classes.items():
+            sharing = sharing.with_class(new, is_benign=self.is_benign(old) or self.is_benign(new))
+        return sharing
 
     def records(self, folder: Path) -> Records:
         """Only these files are ever opened: no message can name another."""

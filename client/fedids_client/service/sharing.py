@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from pydantic import Field
 
@@ -31,6 +32,12 @@ class Sharing(Strict):
     columns: list[str] = Field(default_factory=list)
     standard_words: list[str] = Field(default_factory=list)
     values: dict[str, list[str]] = Field(default_factory=dict)
+
+    def with_class(self, name: str, *, is_benign: bool) -> Self:
+        if label_key(name) in map(label_key, [*self.attacks, *self.benign, *self.withdrawn]) or name_problem(name):
+            return self
+        lists = {"benign": [*self.benign, name]} if is_benign else {"attacks": [*self.attacks, name]}
+        return self.model_copy(update=lists)
 
     def as_toml(self) -> str:
         template = Path(__file__).with_name("sharing.toml.template").read_text()
