@@ -18,8 +18,9 @@ from fedids.readers import read_table
 from fedids.records import Choices
 from fedids_client.service.trial import Trial
 from fedids_client.site import Site
+from fedids_detect.activity import Alarming, activity, incident_times_s
 from fedids_detect.calibrating import Request, calibrate
-from fedids_detect.incidents import Incidents
+from fedids_detect.clock import Clock
 from fedids_protocol.settings import Settings
 from fedids_sim.federation import federate
 
@@ -30,13 +31,14 @@ def measure(capture: str) -> dict:
     file = CAPTURES[capture]
     parts = {name: read_records(path, Choices(unlabelled=name == capture)) for name, path in CAPTURES.items()}
     outcome, _ = federate([Site(name, part, np.zeros(len(part), bool)) for name, part in parts.items()], Settings())
-    classes, flows = read_records(file, Choices()).labels.classes(), sensors.to_flows(read_table(file)).to_pandas()
+    classes, flows = read_records(file, Choices()).labels.classes(), sensors.to_flows(read_table(file))
     trial = Trial(outcome.model, parts[capture], np.zeros(len(classes), bool))
     trial.calibrate(None)
     alerts, benign = trial.verdicts.alerts, classes == 0
-    false, incidents = np.flatnonzero(alerts & benign), Incidents([], 0)
-    for name, flow in zip(trial.verdicts.attacks(false), flows.iloc[false].itertuples(), strict=True):
-        incidents.add(str(name), flow.source, flow.destination, flow.start_s)
+    false = np.flatnonzero(alerts & benign)
+    times = Clock().read(flows["start_s"].to_numpy() + flows["duration_s"].to_numpy())
+    table = activity(flows, trial.verdicts, times.own_s, times.hours).take(false)
+    incidents = incident_times_s([Alarming.of(table, outcome.model, trial.verdicts.alarm)])
 
     first = round(0.7 * len(classes))
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,9 +52,9 @@ def measure(capture: str) -> dict:
         "attacks": (~benign).sum(),
         "false": len(false),
         "benign": benign.sum(),
-        "false incidents": incidents.next_id,
-        "hosts": flows["source"].nunique(),
-        "days": np.ptp(flows["start_s"]) / 86_400,
+        "false incidents": len(list(incidents)),
+        "hosts": len(flows["source"].unique()),
+        "days": np.ptp(flows["start_s"].to_numpy()) / 86_400,
         "later false": later[benign[first:]].sum(),
         "later benign": benign[first:].sum(),
         "later caught": later[~benign[first:]].sum(),

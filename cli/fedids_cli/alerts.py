@@ -1,12 +1,23 @@
 """`fedids alerts`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from fedids_cli.options import AsJson, State
 
-_FIELDS = ("id", "time", "severity", "class", "source", "destination", "port", "flows", "score", "verdict", "reasons")
+_FIELDS = (
+    *("id", "time", "severity", "class", "source", "destination", "port", "flows", "score", "verdict", "reasons"),
+    *("sources", "destinations", "ports", "source_count", "destination_count", "port_count", "follows"),
+)
+_LISTS = {"source": "from {:,} hosts", "destination": "to {:,} hosts", "port": "on {:,} ports"}
+_BECAUSE = {
+    "severity": "more serious than",
+    "size": "far larger than the records of",
+    "rate": "a surge in",
+    "persistence": "the busy part of",
+}
 _UNITS_S = {"m": 60, "h": 3600, "d": 86_400}
 
 
@@ -18,6 +29,7 @@ def list_(
     since: Annotated[str | None, Option(metavar="TIME", help="A date or a time, or such as 30m, 12h or 7d.")] = None,
     verdict: Annotated[str | None, Option(metavar="NAME", help="Only with this verdict, or none.")] = None,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="The latest so many. A table shows 50.")] = None,
+    in_full: Annotated[bool, Option("--full", help="Name all of an alert's hosts and ports, not only 20.")] = False,
     as_json: AsJson = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
 ) -> None:
@@ -32,7 +44,8 @@ def list_(
     from fedids_detect.store import Store
 
     wanted = review.Filter(name, host, severity, _since_s(since) if since else 0, verdict)
-    found = review.alerts(Store.existing(folder), wanted, limit or (None if as_json or as_csv else 50))
+    store = Store.existing(folder, read_only=True)
+    found = review.alerts(store, wanted, limit or (None if as_json or as_csv else 50), in_full=in_full)
     if as_json:
         print(json.dumps(found, indent=1))
     elif as_csv:
@@ -40,6 +53,22 @@ def list_(
         csv.writer(sys.stdout, lineterminator="\n").writerows([_FIELDS, *rows])
     else:
         show_alerts(found, f"{len(found)} alerts")
+    if grown := review.not_yet_shown(store, found):
+        _note_as_shown(folder, grown)
+
+
+def _note_as_shown(folder: Path, grown: list[dict[str, Any]]) -> None:
+    """Listing must work without write access, and on a full disk."""
+    import logging
+
+    from fedids.errors import InputError
+    from fedids_detect import review
+    from fedids_detect.store import Store
+
+    try:
+        review.note_as_shown(Store.existing(folder), grown)
+    except (InputError, OSError) as error:
+        logging.getLogger("fedids").warning("A verdict will label only the records that were shown before: %s", error)
 
 
 def show_alerts(found: list[dict[str, Any]], title: str) -> None:
@@ -60,7 +89,20 @@ def show_alerts(found: list[dict[str, Any]], title: str) -> None:
             f"{alert['flows']:,} record{'s' * (alert['flows'] > 1)}",
         )
         say("  ".join(filter(None, (*parts, cells["verdict"] and f"verdict: {cells['verdict']}"))))
-        say(*(f"    {reason}" for reason in alert["reasons"]))
+        say(*(f"    {line}" for line in (*_extent(alert), *alert["reasons"])))
+
+
+def _extent(alert: dict[str, Any]) -> list[str]:
+    """What an alert covers beyond its first record."""
+    lines = [f"{_BECAUSE[alert['because']]} #{alert['follows']}"] if alert["follows"] else []
+    for role, words in _LISTS.items():
+        names, count = alert[f"{role}s"], alert[f"{role}_count"]
+        if count > 1:
+            more = f" and {count - len(names):,} more" if count > len(names) else ""
+            lines.append(f"{words.format(count)}: {', '.join(names)}{more}")
+    if not alert["names_all"]:
+        lines.append("not all of its hosts were kept")
+    return lines
 
 
 def _cells(alert: dict[str, Any]) -> dict[str, str]:
@@ -71,12 +113,14 @@ def _cells(alert: dict[str, Any]) -> dict[str, str]:
 
     port = alert["flow"].get("destination_port") if alert["flow"].get("protocol", "tcp") in WITH_PORTS else None
     worded = {
-        "time": datetime.fromtimestamp(alert["first_s"]).astimezone().isoformat(" ", "seconds"),
+        "time": datetime.fromtimestamp(alert["time_s"]).astimezone().isoformat(" ", "seconds"),
         "severity": SEVERITIES[alert["severity"]],
         "port": "" if port is None else f"{port:g}",
         "verdict": alert["verdict"] or "",
         "reasons": "; ".join(alert["reasons"]),
+        "follows": alert["follows"] or "",
     }
+    worded |= {f"{role}s": " ".join(alert[f"{role}s"]) for role in _LISTS}
     return {field: str((alert | worded)[field]) for field in _FIELDS}
 
 

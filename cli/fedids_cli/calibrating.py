@@ -1,11 +1,14 @@
 """`fedids calibrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from fedids_cli.options import Alerts, Allow, Benign, Days, Incidents, Label, ModelFile, Unlabelled, choices_from
+
+if TYPE_CHECKING:
+    from fedids_detect.calibrating import Outcome
 
 
 def calibrate(
@@ -32,18 +35,34 @@ def calibrate(
 
     request = calibrating.Request(budget, incidents_a_day, quiet or (), state, allow)
     found = calibrating.calibrate(model, files, choices_from(locals()), request)
+    span = "" if found.days is None else f", which cover {found.days:.3g} days"
     say(
-        f"Replayed {found.records:,} records" + (f", which cover {found.days:.3g} days." if found.days else "."),
+        *found.notes,
+        f"Replayed {found.records:,} records{span}.",
         f"The threshold is {found.alarm.threshold:.6g}, for a budget of {found.alarm.budget * 100:.3g}% of benign"
         f" records. It rests on {found.basis}.",
+        *found.alarm.doubts(),
+        *_incidents(found),
     )
-    counts = {"": found.incidents} | ({} if found.false_incidents is None else {" false": found.false_incidents})
-    for kind, count in counts.items():
-        say(
-            f"Expect {count / found.days:,.1f}{kind} incidents a day."
-            if found.days
-            else f"It makes {count:,}{kind} incidents."
-        )
     if not found.is_met:
         say("That is over the budget. Mark false alarms, allow them, or declare a period --quiet, and calibrate again.")
     say(f"Wrote {Thresholds.path(model)}. A running detector takes it up.")
+
+
+def _incidents(found: "Outcome") -> list[str]:
+    from fedids_detect.forecast import LEAST_HOURS
+
+    false = "" if found.false is None else f", and those known to be benign make {found.false.incidents:,}"
+    lines = [f"At that threshold, these records make {found.every.incidents:,} incidents{false}."]
+    for kind, count in (("incidents", found.every), ("false incidents", found.false)):
+        if count and (forecast := count.forecast):
+            lines.append(
+                f"Expect {forecast.low:,} to {forecast.high:,} {kind} a day, on nine days in ten."
+                f" These logs had {forecast.mean:,.1f} a day."
+            )
+    if found.days is not None and not found.every.forecast:
+        lines.append(
+            f"The logs are too short for a forecast of incidents a day: they cover {found.days * 24:.1f} hours, and it"
+            f" takes {LEAST_HOURS}. Other hours may bring many more, so calibrate again on a day or more."
+        )
+    return lines

@@ -1,121 +1,165 @@
-"""Which records alarm, which incidents they make, and what each new incident's alert says."""
+"""A detector's alerts: one for each new incident, with what it says and the records that a verdict can label."""
 
 import json
+import math
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fedids.base import Array
 from fedids.influence import drivers
-from fedids.model import UNKNOWN, Model, Verdicts
-from fedids_detect import samples
+from fedids.model import Model
+from fedids_detect import open_incidents, samples
+from fedids_detect.activity import Alarming, activity
 from fedids_detect.allowlist import Allowlist
+from fedids_detect.clock import Clock, Times
 from fedids_detect.community import community_id
-from fedids_detect.incidents import MOST_OPEN, Incident, Incidents
+from fedids_detect.incidents import ROLES, Incident
+from fedids_detect.involved import Involved
 from fedids_detect.scoring import Scored
 from fedids_detect.store import Store
 from fedids_detect.wording import described
 
 _DRIVERS = 3
 _CELLS_AT_A_TIME = 200_000  # An explanation scores two rows for each column.
-_KEPT_ROWS = 200  # Of each incident, for a verdict to label.
-_SURE = 0.99
-_FAR_BEYOND = 1.5  # The threshold, in the logarithm of the anomaly members' error.
+_LONGEST_TEXT = 100
 
-
-def class_names(scored: Scored, rows: Array) -> list[str]:
-    names: list[str] = np.array([*scored.model.classes, UNKNOWN], object)[scored.verdicts.attacks(rows)].tolist()
-    return names
-
-
-def severities(model: Model, verdicts: Verdicts) -> Array:
-    """1 where the class is sure, 2 where an attack is likelier than not or a record is very strange, and else 3."""
-    is_very_strange = verdicts.suspicion > verdicts.alarm.log_odds + _FAR_BEYOND
-    if not model.ensemble.classifiers:
-        return np.where(is_very_strange, 2, 3)
-    is_named = verdicts.log_odds > verdicts.alarm.log_odds
-    is_sure = is_named & (verdicts.chances[:, 1:].max(axis=1) >= np.log(_SURE))
-    return np.where(is_sure, 1, np.where(np.where(is_named, verdicts.log_odds > 0, is_very_strange), 2, 3))
+_INSERT = """
+    INSERT INTO alerts (id, stored_s, time_s, first_s, class, severity, source, destination, grouped_by, details)
+    VALUES (:id, :stored_s, :time_s, :first_s, :class, :severity, :source, :destination, :grouped_by, :details)
+"""
+_GROW = "UPDATE alerts SET last_s = ?, flows = ?, updated_s = ? WHERE id = ?"
+_HAND_ON = "UPDATE alerts SET handed_on = json_insert(handed_on, '$[#]', json(?)) WHERE id = ?"
 
 
 class Alerting:
     def __init__(self, store: Store) -> None:
-        self._store, self.allowlist = store, Allowlist(None)
-        fields = "id, first_s, last_s, flows, class, source, destination, severity, grouped_by"
-        latest = store.execute(f"SELECT {fields} FROM alerts ORDER BY id DESC LIMIT {MOST_OPEN}").fetchall()
-        self._incidents = Incidents([Incident(*row) for row in reversed(latest)], store.fact("next_alert", 1))
-        self._touched: dict[int, Incident] = {}
-        self._new: list[tuple[Incident, dict[str, Any]]] = []
+        self.is_live = False
+        self._store = store
+        self._allowlist: Allowlist | None = None
+        self._classes: list[str] = store.fact("all_classes", store.fact("classes", [])[1:])
+        self._clock = Clock(store.fact("clock"))
+        self._incidents = open_incidents.load(store)
+        self._involved = Involved(store)
+        # What has not been stored yet.
+        self._new: list[dict[str, Any]] = []
+        self._grown: dict[int, tuple[Incident, float]] = {}  # With the alert time of its latest record.
+        self._handed_on: list[tuple[str, int | None]] = []
         self._kept: list[tuple[int, int, bytes]] = []
 
-    def add(self, scored: Scored, counts: Counter[str]) -> None:
-        if not len(rows := np.flatnonzero(scored.verdicts.alerts)):
-            return
-        parties, names = scored.parties(rows), class_names(scored, rows)
-        heard = np.flatnonzero(~self.allowlist.allows(parties, names))
-        counts.update(alarming_records=len(heard), allowed_records=len(rows) - len(heard))
-        ends = (parties[end].take(heard).to_pylist() for end in ("source", "destination"))
-        opening, kept = {}, {}
-        times_s, levels = scored.times_s()[rows[heard]], severities(scored.model, scored.verdicts.take(rows[heard]))
-        for at, *record in zip(heard.tolist(), *ends, times_s.tolist(), levels.tolist(), strict=True):
-            incident = self._incidents.add(names[at], *record)
-            self._touched[incident.id] = incident
-            if incident.flows <= _KEPT_ROWS:
-                kept[at] = incident.id
-                if incident.flows == 1:
-                    opening[at] = incident
-        if kept and self._store.is_lasting:
-            ids = list(kept.values())
-            self._kept.append((min(ids), max(ids), samples.packed(scored, rows[list(kept)], ids)))
-        if opening:
-            details = _details(scored, rows[list(opening)], parties.take(list(opening)).to_pylist())
-            self._new += zip(opening.values(), details, strict=True)
-            counts.update(f"alerts {incident.severity}" for incident in opening.values())
+    def allow(self, path: Path | None, model: Model) -> None:
+        """Take up an allowlist. It may name an earlier model's class, so that a rollback cannot stop the detector."""
+        self._classes = list(dict.fromkeys([*self._classes, *model.classes[1:]]))
+        self._allowlist = Allowlist(path, model, self._classes) if path else None
+
+    def add(self, scored: Scored, counts: Counter[str]) -> Array:
+        """Returns which records are alarming, and not on the allowlist."""
+        if self.is_live:
+            self._clock.note_the_present()
+        times = self._clock.read(scored.times_s())
+        is_alarming = np.zeros(len(scored), bool)
+        above = np.flatnonzero(scored.verdicts.alerts)
+        if not len(above):
+            return is_alarming
+        table = activity(scored.parties(above), scored.verdicts.take(above), times.own_s[above], times.hours[above])
+        alarming = Alarming.of(table, scored.model, scored.verdicts.alarm, self._allowlist)
+        rows = above[alarming.rows]
+        counts.update(alarming_records=len(rows), allowed_records=len(above) - len(rows))
+        if len(rows):
+            begun = self._group(scored, times, rows, alarming)
+            counts.update(f"alerts {incident.severity}" for incident in begun)
+        is_alarming[rows] = True
+        return is_alarming
 
     def save(self) -> None:
-        if not self._touched:
+        store = self._store
+        store.set_fact("clock", self._clock.state())
+        store.set_fact("all_classes", self._classes)
+        if not self._grown:
             return
-        now, store = time.time(), self._store
-        store.execute_each(
-            "INSERT INTO alerts (id, stored_s, first_s, class, severity, source, destination, grouped_by, details)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (
-                    i.id,
-                    now,
-                    i.first_s,
-                    i.name,
-                    i.severity,
-                    i.source,
-                    i.destination,
-                    i.grouped_by,
-                    json.dumps(more),
-                )
-                for i, more in self._new
-            ],
-        )
-        grown = [(incident.last_s, incident.flows, incident.id) for incident in self._touched.values()]
-        store.execute_each("UPDATE alerts SET last_s = ?, flows = ? WHERE id = ?", grown)
-        store.execute_each("INSERT INTO records VALUES (NULL, ?, ?, ?, 0, ?)", [(now, *kept) for kept in self._kept])
-        store.set_fact("next_alert", self._incidents.next_id)
+        now_s = time.time()
+        store.execute_each(_INSERT, [row | {"stored_s": now_s} for row in self._new])
+        store.execute_each(_GROW, [(each.last_s, each.flows, time_s, each.id) for each, time_s in self._grown.values()])
+        store.execute_each(_HAND_ON, self._handed_on)
+        store.execute_each("INSERT INTO records VALUES (NULL, ?, ?, ?, 0, ?)", [(now_s, *kept) for kept in self._kept])
+        self._involved.save()
+        open_incidents.save(store, self._incidents)
 
     def confirm(self) -> None:
-        self._touched, self._new, self._kept = {}, [], []
+        self._new.clear()
+        self._grown.clear()
+        self._handed_on.clear()
+        self._kept.clear()
+        self._involved.confirm()
+        open_incidents.confirm(self._incidents)
+
+    def _group(self, scored: Scored, times: Times, rows: Array, alarming: Alarming) -> list[Incident]:
+        """Returns the incidents that begin."""
+        records = list(alarming.records())
+        incidents: list[Incident] = []
+        places: list[int] = []
+        for incident in map(self._incidents.add, records):
+            incidents.append(incident)
+            places.append(incident.flows)
+        ids = np.array([incident.id for incident in incidents])
+        numbers = np.array(places)  # Each record's, within its incident.
+        parties = alarming.table.select(list(ROLES.values()))
+        self._involved.add(ids.tolist(), records)
+        self._keep_records(scored, rows, ids, parties.append_column("number", pa.array(numbers)))
+
+        latest = len(ids) - 1 - np.unique(ids[::-1], return_index=True)[1]
+        for at, time_s in zip(latest.tolist(), times.for_alerts(rows[latest], is_live=self.is_live), strict=True):
+            self._grown[incidents[at].id] = incidents[at], time_s
+
+        opening = np.flatnonzero(numbers == 1)
+        begun = [incidents[at] for at in opening.tolist()]
+        if begun:
+            self._raise(scored, times, rows[opening], begun, alarming.table["class"].take(opening).to_pylist())
+        return begun
+
+    def _keep_records(self, scored: Scored, rows: Array, ids: Array, about: pa.Table) -> None:
+        is_kept = about["number"].to_numpy() <= samples.KEPT_OF_AN_INCIDENT
+        if self._store.is_lasting and is_kept.any():
+            content = samples.packed(scored, rows[is_kept], ids[is_kept], about.filter(is_kept))
+            self._kept.append((int(ids[is_kept].min()), int(ids[is_kept].max()), content))
+
+    def _raise(self, scored: Scored, times: Times, rows: Array, incidents: list[Incident], classes: list[str]) -> None:
+        """`rows` are the incidents' first records."""
+        times_s = times.for_alerts(rows, is_live=self.is_live)
+        for at, details in enumerate(_details(scored, rows)):
+            incident = incidents[at]
+            row = {
+                "id": incident.id,
+                "time_s": times_s[at],
+                "first_s": max(0, details["flow"].get("start_s", incident.first_s)),
+                "class": classes[at],
+                "severity": incident.severity,
+                "source": details["flow"].get("source", ""),
+                "destination": details["flow"].get("destination", ""),
+                "grouped_by": incident.grouped_by,
+                "details": json.dumps(details | {"follows": incident.follows, "because": incident.because}),
+            }
+            self._new.append(row)
+            if incident.takes_over:
+                self._handed_on.append((json.dumps(incident.takes_over), incident.follows))
 
 
-def _details(scored: Scored, rows: Array, parties: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    model, verdicts, columns = scored.model, scored.verdicts, scored.model.space.columns
+def _details(scored: Scored, rows: Array) -> list[dict[str, Any]]:
+    model = scored.model
+    columns = model.space.columns
     parts = np.array_split(rows, min(len(rows), 1 + len(rows) * len(columns) ** 2 // _CELLS_AT_A_TIME))
     driving = np.vstack([drivers(model, scored.rows.take(part), _DRIVERS) for part in parts])
     details = []
-    for at, (row, flow) in enumerate(zip(rows.tolist(), parties, strict=True)):
-        values = [(columns[p], scored.inputs.columns[columns[p].source][row].as_py()) for p in driving[at]]
-        flow = {name: value for name, value in flow.items() if value == value and value != ""}  # Without gaps.
+    for row, positions, cells in zip(rows.tolist(), driving, scored.parties(rows).to_pylist(), strict=True):
+        values = [(columns[at], scored.inputs.columns[columns[at].source][row].as_py()) for at in positions]
+        flow = _shown(cells)
         details.append(
             {
-                "score": float(verdicts.scores[row]),
+                "score": float(scored.verdicts.scores[row]),
                 "model": model.version,
                 "community_id": community_id(flow),
                 "reasons": [described(*pair, of_flows=model.view.kind == "flows") for pair in values],
@@ -123,3 +167,15 @@ def _details(scored: Scored, rows: Array, parties: list[dict[str, Any]]) -> list
             }
         )
     return details
+
+
+def _shown(cells: dict[str, Any]) -> dict[str, Any]:
+    """A record without its gaps, and with text from the network cut short."""
+    shown: dict[str, Any] = {}
+    for name, cell in cells.items():
+        if isinstance(cell, str):
+            if cell:
+                shown[name] = cell[:_LONGEST_TEXT]
+        elif cell is not None and math.isfinite(cell):
+            shown[name] = cell
+    return shown

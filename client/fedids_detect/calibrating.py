@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from fedids import model_file, times
@@ -15,21 +16,31 @@ from fedids.base import Array
 from fedids.calibration import Evidence, Threshold, Thresholds
 from fedids.errors import InputError, naming
 from fedids.loading import Source
-from fedids.model import UNKNOWN, Model, Stream, Verdicts
+from fedids.model import Model, Stream
 from fedids.readers import read_table
 from fedids.records import Choices
 from fedids_detect import review, samples, scoring
-from fedids_detect.alerting import severities
+from fedids_detect.activity import Alarming, activity, incident_times_s, passes
 from fedids_detect.allowlist import Allowlist
+from fedids_detect.clock import Clock
 from fedids_detect.drift import Baselines, Monitor
-from fedids_detect.incidents import Incidents
+from fedids_detect.forecast import Forecast, forecast
+from fedids_detect.periods import Periods
+from fedids_detect.spool import Spool
 from fedids_detect.store import Store
 from fedids_detect.verdict_names import BENIGN
 
 _BUDGETS = np.geomspace(0.01, 1e-7, 51)  # Tried in turn, for a budget in incidents.
-_BUCKET_S = 600
-_MOST_PEAKS = 300_000
+_LEAST_COVERED_S = 600
 _BATCH_ROWS = 1 << 16
+# What is known of a record.
+_UNLABELLED, _BENIGN, _ATTACK = -1, 0, 1
+
+
+@dataclass(frozen=True)
+class Count:
+    incidents: int
+    forecast: Forecast | None  # None where the records have no times, or cover too little time.
 
 
 @dataclass(frozen=True)
@@ -38,9 +49,10 @@ class Outcome:
     basis: str
     records: int
     days: float | None  # None where the records have no times.
-    incidents: int
-    false_incidents: int | None  # Among rows known to be benign, if there are any.
+    every: Count
+    false: Count | None  # Among rows known to be benign, if there are any.
     is_met: bool
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -56,10 +68,15 @@ def calibrate(model_path: Path, paths: Sequence[Path], choices: Choices, request
     if request.budget and request.incidents_a_day:
         raise InputError("give the budget either as a share of records or as incidents a day")
     model = model_file.load(model_path, own_threshold=False)
-    replay = Replay(model, request)
-    for scored, classes in _scored(model, paths, choices):
-        replay.add(scored, classes)
-    outcome = replay.outcome()
+    stream = Stream(model)
+    with closing(Spool()) as spool:
+        replay = Replay(model, request, spool)
+        source = Source(paths, choices)
+        for table, classes in _labelled(model, source):
+            replay.add(scoring.Scored.of(stream, table), classes)
+        with naming(source.name):
+            source.labeller.notes()
+            outcome = replay.outcome(source.notes)
     if baseline := replay.monitor.baseline():
         Baselines.keep(model_path, model.digest, baseline)
     own = Threshold(alarm=outcome.alarm, basis=outcome.basis, is_requested=True, quiet_s=replay.quiet_periods())
@@ -68,101 +85,122 @@ def calibrate(model_path: Path, paths: Sequence[Path], choices: Choices, request
 
 
 class Replay:
-    """Keeps score histograms, and for incidents only each host's most suspicious records of every ten minutes."""
+    """Keeps histograms of the scores, and on disk what it takes to count the incidents at any threshold."""
 
-    def __init__(self, model: Model, request: Request) -> None:
-        self._model, self._request, self._allowlist = model, request, Allowlist(request.allow)
+    def __init__(self, model: Model, request: Request, spool: Spool) -> None:
+        self.monitor = Monitor(model, only_learns=True)
+        self._model = model
+        self._request = request
+        self._spool = spool
+        self._allowlist = Allowlist(request.allow, model) if request.allow else None
         self._quiet = [_period(text) for text in request.quiet]
-        self._evidence, self.monitor = Evidence(), Monitor(model, only_learns=True)
-        self._peaks: list[pd.DataFrame] = []
-        self._buckets: set[float] = set()
-        self._records, self._has_times = 0, True
-        self._marked: dict[tuple[float, float], int] = {}
-        for verdict, table in review.verdicts(Store.existing(request.state)) if request.state else ():
-            self._add_marked(verdict, table)
+        self._marked = _marked(request.state) if request.state else {}
+        self._evidence = Evidence()
+        self._clock = Clock()
+        self._periods = Periods()
+        self._records = 0
+        self._has_times = True
 
     def add(self, scored: scoring.Scored, classes: Array) -> None:
         """`classes` are 0 for benign, -1 for none, and higher for attacks."""
-        verdicts, times_s, everything = scored.verdicts, scored.times_s(), np.arange(len(scored))
-        for from_s, to_s in self._quiet:
-            classes = np.where((classes < 0) & (times_s >= from_s) & (times_s <= to_s), 0, classes)
-        if self._marked and scored.inputs.hosts is not None:
-            keys = zip(scored.inputs.hosts.tolist(), times_s.tolist(), strict=True)
-            classes = np.array([self._marked.get(key, own) for key, own in zip(keys, classes.tolist(), strict=True)])
-        parties, attacks = scored.parties(everything), verdicts.chances[:, 1:].argmax(axis=1) + 1
-        is_heard = ~self._allowlist.allows(parties, [self._model.classes[at] for at in attacks.tolist()])
-        self._evidence.add(verdicts.log_odds, verdicts.anomaly, is_heard & (classes == 0), is_heard & (classes < 0))
-        normal = np.flatnonzero(classes <= 0)
-        hosts = scored.inputs.hosts
-        self.monitor.add(
-            scored.rows.codes[normal], verdicts.take(normal), None if hosts is None else hosts[normal], times_s[normal]
-        )
+        if not len(scored):
+            return
+        verdicts, hosts = scored.verdicts, scored.inputs.hosts
+        read = self._clock.read(scored.times_s())
+        truth = self._truth(scored, np.sign(classes))
+        table = activity(scored.parties(np.arange(len(scored))), verdicts, read.own_s, read.hours)
+        self._spool.add(table.append_column("truth", pa.array(truth.astype(np.int8))))
+
+        is_heard = np.ones(len(scored), bool)
+        if self._allowlist:
+            is_heard = ~self._allowlist.allows(table, pa.chunked_array([self._model.classes]).take(table["attack"]))
+        is_benign, is_unlabelled = is_heard & (truth == _BENIGN), is_heard & (truth == _UNLABELLED)
+        self._evidence.add(verdicts.log_odds, verdicts.anomaly, is_benign, is_unlabelled)
+
+        normal = np.flatnonzero(truth != _ATTACK)
+        normal_hosts = None if hosts is None else hosts[normal]
+        self.monitor.add(scored.rows.codes[normal], verdicts.take(normal), normal_hosts, read.own_s[normal])
+        self._periods.add(read)
         self._records += len(scored)
         self._has_times &= scored.inputs.times_s is not None and not np.isnan(scored.inputs.times_s).all()
-        self._buckets.update(np.unique(times_s // _BUCKET_S).tolist())
-        columns = {"log_odds": verdicts.log_odds, "anomaly": verdicts.anomaly, "time_s": times_s, "attack": attacks}
-        columns["chance"] = verdicts.chances[:, 1:].max(axis=1)
-        rows = parties.select(["source", "destination"]).to_pandas().assign(**columns, kind=np.sign(classes))[is_heard]
-        self._peaks.append(_peaks(rows))
-        if sum(map(len, self._peaks)) > 4 * _MOST_PEAKS:
-            self._peaks = [_peaks(pd.concat(self._peaks, ignore_index=True))]
 
-    def outcome(self) -> Outcome:
-        federation, wanted, peaks = self._model.alarm, self._request.incidents_a_day, pd.concat(self._peaks)
-        peaks = peaks.sort_values("time_s", kind="stable")
+    def outcome(self, notes: Sequence[str]) -> Outcome:
+        wanted = self._request.incidents_a_day
+        if not self._records:
+            raise InputError("it holds no records")
         if wanted and not self._has_times:
             raise InputError("the records have no times, so the budget can only be a share of them")
-        days = self._days()
-        # Incidents that are known attacks are no burden, and must not raise the threshold.
-        burden = peaks[peaks["kind"] <= 0]
-        for budget in _BUDGETS.tolist() if wanted else [self._request.budget or federation.budget]:
-            alarm, basis = self._evidence.alarm(federation, budget)
-            if is_met := not wanted or self._incidents(burden, alarm, wanted * days) <= wanted * days:
-                break
-        benign = peaks[peaks["kind"] == 0]
-        return Outcome(
-            alarm=alarm,
-            basis=basis,
-            records=self._records,
-            days=days if self._has_times else None,
-            incidents=self._incidents(peaks, alarm),
-            false_incidents=self._incidents(benign, alarm) if len(benign) else None,
-            is_met=is_met,
-        )
+        covered_s = sum(period.to_s - period.from_s for period in self._periods.covered())
+        days = max(covered_s, _LEAST_COVERED_S) / times.DAY_S
+        budgets = _BUDGETS.tolist() if wanted else [self._request.budget or self._model.alarm.budget]
+        candidates = [self._evidence.alarm(self._model.alarm, budget) for budget in budgets]
+        with closing(self._passing_any([alarm for alarm, _ in candidates])) as passing:
+            first = self._first_within(passing, candidates, math.floor(wanted * days)) if wanted else candidates[0]
+            alarm, basis = first or candidates[-1]
+            return Outcome(
+                alarm=alarm,
+                basis=basis,
+                records=self._records,
+                days=days if self._has_times else None,
+                every=self._count(passing, alarm, [_UNLABELLED, _BENIGN, _ATTACK]),
+                false=self._count(passing, alarm, [_BENIGN]) if self._evidence.benign.any() else None,
+                is_met=first is not None,
+                notes=list(dict.fromkeys(notes)),
+            )
 
     def quiet_periods(self) -> tuple[tuple[float, float], ...]:
-        """As far as the replay covered them: `all` does not vouch for later traffic."""
-        first_s, last_s = min(self._buckets) * _BUCKET_S, (max(self._buckets) + 1) * _BUCKET_S
-        return tuple((max(from_s, first_s), min(to_s, last_s)) for from_s, to_s in self._quiet)
-
-    def _add_marked(self, verdict: str, table: pa.Table) -> None:
-        inputs = samples.as_inputs(table)
-        if inputs.hosts is not None and inputs.times_s is not None:
-            keys = zip(inputs.hosts.tolist(), inputs.times_s.tolist(), strict=True)
-            self._marked |= dict.fromkeys(keys, int(verdict != BENIGN))
-
-    def _days(self) -> float:
-        """Without gaps of over a day, such as one wrong clock makes."""
-        steps_s = np.diff(sorted(self._buckets)) * _BUCKET_S
-        return float(steps_s[steps_s <= times.DAY_S].sum() + _BUCKET_S) / times.DAY_S
-
-    def _incidents(self, peaks: pd.DataFrame, alarm: Alarm, enough: float = math.inf) -> int:
-        chances = np.column_stack([peaks["chance"]] * 2)  # Only the likeliest attack's matters.
-        verdicts = Verdicts(chances, peaks["log_odds"].to_numpy(), peaks["anomaly"].to_numpy(), alarm)
-        names = np.where(
-            peaks["log_odds"] > alarm.log_odds, np.array(self._model.classes, object)[peaks["attack"]], UNKNOWN
+        """As far as the replay covered them: `all` does not vouch for later traffic, nor for logs that it lacked."""
+        overlaps = (
+            (max(from_s, period.from_s), min(to_s, period.to_s))
+            for from_s, to_s in self._quiet
+            for period in self._periods.covered()
         )
-        alarming, incidents = peaks.assign(name=names, severity=severities(self._model, verdicts)), Incidents([], 0)
-        for record in alarming.loc[verdicts.alerts, ["name", "source", "destination", "time_s", "severity"]].to_numpy():
-            if incidents.add(*record).id > enough:
-                break
-        return incidents.next_id
+        return tuple((from_s, to_s) for from_s, to_s in overlaps if from_s <= to_s)
+
+    def _truth(self, scored: scoring.Scored, truth: Array) -> Array:
+        """The labels, and then what quiet periods and verdicts add to them."""
+        times_s = scored.times_s()
+        for from_s, to_s in self._quiet:
+            truth = np.where((truth == _UNLABELLED) & (times_s >= from_s) & (times_s <= to_s), _BENIGN, truth)
+        if self._marked and (keys := samples.record_keys(scored.inputs)) is not None:
+            truth = np.array(list(map(self._marked.get, keys.tolist(), truth.tolist())))
+        return truth
+
+    def _passing_any(self, alarms: list[Alarm]) -> Spool:
+        lowest = {name: min(getattr(alarm, name) for alarm in alarms) for name in ("log_odds", "anomaly")}
+        loosest = alarms[0].model_copy(update=lowest)
+        passing = Spool()
+        for table in self._spool:
+            passing.add(table.filter(passes(table, loosest)))
+        return passing
+
+    def _first_within(self, passing: Spool, candidates: list[tuple[Alarm, str]], most: int) -> tuple[Alarm, str] | None:
+        """Incidents that are known attacks are no burden, and must not raise the threshold."""
+        tried = set()
+        for alarm, basis in candidates:
+            if (alarm.log_odds, alarm.anomaly) not in tried:
+                tried.add((alarm.log_odds, alarm.anomaly))
+                beyond = islice(self._incident_times_s(passing, alarm, [_UNLABELLED, _BENIGN]), most, None)
+                if next(beyond, None) is None:
+                    return alarm, basis
+        return None
+
+    def _count(self, passing: Spool, alarm: Alarm, truths: list[int]) -> Count:
+        times_s = np.fromiter(self._incident_times_s(passing, alarm, truths), float)
+        return Count(len(times_s), forecast(times_s, self._periods.covered()) if self._has_times else None)
+
+    def _incident_times_s(self, passing: Spool, alarm: Alarm, truths: list[int]) -> Iterator[float]:
+        tables = (table.filter(np.isin(table["truth"], truths)) for table in passing)
+        return incident_times_s(Alarming.of(table, self._model, alarm, self._allowlist) for table in tables)
 
 
-def _peaks(rows: pd.DataFrame) -> pd.DataFrame:
-    groups = rows.groupby([rows["source"], rows["attack"], rows["kind"], rows["time_s"] // _BUCKET_S], sort=False)
-    best = [rows.loc[groups[score].idxmax(), score].nlargest(_MOST_PEAKS).index for score in ("log_odds", "anomaly")]
-    return rows.loc[best[0].union(best[1])]
+def _marked(state: Path) -> dict[int, int]:
+    """What analysts have said of records, by their keys."""
+    marked: dict[int, int] = {}
+    for verdict, table in review.verdicts(Store.existing(state, read_only=True)):
+        if (keys := samples.record_keys(samples.as_inputs(table))) is not None:
+            marked |= dict.fromkeys(keys.tolist(), _BENIGN if verdict == BENIGN else _ATTACK)
+    return marked
 
 
 def _period(text: str) -> tuple[float, float]:
@@ -174,14 +212,6 @@ def _period(text: str) -> tuple[float, float]:
         if not from_s < to_s:
             raise InputError("write a day, FROM..TO or all, such as 2024-01-29..2024-01-31")
     return from_s, to_s
-
-
-def _scored(model: Model, paths: Sequence[Path], choices: Choices) -> Iterator[tuple[scoring.Scored, Array]]:
-    stream, source = Stream(model), Source(paths, choices)
-    for table, classes in _labelled(model, source):
-        yield scoring.Scored.of(stream, table), classes
-    with naming(source.name):
-        source.labeller.notes()
 
 
 def _labelled(model: Model, source: Source) -> Iterator[tuple[pa.Table, Array]]:

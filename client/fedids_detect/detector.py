@@ -12,7 +12,6 @@ from fedids.model import Stream
 from fedids.readers.lines import Batch, Rejected
 from fedids_detect import losses, outbox, retention, scoring
 from fedids_detect.alerting import Alerting
-from fedids_detect.allowlist import Allowlist
 from fedids_detect.drift import Monitor
 from fedids_detect.formats import Format
 from fedids_detect.health import Health, joined
@@ -51,14 +50,13 @@ class Detector:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._allowlist_file = Watched(options.allow)
-        allowlist = Allowlist(options.allow)
         self.store = store = Store(options.state)
         self._choice = ModelChoice(options.model, store)
         self._stream = Stream(self._choice.model)
         self._journal = Journal(store, self._stream)
         self._monitor = self._new_monitor(store.fact("drift"))
         self._alerting = Alerting(store)
-        self._alerting.allowlist = allowlist
+        self._alerting.allow(options.allow, self._choice.model)
         self._sample = RecentSample(store)
         self._scores = ScoreLog(options.scores, store)
         self._losses = losses.Losses(store)
@@ -70,6 +68,7 @@ class Detector:
             follow=options.follow,
             authority=options.mqtt_authority,
         )
+        self._alerting.is_live = self._source.is_live
         is_one_off = not (store.is_lasting or self._source.is_live)
         sink = open_sink(options.out, options.mqtt_authority, afresh=is_one_off)
         self._outbox = outbox.Outbox(store, options.format, sink)
@@ -121,8 +120,8 @@ class Detector:
                 self._use_chosen_model()
             for scored in scoring.score(self._stream, batch.table, rejected):
                 times_s = scored.times_s()
-                self._alerting.add(scored, self.health.counts)
-                self._monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, times_s)
+                is_alarming = self._alerting.add(scored, self.health.counts)
+                self._monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, times_s, is_alarming)
                 self._sample.add(scored)
                 self._scores.add(scored)
                 is_flow = scored.model.view.kind == "flows"
@@ -203,16 +202,19 @@ class Detector:
     def _take_up_changes(self) -> None:
         """What cannot be used is reported, and the detector goes on with what it has."""
         if self._allowlist_file.has_changed():
-            try:
-                self._alerting.allowlist = Allowlist(self._options.allow)
-            except InputError as error:
-                log.warning("Going on as before: %s", error)
-                self._allowlist_problem = f"the earlier allowlist stays in use: {error}"
-            else:
-                log.info("Took up the changed allowlist.")
-                self._allowlist_problem = None
+            self._take_up_allowlist()
         self._choice.take_up_changes()
         self._use_chosen_model()
+
+    def _take_up_allowlist(self) -> None:
+        try:
+            self._alerting.allow(self._options.allow, self._stream.model)
+        except InputError as error:
+            log.warning("Going on as before: %s", error)
+            self._allowlist_problem = f"the earlier allowlist stays in use: {error}"
+        else:
+            log.info("Took up the changed allowlist.")
+            self._allowlist_problem = None
 
     def _use_chosen_model(self) -> None:
         if self._choice.model is not self._stream.model:
@@ -220,6 +222,8 @@ class Detector:
             self._journal.follow(self._stream)
             self._monitor = self._new_monitor(self._monitor.state())
             self._insist(self._save_classes)
+            if self._allowlist_problem:  # It may have named a class of this model.
+                self._take_up_allowlist()
 
     def _new_monitor(self, state: Any) -> Monitor:
         model = self._choice.model

@@ -11,11 +11,17 @@ from fedids.labels import plain_label
 from fedids.model import UNKNOWN
 from fedids.suricata_alerts import OWN_SIGNATURES
 from fedids_detect.community import WITH_PORTS
+from fedids_detect.incidents import ROLES
 
 SIGNATURE_BASE, SIGNATURES = 1_900_000, 100_000
 SEVERITIES = {1: "high", 2: "medium", 3: "low"}
 _ECS_SEVERITIES = {1: 73, 2: 47, 3: 21}  # As Elastic's own rules number them.
-_FROM = {"source": "", "destination": " from many sources", "class": " on many hosts"}
+_FROM = {"destination and port": " from many sources", "destination": " from many sources", "class": " on many hosts"}
+# Zeek's names for services, where Suricata has another.
+_APP_PROTOS = {
+    "ssl": "tls", "dnp3_tcp": "dnp3", "dnp3_udp": "dnp3", "krb": "krb5", "krb_tcp": "krb5", "dce_rpc": "dcerpc",
+    "ldap_tcp": "ldap", "ldap_udp": "ldap", "postgresql": "pgsql", "xmpp": "jabber", "cip": "enip",
+}  # fmt: skip
 
 Alert = dict[str, Any]
 
@@ -36,18 +42,16 @@ class Format:
 
     def _eve(self, alert: Alert) -> dict[str, Any]:
         flow, protocol = alert["flow"], alert["flow"].get("protocol")
-        start = _moment(alert["first_s"]).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
         ports = ("icmp_type", "icmp_code") if protocol == "icmp" else ("src_port", "dest_port")
-        is_icmp_v6 = protocol == "icmp" and ":" in alert["source"]
         facts = _facts(alert) | {"class": alert["class"], "score": f"{alert['score']:.6f}"}
         return {
-            "timestamp": start,
+            "timestamp": _eve_time(alert["time_s"]),
             "event_type": "alert",
             "src_ip": alert["source"],
             "dest_ip": alert["destination"],
             **dict(zip(ports, _ports(flow, (*WITH_PORTS, "icmp")), strict=True)),
-            "proto": "IPv6-ICMP" if is_icmp_v6 else protocol and protocol.upper(),
-            "app_proto": flow.get("service"),
+            "proto": _eve_protocol(alert),
+            "app_proto": _APP_PROTOS.get(flow.get("service"), flow.get("service")),
             "community_id": alert["community_id"],
             "alert": {
                 "action": "allowed",
@@ -57,14 +61,14 @@ class Format:
                 "signature": _signature(alert),
                 "category": "Anomalous traffic" if alert["class"] == UNKNOWN else "Attack traffic",
                 "severity": alert["severity"],
-                "metadata": {name: value if name == "reasons" else [str(value)] for name, value in facts.items()},
+                "metadata": {name: _as_texts(value) for name, value in facts.items()},
             },
             "flow": {
                 "pkts_toserver": _whole(flow, "packets_sent"),
                 "pkts_toclient": _whole(flow, "packets_back"),
                 "bytes_toserver": _whole(flow, "ip_bytes_sent"),
                 "bytes_toclient": _whole(flow, "ip_bytes_back"),
-                "start": protocol and start,
+                "start": _eve_time(alert["first_s"]),
             },
         }
 
@@ -73,13 +77,13 @@ class Format:
         for end, way, port in zip(("source", "destination"), ("sent", "back"), _ports(flow, WITH_PORTS), strict=True):
             ends[end] = {
                 "address": alert[end],
-                "ip": alert[end] if as_address(alert[end]) and "%" not in alert[end] else None,
+                "ip": alert[end] if _is_ip(alert[end]) else None,
                 "port": port,
                 "bytes": _whole(flow, f"ip_bytes_{way}"),
                 "packets": _whole(flow, f"packets_{way}"),
             }
         return {
-            "@timestamp": _moment(alert["first_s"]).isoformat(),
+            "@timestamp": _moment(alert["time_s"]).isoformat(),
             "ecs": {"version": "8.11.0"},
             "message": _signature(alert),
             "event": {
@@ -91,6 +95,7 @@ class Format:
                 "severity": _ECS_SEVERITIES[alert["severity"]],
                 "risk_score": alert["score"],
                 "risk_score_norm": 100 * alert["score"],
+                "start": _moment(alert["first_s"]).isoformat(),
                 "duration": min(round(flow["duration_s"] * 1e9), 2**63 - 1) if "duration_s" in flow else None,
                 "reason": "; ".join(alert["reasons"]),
             },
@@ -100,6 +105,7 @@ class Format:
                 "protocol": flow.get("service"),
                 "community_id": alert["community_id"],
             },
+            "related": {"ip": list(dict.fromkeys(filter(_is_ip, [*alert["sources"], *alert["destinations"]])))},
             "rule": {
                 "id": str(self.signature_id(alert["class"])),
                 "name": _signature(alert),
@@ -112,16 +118,43 @@ class Format:
 
 
 def _signature(alert: Alert) -> str:
-    return f"{OWN_SIGNATURES}{alert['class']}{_FROM[alert['grouped_by']]}"
+    return f"{OWN_SIGNATURES}{alert['class']}{_FROM.get(alert['grouped_by'], '')}"
 
 
 def _facts(alert: Alert) -> dict[str, Any]:
-    return {
+    facts = {
         "incident": alert["id"],
         "flows": alert["flows"],
         "model_version": alert["model"],
         "reasons": alert["reasons"],
+        "grouped_by": alert["grouped_by"],
     }
+    if alert["follows"]:
+        facts |= {"follows": alert["follows"], "because": alert["because"]}
+    for role in ROLES.values():
+        if alert[f"{role}_count"] > 1:
+            facts |= {name: alert[name] for name in (f"{role}s", f"{role}_count")}
+    return facts
+
+
+def _as_texts(value: Any) -> list[str]:
+    """Suricata gives every value of a rule's metadata as a list of strings."""
+    return list(map(str, value if isinstance(value, list) else [value]))
+
+
+def _eve_protocol(alert: Alert) -> str | None:
+    protocol: str = alert["flow"].get("protocol", "")
+    if protocol == "icmp" and ":" in alert["source"]:
+        return "IPv6-ICMP"
+    return None if protocol == "unknown_transport" else protocol.upper()
+
+
+def _eve_time(time_s: float) -> str:
+    return _moment(time_s).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
+
+
+def _is_ip(host: str) -> bool:
+    return as_address(host) is not None and "%" not in host
 
 
 def _moment(time_s: float) -> datetime:

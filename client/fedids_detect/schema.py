@@ -23,7 +23,7 @@ _VERSION_2 = (
     "ALTER TABLE alerts ADD COLUMN updated_s",
     "ALTER TABLE alerts ADD COLUMN coverage",  # JSON: how many hosts and ports, and the first of each.
     "ALTER TABLE alerts ADD COLUMN shown_flows DEFAULT 1",  # Its records when it was last sent or listed.
-    "ALTER TABLE alerts ADD COLUMN calm_flows",  # Its records before the surge that ended it, if one did.
+    "ALTER TABLE alerts ADD COLUMN handed_on DEFAULT '[]'",  # JSON: which of its records began later incidents.
     "UPDATE alerts SET time_s = first_s, updated_s = last_s, shown_flows = flows",
     """CREATE TRIGGER alert_sent AFTER UPDATE OF is_queued ON alerts
         BEGIN UPDATE alerts SET shown_flows = flows WHERE id = new.id; END""",

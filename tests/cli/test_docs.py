@@ -73,7 +73,8 @@ def test_the_python_example_runs(files, capsys):
     assert 0 < alerts < 350
 
 
-def test_the_allowlist_example_is_read(tmp_path):
+def test_the_allowlist_example_is_read(flow_run, tmp_path):
     (tmp_path / "allow.csv").write_text(blocks("docs/alerts.md", "csv")[0])
     parties = pa.table({"source": ["10.0.5.20", "10.0.5.21"], "destination": ["a", "b"], "destination_port": [1.0, 1]})
-    assert list(Allowlist(tmp_path / "allow.csv").allows(parties, ["scan", "scan"])) == [True, False]
+    allowlist = Allowlist(tmp_path / "allow.csv", flow_run.model)
+    assert list(allowlist.allows(parties, pa.chunked_array([["scan", "scan"]]))) == [True, False]

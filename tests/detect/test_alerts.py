@@ -23,7 +23,6 @@ from fedids.space import Coded
 from fedids_detect import retention, review
 from fedids_detect.community import community_id
 from fedids_detect.formats import SIGNATURE_BASE, Format
-from fedids_detect.incidents import Incidents
 from fedids_detect.sinks import open_sink
 from fedids_detect.store import Store
 from samples import meters
@@ -68,22 +67,6 @@ def test_what_only_the_anomaly_member_objects_to_is_unknown(model_path, tmp_path
     alerts = [alert["alert"] for alert in detect(model, tmp_path / "rows.csv", tmp_path)[0]]
     assert {(alert["signature"], alert["signature_id"]) for alert in alerts} == {("FEDIDS unknown", SIGNATURE_BASE)}
     assert {alert["severity"] for alert in alerts} <= {2, 3}
-
-
-def incidents_of(records):
-    incidents = Incidents([], 0)
-    for record in records:
-        incidents.add(*record)
-    return incidents.next_id
-
-
-def test_incidents():
-    assert incidents_of(("scan", "a", f"d{at}", at / 100) for at in range(100_000)) == 1
-    assert incidents_of(("flood", f"spoofed{at}", "victim", at / 100) for at in range(100_000)) == 11
-    assert incidents_of(("worm", f"s{at}", f"d{at}", at / 1000) for at in range(50_000)) == 101
-    assert incidents_of(("beacon", "a", "b", at * 900) for at in range(96 * 3)) == 3
-    assert incidents_of([("scan", "a", "b", 0), ("scan", "a", "b", 4000), ("flood", "a", "b", 4000)]) == 3
-    assert incidents_of(("scan", "a", "b", at, severity) for at, severity in enumerate([3, 3, 1, 2, 3, 1])) == 2
 
 
 @pytest.fixture

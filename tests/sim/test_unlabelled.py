@@ -109,12 +109,12 @@ def test_calibrate_meets_a_budget_in_incidents_and_says_what_to_expect(run, flow
 
     def incidents(flags):
         status, printed, _ = run(f"calibrate {model} {log} --quiet all {flags}")
-        days, expected = (float(re.search(p, printed)[1].replace(",", "")) for p in (r"cover (\S+)", r"Expect (\S+)"))
+        days, count = (float(re.search(p, printed)[1].replace(",", "")) for p in (r"cover (\S+)", r"make (\S+) inc"))
         alerts, scores = detect(model, log, tmp_path)
         assert status == 0
-        assert len(alerts) == pytest.approx(expected * days, rel=0.3, abs=1)
+        assert len(alerts) == count
         assert scores["alert"].equals(fedids.load(model).score(log)["alert"])
-        return expected, scores["alert"].mean()
+        return count / days, scores["alert"].mean()
 
     many, share = incidents("--budget 0.01")
     assert 0.005 < share < 0.011

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from fedids.base import Array
 from fedids.calibration import ENOUGH_ALARMS, Evidence, Threshold
@@ -11,8 +12,9 @@ from fedids.model import UNKNOWN, Model, Verdicts
 from fedids.records import Records
 from fedids.space import Coded, Coder
 from fedids_client.service.policy import Acceptance
+from fedids_detect.activity import FLOW_COLUMNS, Alarming, activity, incident_times_s
+from fedids_detect.clock import Clock
 from fedids_detect.drift import Baseline, Monitor
-from fedids_detect.incidents import Incidents
 
 _FEW_INCIDENTS = 5
 _BATCH_ROWS = 1 << 14
@@ -110,14 +112,30 @@ class Trial:
         return np.asarray(truth == self.verdicts.chances.argmax(axis=1))
 
     def _incidents(self, known: set[str]) -> int:
+        """Among the unlabelled rows. A training's rows have no destinations, so a detector would count more."""
+        is_counted = np.array([label_key(name) in known for name in (*self.model.classes, UNKNOWN)])
         rows = np.flatnonzero(self.verdicts.alerts & self._records.is_unlabelled)
-        names = np.array([*map(label_key, self.model.classes), UNKNOWN])[self.verdicts.attacks(rows)]
-        hosts = np.zeros(len(rows)) if self._records.inputs.hosts is None else self._records.inputs.hosts[rows]
-        incidents = Incidents([], 0)
-        for name, host, time_s in zip(names.tolist(), hosts.tolist(), np.nan_to_num(self._times_s[rows]), strict=True):
-            if name in known:
-                incidents.add(name, str(host), "", time_s)
-        return incidents.next_id
+        rows = rows[is_counted[self.verdicts.attacks(rows)]]
+        if not len(rows):
+            return 0
+        times = Clock().read(np.nan_to_num(self._times_s))
+        parties = _parties(self._records.take(rows))
+        table = activity(parties, self.verdicts.take(rows), times.own_s[rows], times.hours[rows])
+        return sum(1 for _ in incident_times_s([Alarming.of(table, self.model, self.verdicts.alarm)]))
+
+
+def _parties(records: Records) -> pa.Table:
+    """As much of them as a model's inputs still hold."""
+    inputs = records.inputs
+    hosts = np.zeros(len(records)) if inputs.hosts is None else inputs.hosts
+    parties = {
+        "source": hosts.astype(str),
+        "destination": pa.repeat("", len(records)),
+        "destination_port": np.full(len(records), np.nan),
+    }
+    if records.view.kind == "flows" and set(FLOW_COLUMNS) <= set(inputs.columns.column_names):
+        parties |= {name: inputs.columns[name] for name in FLOW_COLUMNS}
+    return pa.table(parties)
 
 
 def _is_worse(was_good: Array, is_good: Array, allowed_share: float) -> bool:

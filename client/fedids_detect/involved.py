@@ -1,0 +1,87 @@
+"""The hosts and ports of each incident: all of them in a table, and a summary in the alert's own row."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+from fedids_detect.community import WITH_PORTS
+from fedids_detect.incidents import ROLES, Record
+from fedids_detect.store import Store
+
+MOST_KEPT = 100_000  # Of each role. Without a limit, one spoofed flood would push every other alert out of the store.
+MOST_NAMED = 20
+
+
+class Involved:
+    """Gathers the names of the records that have not been stored yet."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._names: dict[int, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+
+    def add(self, alerts: list[int], records: list[Record]) -> None:
+        for place, role in ROLES.items():
+            for alert, name in dict.fromkeys(zip(alerts, map(itemgetter(place), records), strict=True)):
+                if name:
+                    self._names[alert][role][name] = None
+
+    def save(self) -> None:
+        """Within a transaction, after the alerts' own rows."""
+        for alert, by_role in self._names.items():
+            row = self._store.execute("SELECT coverage FROM alerts WHERE id = ?", [alert]).fetchone()
+            if row is None:  # The store's limits have dropped it.
+                continue
+            coverage = json.loads(row["coverage"]) if row["coverage"] else _coverage({}, names_all=True)
+            for role, names in by_role.items():
+                self._keep(alert, role, names, coverage)
+            if (updated := json.dumps(coverage)) != row["coverage"]:
+                self._store.execute("UPDATE alerts SET coverage = ? WHERE id = ?", [updated, alert])
+
+    def confirm(self) -> None:
+        self._names.clear()
+
+    def _keep(self, alert: int, role: str, names: dict[str, None], coverage: dict[str, Any]) -> None:
+        named = coverage[f"{role}s"]
+        unnamed = [name for name in islice(names, 2 * MOST_NAMED) if name not in named]
+        if not unnamed:
+            return
+        named += unnamed[: MOST_NAMED - len(named)]
+        waiting = iter(names)
+        while part := list(islice(waiting, MOST_KEPT - coverage[f"{role}_count"])):
+            insert = "INSERT OR IGNORE INTO involved SELECT ?, ?, value FROM json_each(?)"
+            coverage[f"{role}_count"] += self._store.execute(insert, [alert, role, json.dumps(part)]).rowcount
+        if coverage[f"{role}_count"] >= MOST_KEPT:
+            coverage["names_all"] = False
+
+
+def coverage_of(row: sqlite3.Row) -> dict[str, Any]:
+    """How many sources, destinations and ports an alert covers, the first of each, and whether all were kept."""
+    if row["coverage"]:
+        return dict(json.loads(row["coverage"]))
+    # Format version 1 of the store kept only the first record's.
+    flow = json.loads(row["details"])["flow"]
+    names = {role: [row[role]] for role in ("source", "destination") if row[role]}
+    if flow.get("protocol", "tcp") in WITH_PORTS and "destination_port" in flow:
+        names["port"] = [f"{flow['destination_port']:g}"]
+    return _coverage(names, names_all=row["flows"] == 1)
+
+
+def all_names(store: Store, row: sqlite3.Row, role: str) -> list[str]:
+    """Those that were kept of an alert, the first ones first."""
+    coverage = coverage_of(row)
+    names = dict.fromkeys(coverage[f"{role}s"])
+    if coverage[f"{role}_count"] > len(names):
+        query = "SELECT name FROM involved WHERE alert = ? AND role = ?"
+        names |= dict.fromkeys(found[0] for found in store.execute(query, [row["id"], role]).fetchall())
+    return list(names)
+
+
+def _coverage(names: dict[str, list[str]], *, names_all: bool) -> dict[str, Any]:
+    coverage: dict[str, Any] = {}
+    for role in ROLES.values():
+        coverage[f"{role}s"] = names.get(role, [])
+        coverage[f"{role}_count"] = len(coverage[f"{role}s"])
+    return coverage | {"names_all": names_all}
