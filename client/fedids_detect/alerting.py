@@ -42,7 +42,7 @@ class Alerting:
         self._store = store
         self._allowlist: Allowlist | None = None
         self._classes: list[str] = store.fact("all_classes", store.fact("classes", [])[1:])
-        self._clock = Clock(store.fact("clock"))
+        self._clock = Clock(store.fact("records_clock"))
         self._incidents = open_incidents.load(store)
         self._involved = Involved(store)
         # What has not been stored yet.
@@ -77,7 +77,7 @@ class Alerting:
 
     def save(self) -> None:
         store = self._store
-        store.set_fact("clock", self._clock.state())
+        store.set_fact("records_clock", self._clock.state())
         store.set_fact("all_classes", self._classes)
         if not self._grown:
             return
