@@ -71,6 +71,7 @@ def score(
     model: Annotated[Path, Argument(metavar="MODEL")],
     file: Annotated[Path, Argument(metavar="FILE")],
     out: Annotated[Path, Option(metavar="FILE", help="The CSV to write: prediction, score and alert for each row.")],
+    lines: Annotated[bool, Option("--lines", help="Begin each row with the number of its line in FILE.")] = False,
 ) -> None:
     """Score every row of a file."""
     import sys
@@ -80,5 +81,5 @@ def score(
 
     if out.exists() and any(given.exists() and out.samefile(given) for given in (model, file)):
         raise fedids.InputError(f"{out}: --out would overwrite an input")
-    rows, alerts = write_scores(fedids.load(model).score_file(file), out)
+    rows, alerts = write_scores(fedids.load(model).score_file(file), out, with_lines=lines)
     print(f"Scored {rows:,} rows, of which {alerts:,} raise an alert.", file=sys.stderr)

@@ -93,7 +93,7 @@ class Allowlist:
 
     def _hosts(self, cell: str) -> Hosts:
         hosts = Hosts(cell)
-        if hosts._network is None and not self._has_named_hosts and not _MAC_ADDRESS.fullmatch(cell):
+        if hosts.is_name and not self._has_named_hosts and not _MAC_ADDRESS.fullmatch(cell):
             raise InputError(f"{cell[:60]!r} is no address or network; records hold addresses, and no name is resolved")
         return hosts
 

@@ -124,10 +124,7 @@ class Detector:
                 self._monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, times_s, is_alarming)
                 self._sample.add(scored)
                 self._scores.add(scored)
-                is_flow = scored.model.view.kind == "flows"
-                self.health.arrived(
-                    len(scored), times_s[-1] + (scored.table["duration_s"][-1].as_py() if is_flow else 0)
-                )
+                self.health.arrived(len(scored), times_s[-1])
         self._count_losses(len(rejected))
         parts = (self._scores, self._alerting, self._journal, self._sample, self._source, self._losses, self._choice)
 

@@ -2,20 +2,22 @@
 
 import json
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from fedids import cells, sensors, times
 from fedids.base import Array
-from fedids.context import NAMES as CONTEXT_NAMES
-from fedids.errors import BadRowsError, InputError, listed
+from fedids.connections import Connections
+from fedids.errors import BadRowsError, InputError
+from fedids.gathering import flaws_of
 from fedids.model import Model, Stream, Verdicts
 from fedids.readers.lines import Rejected
-from fedids.sensor_columns import FLOW_TABLE, recognise
+from fedids.sensor_columns import FLOW_TABLE
 from fedids.space import Coded
 from fedids.view import Inputs
 
@@ -23,6 +25,8 @@ _BATCH_ROWS = 1 << 14
 _SHOWN_ROWS = 100
 _LATEST_S = 2**34
 _PARTIES = ("source", "destination", "source_port", "destination_port")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,23 @@ class Scored:
     inputs: Inputs
     rows: Coded
     verdicts: Verdicts
+    # For the input's records that are now done, in their own order. A reply has the verdict of its connection.
+    of_records: Verdicts
 
     @classmethod
     def of(cls, stream: Stream, table: pa.Table) -> "Scored":
         inputs = stream.extractor.inputs(table)
         rows = stream.coder.code(inputs)
-        return cls(stream.model, table, inputs, rows, stream.model.verdicts(rows))
+        verdicts = stream.model.verdicts(rows)
+        return cls(stream.model, table, inputs, rows, verdicts, verdicts)
 
     def __len__(self) -> int:
         return len(self.table)
 
     def times_s(self) -> Array:
-        """A record without a time has that of its arrival."""
-        own = np.full(len(self), np.nan) if self.inputs.times_s is None else self.inputs.times_s
+        """A flow has the time of its last packet, and a record without a time has that of its arrival."""
+        own = self.inputs.last_times_s()
+        own = np.full(len(self), np.nan) if own is None else own
         return np.asarray(np.clip(np.where(np.isnan(own), time.time(), own), 0, _LATEST_S))
 
     def parties(self, rows: Array) -> pa.Table:
@@ -61,34 +69,49 @@ class Scored:
 
 def complaint(model: Model, columns: Collection[str]) -> str | None:
     """Why the model cannot score rows with these columns, if so."""
-    view = model.view
-    if view.kind == "flows":
-        return None if recognise(columns) else sensors.NO_FLOWS
-    needed = {*model.space.sources, view.time or "", view.entity or ""} - {"", *(CONTEXT_NAMES * view.has_hosts)}
-    missing = sorted(needed - set(columns))
-    return f"it lacks the column{'s' * (len(missing) > 1)} {listed(missing)}" if missing else None
+    return model.complaint(columns)
 
 
 def score(stream: Stream, table: pa.Table, rejected: list[Rejected]) -> Iterator[Scored]:
+    model = stream.model
+    if model.view.kind == "flows" and (flaws := flaws_of(table)):
+        if connections := _converted(table, lambda rows: model.connections(rows, flaws), rejected):
+            yield from _score_connections(stream, connections)
+        return
     for start in range(0, len(table), _BATCH_ROWS):
-        if len(part := _readable(stream.model, table.slice(start, _BATCH_ROWS), rejected)):
+        if part := _converted(table.slice(start, _BATCH_ROWS), lambda rows: _readable(model, rows), rejected):
             yield Scored.of(stream, part)
 
 
-def _readable(model: Model, table: pa.Table, rejected: list[Rejected]) -> pa.Table:
+def _score_connections(stream: Stream, connections: Connections) -> Iterator[Scored]:
+    record, verdicts = connections.record, list[Verdicts]()
+    for start in range(0, len(record), _BATCH_ROWS):
+        scored = Scored.of(stream, record.slice(start, _BATCH_ROWS))
+        verdicts.append(scored.verdicts)
+        done = connections.of_row if start + _BATCH_ROWS >= len(record) else connections.of_row[:0]
+        yield replace(scored, of_records=Verdicts.joined(verdicts).take(done))
+
+
+def _converted(table: pa.Table, convert: Callable[[pa.Table], T], rejected: list[Rejected]) -> T | None:
     """Converted before any host's past is touched, so that a bad row leaves no trace there."""
     while len(table):
         try:
-            if reason := complaint(model, table.column_names):  # The model may have changed since the header came.
-                raise InputError(reason)
-            return sensors.to_flows(table) if model.view.kind == "flows" else _with_numbers(model, table)
+            return convert(table)
         except InputError as error:
             is_bad = error.is_bad if isinstance(error, BadRowsError) else np.ones(len(table), bool)
             lines = [json.dumps(row, default=str) for row in table.filter(is_bad).slice(0, _SHOWN_ROWS).to_pylist()]
             lines += [""] * (int(is_bad.sum()) - len(lines))
             rejected += [Rejected(line, f"cannot be read: {error}") for line in reversed(lines)]
             table = table.filter(~is_bad)
-    return table
+    return None
+
+
+def _readable(model: Model, table: pa.Table) -> pa.Table:
+    if sensors.is_record(table):
+        return table
+    if reason := model.complaint(table.column_names):  # The model may have changed since the header came.
+        raise InputError(reason)
+    return sensors.to_flows(table) if model.view.kind == "flows" else _with_numbers(model, table)
 
 
 def _with_numbers(model: Model, table: pa.Table) -> pa.Table:

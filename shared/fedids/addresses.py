@@ -1,6 +1,7 @@
 """Which rows' hosts are a given address, lie in a given network, or have a given name."""
 
 import ipaddress
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +11,8 @@ from fedids.base import Array
 from fedids.errors import InputError
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+# Such as 10.0.0.*, 10.0.0.1-9, 10.0.0.1:80, or two addresses in one cell.
+_MEANT_AS_ADDRESS = re.compile(r"\d+\.[\d*]+\.[\dx*]*(\.|$|[ /,;-])|\[?[\da-f:]*::")
 
 
 @lru_cache(1 << 16)
@@ -20,17 +23,22 @@ def as_address(word: str) -> Address | None:
         return None
 
 
+def _as_network(written: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
+    try:
+        return ipaddress.ip_network(cells.plain(written), strict=False)
+    except ValueError:
+        return None
+
+
 class Hosts:
     """An address, a network such as `10.0.0.0/8`, or the name of a table's entity."""
 
     def __init__(self, written: str) -> None:
         self._name = cells.canonical(written)
-        try:
-            self._network = ipaddress.ip_network(written.strip(), strict=False)
-        except ValueError as error:
-            self._network = None  # type: ignore[assignment]
-            if written.count(".") > 1 and written.strip().strip("0123456789./*- ,;") == "":
-                raise InputError(f"{written[:60]!r} is no address, and no network such as 10.0.0.0/8") from error
+        self._network = _as_network(written)
+        self.is_name = self._network is None
+        if self.is_name and (not self._name or _MEANT_AS_ADDRESS.match(self._name)):
+            raise InputError(f"{written[:60]!r} is no address, and no network such as 10.0.0.0/8")
 
     def __contains__(self, word: str) -> bool:
         if self._network is None:

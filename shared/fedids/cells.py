@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -122,7 +122,3 @@ def as_column(values: Any) -> pa.Array:
 
 def lone(cell: object) -> pa.ChunkedArray:
     return pa.chunked_array([as_column([cell])])
-
-
-def renamed(names: Mapping[str, str]) -> Callable[[str], str]:
-    return lambda word: names.get(word, word)

@@ -15,6 +15,10 @@ class NoRowsError(InputError):
     """A file has its header and nothing else."""
 
 
+class CutOffError(InputError):
+    """A packed file ends early, as it does while it is being written."""
+
+
 class BadRowsError(InputError):
     """Only some rows are at fault, so a live stream can set those aside and go on."""
 
@@ -28,6 +32,8 @@ def naming(source: object) -> Iterator[None]:
     """Put the name of a file in front of whatever goes wrong with it."""
     try:
         yield
+    except CutOffError as error:
+        raise CutOffError(f"{source}: {error}") from error
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     except OSError as error:

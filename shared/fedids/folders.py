@@ -2,17 +2,30 @@
 
 import math
 import os
+import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from fedids import sensors, times
-from fedids.errors import BadRowsError, InputError
-from fedids.readers import read_batches
-from fedids.sensor_columns import recognise
+from fedids.base import Array
+from fedids.connections import Flaws
+from fedids.errors import InputError, listed
+from fedids.readers import json_lines, read_numbered
+from fedids.sensor_columns import ARGUS, recognise
+
+# Zeek's packages that report connections while they last. In JSON, only the name tells their logs from conn.log.
+_OTHER_LOG = re.compile(r"(json_streaming_)?(conn_long|conn_bulk|conn_red|open_conn)\b")
+_LABELS = {"label", "target", "traffic", "class", "attack", "attack_type", "attack_cat", "category"}
+_MOST_REASONS = 5
+_IDENTITY = ["source", "destination", "source_port", "destination_port"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +35,9 @@ class Glimpse:
     path: Path
     format: str
     is_log: bool
-    start_s: float  # Their middle time, which one wrong clock cannot move.
+    start_s: float  # The middle time of their last packets, which one wrong clock cannot move.
+    first_flow: str = ""  # The same in every form of one log: with tabs, as JSON, or packed.
+    has_labels: bool = False
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -38,30 +53,82 @@ def files_in(folder: Path) -> list[Path]:
     return list({file.resolve(): file for file in reversed(files) if file.is_file()}.values())[::-1]
 
 
+def is_named_as_other_log(path: Path) -> bool:
+    return bool(_OTHER_LOG.match(path.name))
+
+
 def glimpse(path: Path) -> Glimpse:
-    table = next(read_batches(path, may_be_growing=True, block_bytes=1 << 15))
-    sensor, start_s = recognise(table.column_names), math.nan
-    if sensor:
-        try:
-            start_s = float(np.median(sensors.to_flows(table)["start_s"].to_numpy()))
-        except BadRowsError:
-            start_s = path.stat().st_mtime
-    return Glimpse(path, table.schema.metadata[b"format"].decode(), bool(sensor and sensor.is_log), start_s)
+    batch = next(read_numbered(path, may_be_growing=True, block_bytes=1 << 15))
+    table, sensor = batch.table, recognise(batch.table.column_names)
+    if sensor is None:
+        return Glimpse(path, batch.format, False, math.nan)
+    labels = _LABELS & set(table.column_names)
+    # A dataset that was made with Argus keeps its columns, gains a label that ra does not write, and is shuffled.
+    is_log = sensor.is_log and not (sensor is ARGUS and labels - {"label"} and Flaws.of(table).is_shuffled)
+    try:
+        record = sensors.readable_flows(table, len(table) // 2).record
+    except InputError:
+        return Glimpse(path, batch.format, is_log, path.stat().st_mtime)
+    time_s = float(np.median(record["start_s"].to_numpy() + record["duration_s"].to_numpy()))
+    return Glimpse(path, batch.format, is_log, time_s, f"{_identities(record.slice(0, 1))[0]:x}", bool(labels))
 
 
 def logs_among(files: Iterable[Path], days: float) -> tuple[list[Path], list[str]]:
     """The flow logs of the last days, in order, or all tables if there are no logs. Also notes on the others."""
-    glimpses, failures = [], []
-    for file in files:
-        try:
-            glimpses.append(glimpse(file))
-        except (InputError, OSError) as error:
-            failures.append(f"{file.name} ({error})")
-    notes = [f"{len(failures):,} files could not be read, such as {failures[0]}." for _ in failures[:1]]
+    glimpses, failures = _glimpses(files)
+    notes = [f"Passed over {listed(names, 3)}: {why}." for why, names in failures.items()]
     if not (logs := sorted((found for found in glimpses if found.is_log), key=lambda found: found.start_s)):
         return [found.path for found in glimpses], notes
-    newest_s = min(logs[-1].start_s, time.time())
-    recent = [found.path for found in logs if found.start_s >= newest_s - days * times.DAY_S]
+    if tables := [found.path.name for found in glimpses if found.first_flow and not found.is_log]:
+        notes.append(f"Passed over {listed(tables, 3)}: it is a table of flows among a sensor's logs.")
+    # A log from the future has a wrong clock, which must not make all the others look old.
+    newest_s = max((found.start_s for found in logs if found.start_s < time.time() + times.DAY_S), default=-math.inf)
+    recent = [found for found in logs if found.start_s >= newest_s - days * times.DAY_S]
     if older := len(logs) - len(recent):
         notes.append(f"{older:,} logs begin over {days:g} days before the newest, and are left out.")
-    return recent, notes
+    if copies := copies_among(recent):
+        notes.append(f"Passed over {listed((path.name for path in copies), 3)}: it is a copy of another log.")
+    return [found.path for found in recent if found.path not in copies], notes
+
+
+def copies_among(logs: Iterable[Glimpse]) -> list[Path]:
+    """The logs whose flows are all in another. Only those that begin alike are read."""
+    alike = defaultdict(list)
+    for found in logs:
+        alike[found.first_flow].append(found)
+    copies = []
+    for group in (group for first_flow, group in alike.items() if first_flow and len(group) > 1):
+        flows = {found.path: _all_identities(found.path) for found in group}
+        best, *others = sorted(group, key=lambda found: (-len(flows[found.path]), not found.has_labels))
+        copies += [found.path for found in others if np.isin(flows[found.path], flows[best.path]).all()]
+    return copies
+
+
+def _glimpses(files: Iterable[Path]) -> tuple[list[Glimpse], dict[str, list[str]]]:
+    """Also the names of the other files, by why they cannot be used."""
+    glimpses, failures = [], defaultdict[str, list[str]](list)
+    for file in files:
+        try:
+            found = glimpse(file)
+            if found.format == json_lines.ZEEK_JSON and is_named_as_other_log(file):
+                raise InputError("it repeats the connections of Zeek's 'conn' log")
+            glimpses.append(found)
+        except (InputError, OSError) as error:
+            reason = (error.strerror if isinstance(error, OSError) else None) or str(error)
+            is_told = reason in failures or len(failures) < _MOST_REASONS
+            failures[reason if is_told else "for other reasons"].append(file.name)
+    return glimpses, failures
+
+
+def _all_identities(path: Path) -> Array:
+    found = [np.zeros(0, np.uint64)]
+    with suppress(InputError):  # Whoever reads its flows reports that.
+        for batch in read_numbered(path, may_be_growing=True):
+            found.append(_identities(sensors.readable_flows(batch.table, len(batch.table)).record))
+    return np.concatenate(found)
+
+
+def _identities(record: pa.Table) -> Array:
+    """By whole seconds, because the forms of a log differ in their precision."""
+    keys = record.select(_IDENTITY).to_pandas().assign(start_s=np.floor(record["start_s"].to_numpy()))
+    return np.asarray(pd.util.hash_pandas_object(keys, index=False).to_numpy())

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fedids import cells, times
-from fedids.addresses import Hosts
+from fedids.addresses import Hosts, as_address
 from fedids.base import Array
 from fedids.errors import InputError, listed, naming
 from fedids.lists import read_list
@@ -35,13 +35,21 @@ class IncidentList:
             for number, (host, is_ordered) in enumerate(zip(hosts, self._from_s <= self._to_s, strict=True), 1):
                 if not (host and is_ordered):
                     raise InputError(f"incident {number} needs a host, a start, and an end that is not before it")
-            self._hosts, self._classes = [Hosts(host) for host in hosts], [name or "attack" for name in classes]
+            self._hosts, self._classes = [Hosts(host) for host in hosts], [_class(name) for name in classes]
+        self._written = hosts
         self.is_matched = np.zeros(len(hosts), bool)
 
     def label(self, classes: Array, hosts: list[cells.Words], times_s: Array) -> None:
         """Write the class of each row that involves an incident's host during it. Later incidents win."""
+        names = [written for written, known in zip(self._written, self._hosts, strict=True) if known.is_name]
+        if names and all(as_address(value) for column in hosts for value in column.values):
+            raise InputError(f"{self.path} names the host {names[0][:60]!r}, but the rows have only addresses")
         for at in np.flatnonzero((self._from_s <= np.nanmax(times_s)) & (self._to_s >= np.nanmin(times_s))):
             rows = np.flatnonzero((times_s >= self._from_s[at]) & (times_s <= self._to_s[at]))
             rows = rows[np.any([self._hosts[at].among(column, rows) for column in hosts], axis=0)]
             classes[rows] = self._classes[at]
             self.is_matched[at] |= bool(len(rows))
+
+
+def _class(written: str) -> str:
+    return written if written.strip("-") else "attack"

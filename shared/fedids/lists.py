@@ -12,9 +12,10 @@ from fedids.readers import read_table
 def read_list(path: Path, spellings: Mapping[str, str], *, only: bool = False) -> dict[str, pa.ChunkedArray]:
     """The columns that are there, by what they are. `spellings` gives each one's names, separated by commas.
 
+    Cells stay as they were typed, and only empty ones are null.
     With `only`, any other column is refused, where a misspelt one would change what a row means.
     """
-    table = read_table(path)
+    table = read_table(path, is_typed=True)
     meanings = {name.strip(): meaning for meaning, names in spellings.items() for name in names.split(",")}
     found: dict[str, pa.ChunkedArray] = {}
     for name in table.column_names:

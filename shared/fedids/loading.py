@@ -8,23 +8,21 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fedids import cells, datasets, folders, sensors
-from fedids.base import Array
-from fedids.context import NAMES as CONTEXT_NAMES
-from fedids.errors import BadRowsError, InputError, listed, naming
+from fedids import cells, datasets, folders
+from fedids.errors import InputError, listed, naming
+from fedids.flow_file import FlowFile
 from fedids.labelling import Labeller
 from fedids.labels import Labels
 from fedids.left_out import left_out
 from fedids.limits import MAX_NAME_BYTES
 from fedids.pooling import check_alike, pooled
-from fedids.readers import LOG_FORMATS, read_batches, read_table
+from fedids.readers import json_labels, notes_on, read_table
 from fedids.readers.header import column_for
-from fedids.readers.json_lines import EVE
+from fedids.readers.json_lines import EVE, ZEEK_JSON
 from fedids.records import Choices, Records
 from fedids.sampling import Sampler, rows_within
-from fedids.view import Extractor, Inputs, View, joined, require
+from fedids.view import Extractor, Inputs, View, joined, require, without_history
 
-_SHUFFLED_SHARE = 0.42  # A sensor writes up to 30% of flows out of order, and a shuffle gives 50%.
 _BATCH_ROWS = 1 << 16
 _FLOWS = View(kind="flows")
 
@@ -60,7 +58,7 @@ class Source:
         self.name, self.notes = ", ".join(map(str, paths)), list[str]()
         self._choices, self._needs_labels, self._named = choices, needs_labels and not choices.unlabelled, set(paths)
         self.files = list(dict.fromkeys(file for path in paths for file in self._files(path)))
-        glimpses = []
+        self._glimpses = glimpses = list[folders.Glimpse]()
         for file in self.files:
             with naming(file):
                 glimpses.append(folders.glimpse(file))
@@ -71,28 +69,20 @@ class Source:
     def flow_batches(self) -> Iterator[tuple[Records, pa.Table]]:
         """Every flow in order, as records and as flow records."""
         extractor = Extractor(_FLOWS)
-        for file in self.files:
-            with naming(file):
-                is_shuffled, unreadable, about = None, 0, {}
-                for whole in read_batches(file, may_be_growing=file not in self._named):
-                    about = whole.schema.metadata
-                    table, record = _readable_flows(whole)
-                    unreadable += len(whole) - len(table)
-                    inputs = extractor.inputs(record)
-                    if is_shuffled is None:
-                        is_shuffled = about[b"format"].decode() not in LOG_FORMATS and _is_shuffled(inputs.times_s)
-                        self.notes += ["Some flows are shuffled, so they have no history."] * is_shuffled
-                    labels = self.labeller.labels(table, _FLOWS, record)
-                    yield (
-                        self._records(table, _FLOWS, _without_history(inputs) if is_shuffled else inputs, labels),
-                        record,
-                    )
-            if torn := int(about.get(b"torn", 0)) + unreadable:
-                self.notes.append(f"{file}: {torn:,} torn lines were skipped.")
+        for found in self._glimpses:
+            with naming(found.path):
+                flow_file = FlowFile.for_training(found.path, may_be_growing=found.path not in self._named)
+                label_columns = json_labels(found.path) if found.format in (ZEEK_JSON, EVE) else []
+                for part in flow_file.parts():
+                    table, record = _with_columns(part.own_rows(), label_columns), part.connections.record
+                    inputs = without_history(record) if part.is_shuffled else extractor.inputs(record)
+                    yield self._records(table, _FLOWS, inputs, self.labeller.labels(table, _FLOWS, record)), record
+            self.notes += [f"{found.path}: {note}" for note in flow_file.notes()]
 
     def table_records(self, file: Path) -> Records:
         with naming(file):
             table = read_table(file)
+            self.notes += [f"{file}: {note}" for note in notes_on(table.schema.metadata)]
             view = self._view(table)
             labels = self.labeller.labels(table, view)
             if b"open_ended" in table.schema.metadata and labels.last_is_clipped():
@@ -165,26 +155,8 @@ class Source:
         )
 
 
-def _readable_flows(table: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The rows that are flows, and their flow records. Two halves of lines can join into one that is not."""
-    allowed = len(table) // 100 if table.schema.metadata[b"format"].decode() in LOG_FORMATS else 0
-    while True:
-        try:
-            return table, sensors.to_flows(table)
-        except BadRowsError as error:
-            if (allowed := allowed - int(error.is_bad.sum())) < 0:
-                raise
-            table = table.filter(~error.is_bad)
-
-
-def _is_shuffled(times_s: Array | None) -> bool:
-    if times_s is None or np.isnan(times_s).all():
-        return True
-    return len(times_s) >= 200 and bool(np.mean(np.diff(times_s) < 0) > _SHUFFLED_SHARE)
-
-
-def _without_history(inputs: Inputs) -> Inputs:
-    columns = inputs.columns
-    for name in CONTEXT_NAMES:
-        columns = columns.set_column(columns.column_names.index(name), name, pa.nulls(len(columns), columns[name].type))
-    return Inputs(columns)
+def _with_columns(table: pa.Table, names: list[str]) -> pa.Table:
+    for name in names:
+        if name not in table.column_names:
+            table = table.append_column(name, pa.nulls(len(table), pa.string()))
+    return table

@@ -14,24 +14,25 @@ from fedids.output import replacing
 HEADER = b"prediction,score,alert\n"
 
 
-def write_scores(batches: Iterable[pd.DataFrame], path: Path) -> tuple[int, int]:
-    """Returns how many rows and alerts were written."""
+def write_scores(batches: Iterable[pd.DataFrame], path: Path, *, with_lines: bool = False) -> tuple[int, int]:
+    """Returns how many scores and alerts were written."""
     rows = alerts = 0
     with replacing(path) as file:
-        file.write(HEADER)
+        file.write(b"line," * with_lines + HEADER)
         for scores in batches:
-            file.write(as_csv(scores))
-            rows, alerts = rows + len(scores), alerts + int(scores["alert"].sum())
+            file.write(as_csv(scores[["line"] * with_lines + ["prediction", "score", "alert"]]))
+            rows, alerts = rows + int(scores["score"].count()), alerts + int(scores["alert"].sum())
     return rows, alerts
 
 
 def as_csv(scores: pd.DataFrame) -> bytes:
     table = pa.Table.from_pandas(scores, preserve_index=False)
+    position = table.column_names.index("prediction")
     names = spellings(table["prediction"])
     quoting = "needed" if any(set(name) & set(',"') for name in names.values) else "none"
     text = pa.BufferOutputStream()
     options = pacsv.WriteOptions(include_header=False, quoting_style=quoting)
-    pacsv.write_csv(table.set_column(0, "prediction", names.mapped(as_text_cell)), text, options)
+    pacsv.write_csv(table.set_column(position, "prediction", names.mapped(as_text_cell)), text, options)
     return bytes(text.getvalue())
 
 

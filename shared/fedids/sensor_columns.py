@@ -1,10 +1,29 @@
 """What each sensor calls the parts of a flow."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
-_NEEDED = ("source", "destination", "protocol", "bytes_sent")
+# What a flow cannot do without, and the parts that can give it.
+_NEEDED = {
+    "source address": {"source"},
+    "destination address": {"destination"},
+    "protocol": {"protocol"},
+    "bytes": {"bytes_sent"},
+    "packets": {"packets_sent", "packets"},
+}
+NO_FLOWS = "it holds no flows: it is not a Zeek conn log, Suricata EVE, nfdump, Argus or a flow table with addresses"
+RA_COMMAND = "ra -n -u -Z b -c , -s stime dur proto saddr sport daddr dport spkts dpkts sbytes dbytes state"
+_MISPRINTED = {
+    r" *StartTime +[ \w]*SrcAddr |StartTime.Flgs.Proto.SrcAddr.Sport.Dir.DstAddr.Dport.TotPkts.TotBytes.State\s*$": (
+        f"it is what Argus's ra prints by default, without dates, durations or each side's bytes; use `{RA_COMMAND}`"
+    ),
+    r"(Date (first seen|flow start)|Event time)[^,;\t]* Proto +Src IP Addr": (
+        "it is nfdump's table for people to read; use `nfdump -O tstart -o csv`"
+    ),
+    r"\s*\[\s*(\{|$)": "it is one JSON list; write one object a line, as `jq -c '.[]'` does, or nfdump's `-o csv`",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +41,8 @@ class Sensor:
 
 ZEEK = Sensor("Zeek", {
     "start": "ts", "duration": "duration", "protocol": "proto", "service": "service",
-    "source": "id.orig_h", "source_port": "id.orig_p", "destination": "id.resp_h", "destination_port": "id.resp_p",
+    "source": "id.orig_h id_orig_h", "source_port": "id.orig_p id_orig_p", "protocol_number": "ip_proto",
+    "destination": "id.resp_h id_resp_h", "destination_port": "id.resp_p id_resp_p",
     "packets_sent": "orig_pkts", "packets_back": "resp_pkts", "bytes_sent": "orig_ip_bytes",
     "bytes_back": "resp_ip_bytes", "zeek_state": "conn_state", "history": "history",
 })  # fmt: skip
@@ -34,19 +54,22 @@ SURICATA = Sensor("Suricata", {
     "icmp_type": "icmp_type", "icmp_code": "icmp_code",
 }, link_header_bytes=14, flag_base=16)  # fmt: skip
 NFDUMP = Sensor("nfdump", {
-    "start": "ts firstseen", "duration": "td duration", "protocol": "pr proto",
+    "start": "ts firstseen", "end": "te lastseen", "duration": "td duration", "protocol": "pr proto",
     "source": "sa srcaddr", "source_port": "sp srcport", "destination": "da dstaddr", "destination_port": "dp dstport",
     "packets_sent": "ipkt inpackets packets", "packets_back": "opkt outpackets", "bytes_sent": "ibyt inbytes bytes",
     "bytes_back": "obyt outbytes", "flags": "flg flags",
 })  # fmt: skip
 ARGUS = Sensor("Argus", {
-    "start": "starttime", "duration": "dur", "protocol": "proto",
+    "start": "starttime", "end": "lasttime", "duration": "dur", "protocol": "proto",
     "source": "srcaddr", "source_port": "sport", "destination": "dstaddr", "destination_port": "dport",
     "packets_sent": "srcpkts", "packets_back": "dstpkts", "packets": "totpkts",
     "bytes_sent": "srcbytes", "bytes_back": "dstbytes", "bytes": "totbytes", "state": "state",
 }, link_header_bytes=14)  # fmt: skip
 FLOW_TABLE = Sensor("flow table", {
-    "start": "ts stime flow_start_milliseconds start_time starttime start timestamp time",
+    "start": "ts stime flow_start_milliseconds time_flow_start_ns time_flow_start_ms time_flow_start first_switched"
+    " start_time starttime start timestamp time",
+    "end": "te ltime flow_end_milliseconds time_flow_end_ns time_flow_end_ms time_flow_end last_switched"
+    " end_time endtime end",
     "duration": "duration dur duration_s", "duration_ms": "flow_duration_milliseconds duration_ms",
     "protocol": "proto protocol", "service": "service",
     "source": "ipv4_src_addr ipv6_src_addr src_ip srcip saddr source_ip src_addr source src",
@@ -58,7 +81,7 @@ FLOW_TABLE = Sensor("flow table", {
     "bytes_sent": "in_bytes src_ip_bytes sbytes ip_bytes_sent bytes_sent src_bytes bytes",
     "bytes_back": "out_bytes dst_ip_bytes dbytes ip_bytes_back bytes_back dst_bytes",
     "flags_sent": "client_tcp_flags", "flags_back": "server_tcp_flags", "flags": "tcp_flags",
-    "zeek_state": "conn_state", "state": "state",
+    "zeek_state": "conn_state", "state": "state", "icmp_type": "icmp_type", "icmp_code": "icmp_code",
 }, is_log=False)  # fmt: skip
 SENSORS = (ZEEK, SURICATA, NFDUMP, ARGUS, FLOW_TABLE)
 
@@ -67,10 +90,31 @@ def recognise(columns: Collection[str]) -> Sensor | None:
     return _recognise(frozenset(columns))
 
 
+def why_no_flows(columns: Collection[str]) -> str | None:
+    """Why rows with these columns cannot be read as flows, if so."""
+    sensor = recognise(columns) or min(SENSORS, key=lambda sensor: len(_lacking(sensor, columns)))
+    lacking, parts = _lacking(sensor, columns), sensor.columns(columns).keys()
+    if {"source address", "destination address"} & set(lacking):
+        return NO_FLOWS
+    if not (parts & {"duration", "duration_ms"} or parts >= {"start", "end"}):
+        lacking += ["time"] * ("start" not in parts and not sensor.is_log) + ["duration"]
+    if not lacking:
+        return None
+    advice = f"; use `{RA_COMMAND}`" if sensor is ARGUS else ""
+    return f"it holds no flows: it has addresses, but no column that is known to give {' or '.join(lacking)}{advice}"
+
+
+def why_misprinted(first_line: str) -> str | None:
+    """A sensor's output that lacks too much to be repaired, and how to get a better one."""
+    return next((reason for pattern, reason in _MISPRINTED.items() if re.match(pattern, first_line)), None)
+
+
 @lru_cache(64)
 def _recognise(columns: frozenset[str]) -> Sensor | None:
-    for sensor in SENSORS:
-        parts = sensor.columns(columns).keys()
-        if parts >= set(_NEEDED) and parts & {"packets_sent", "packets"} and ("start" in parts or not sensor.is_log):
-            return sensor
-    return None
+    return next((sensor for sensor in SENSORS if not _lacking(sensor, columns)), None)
+
+
+def _lacking(sensor: Sensor, columns: Collection[str]) -> list[str]:
+    parts = sensor.columns(columns).keys()
+    needed = _NEEDED | ({"time": {"start"}} if sensor.is_log else {})
+    return [name for name, givers in needed.items() if not parts & givers]

@@ -1,5 +1,6 @@
 """Labels from Suricata's alerts, joined to any sensor's flows by their ends and their time."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,7 +22,22 @@ from fedids.readers import packed
 OWN_SIGNATURES = "FEDIDS "  # A detector must not learn from its own alerts.
 _END_KEYS = ("src_ip", "dest_ip", "src_port", "dest_port")
 _SLACK_S = 1.0  # Two sensors' clocks differ, and nfdump keeps whole seconds.
-_INFORMATIONAL = {"not suspicious traffic", "unknown traffic", "generic protocol command decode", "misc activity"}
+# The categories of Suricata's classification.config that describe traffic, or a site's policy, and no attack.
+_INFORMATIONAL = {
+    "not suspicious traffic",
+    "unknown traffic",
+    "generic protocol command decode",
+    "misc activity",
+    "generic icmp event",
+    "a tcp connection was detected",
+    "device retrieving external ip address detected",
+    "potential corporate privacy violation",
+    "inappropriate content was detected",
+    "detection of a non-standard protocol or event",
+}
+_INFORMATIONAL_SEVERITIES = {"informational", "audit"}
+_INFORMATIONAL_RULES = re.compile(r"(ET|ETPRO|GPL) (INFO|ICMP_INFO|POLICY|HUNTING|CHAT|GAMES|P2P|INAPPROPRIATE) ")
+_ENGINE_RULES = "SURICATA "  # On packets that it could not decode or follow.
 
 _Ends = frozenset[tuple[str, int]]
 
@@ -66,11 +82,23 @@ class SuricataAlerts:
             alert, ends = event["alert"], _ends(*(event.get(key, 0) for key in _END_KEYS))
             at_s = datetime.fromisoformat(event.get("flow", {}).get("start") or event["timestamp"]).timestamp()
             category, severity = alert.get("category", "").strip(), int(alert.get("severity", 3))
-            is_own = alert.get("signature", "").startswith(OWN_SIGNATURES)
+            is_attack = _is_attack(alert)
         except (ValueError, LookupError, TypeError, AttributeError):  # A torn line, or another kind of event.
             return
-        if not is_own and category.casefold() not in _INFORMATIONAL:
+        if is_attack:
             self._alerts[ends].append((at_s, severity, category or "attack"))
+
+
+def _is_attack(alert: dict[str, Any]) -> bool:
+    """A category does not say enough: a rule that only informs may have `Potentially Bad Traffic`."""
+    signature = alert.get("signature", "")
+    severities = {word.casefold() for word in alert.get("metadata", {}).get("signature_severity", ())}
+    return not (
+        signature.startswith((OWN_SIGNATURES, _ENGINE_RULES))
+        or _INFORMATIONAL_RULES.match(signature)
+        or severities & _INFORMATIONAL_SEVERITIES
+        or alert.get("category", "").strip().casefold() in _INFORMATIONAL
+    )
 
 
 def _ends(source: str, destination: str, source_port: Any, destination_port: Any) -> _Ends:

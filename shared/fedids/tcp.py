@@ -7,6 +7,7 @@ from fedids import cells
 from fedids.base import Array
 
 FIN, SYN, RST, ACK = 1, 2, 4, 16
+_LARGEST_RESET_BYTES = 46  # With Ethernet's padding.
 _BITS = {"f": FIN, "s": SYN, "r": RST, "a": ACK, "h": SYN | ACK}
 # The flags sent and back that Zeek's and Argus's words for a state imply.
 _FLAGS_IN_STATE = {
@@ -18,7 +19,7 @@ _FLAGS_IN_STATE = {
     "saf_sa": ("s2",),
     "sa_saf": ("s3",),
     "sar_sa": ("rsto",),
-    "sa_sar": ("rstr", "rst"),
+    "sa_sar": ("rstr",),
     "sr_": ("rstos0",),
     "_sar": ("rstrh",),
     "sf_": ("sh",),
@@ -52,6 +53,32 @@ def from_field(column: pa.ChunkedArray, base: int) -> Array:
 
     written = cells.spellings(column)
     return np.array([bits(word.strip().lower()) for word in written.values], np.uint8)[written.index]
+
+
+def from_both_ways(flags: Array, packets_sent: Array, packets_back: Array) -> tuple[Array, Array]:
+    """From one field for a flow that may have been answered. With -b, nfdump gives only the first side's flags."""
+    is_answered = packets_back > 0
+    is_unacknowledged = is_answered & (flags & (SYN | ACK) == SYN)
+    # A port that is open repeats its answer, or is sent a reset. One that is closed resets each attempt.
+    is_half_open = is_unacknowledged & ((flags & RST > 0) | (packets_back > packets_sent))
+    is_refused = (is_unacknowledged & ~is_half_open) | ((flags & RST > 0) & (packets_sent == 1) & (packets_back == 1))
+    back = np.select([is_refused, is_half_open, is_answered], [RST, SYN | ACK, flags.astype(int)], 0)
+    return np.where(is_refused, SYN, flags), back
+
+
+def from_reset(packets_sent: Array, packets_back: Array, bytes_back: Array) -> tuple[Array, Array]:
+    """Argus's word RST says only that somebody reset the connection. The counters tell how far it had come."""
+    only_resets = (packets_back <= packets_sent) & (bytes_back <= _LARGEST_RESET_BYTES * packets_back)
+    is_half_open = (packets_sent == 2) & (packets_back == 1)
+    cases = [packets_back == 0, is_half_open, only_resets]
+    sent = np.select(cases, [SYN | RST, SYN | RST, SYN], SYN | ACK)
+    back = np.select(cases, [0, SYN | ACK, RST], SYN | ACK | RST)
+    return sent, back
+
+
+def as_zeek_counts(back: Array) -> Array:
+    """Zeek does not count the ACK that comes with a refusal."""
+    return np.where(back == RST | ACK, RST, back).astype(np.uint8)
 
 
 def guessed(packets_sent: Array, packets_back: Array) -> tuple[Array, Array]:

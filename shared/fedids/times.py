@@ -1,5 +1,6 @@
 """Times, however they were written. One without a zone is in this machine's."""
 
+import re
 import time
 import warnings
 from contextlib import suppress
@@ -15,6 +16,10 @@ from fedids.errors import BadRowsError, InputError
 
 DAY_S = 86_400
 _ZONE = r"(?i):\d\d(?:\.\d+)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
+_TIME_OF_DAY = re.compile(r"(?i)(?<!\d)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[+-]\d\d:?(?:\d\d)?$)?")
+_MONTH = re.compile(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
+_HOUR = r"(?:^|[^\d:])(?P<hour>\d\d?):\d\d"
+_NOON_STEP_S = 6 * 3600  # From 12:59 to 1:00 is twelve hours back, less a break for lunch.
 _EARLIEST_UNIX_S = 1e8
 _OFFSET_STEP_S = 900  # Every zone changes its offset on a quarter of an hour.
 
@@ -35,6 +40,9 @@ def seconds(column: pa.ChunkedArray, name: str) -> Array:
         return _from_unix(values)
     written, dated = cells.spellings(column), set(text)
     dates = pd.Series([value.strip() if value in dated else None for value in written.values], dtype=object)
+    if partial := [value for value in text if _lacks_date(value)]:
+        cause = f"column {name!r}: {partial[0].strip()[:60]!r} lacks its day, month or year; write 2024-01-31"
+        raise BadRowsError(cause, written.among(partial))
     moments = _from_dates(dates, written, name)
     moments = np.where(dates.str.contains(_ZONE, na=True), moments, _from_local(moments))
     return np.where(np.isnan(values), moments[written.index], _from_unix(values))
@@ -49,6 +57,32 @@ def typed(column: pa.ChunkedArray, name: str, *, as_end: bool = False) -> Array:
             raise InputError(f"column {name!r}: {value!r} could be a spreadsheet's number for a date; write 2024-01-31")
     days = [value for value, number in numbers.items() if as_end and number is None and ":" not in value]
     return np.asarray(seconds(column, name) + (DAY_S - 1e-6) * written.among(days))
+
+
+def check_clock(column: pa.ChunkedArray, name: str) -> None:
+    """Refuse a column of 12-hour times without AM or PM, by which the afternoon would come before the morning."""
+    if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
+        return
+    hours = pc.struct_field(pc.extract_regex(column, _HOUR), "hour").drop_null().cast(pa.int8()).to_numpy()
+    is_explicit = pc.any(pc.match_substring_regex(column, rf"{_ZONE}|[ap]\.?m\b")).as_py()
+    if not len(hours) or is_explicit or hours.min() < 1 or hours.max() > 12:
+        return
+    steps_s = np.diff(seconds(column, name))
+    if len(jumps := np.flatnonzero((steps_s < -_NOON_STEP_S) & (steps_s > -DAY_S / 2))):
+        before, after = column[int(jumps[0])].as_py(), column[int(jumps[0]) + 1].as_py()
+        raise InputError(
+            f"column {name!r} looks like a 12-hour clock without AM or PM, as {after!r} follows {before!r};"
+            " write the hours from 0 to 23, or add the time zone"
+        )
+
+
+def _lacks_date(text: str) -> bool:
+    """What is missing would be filled in with today's date, or with the year 1."""
+    date = _TIME_OF_DAY.sub(" ", text)
+    numbers = re.findall(r"\d+", date)
+    is_run_together = any(len(number) >= 6 for number in numbers)
+    is_time = ":" in text or bool(numbers) or text.strip() in ("now", "today")
+    return is_time and not is_run_together and len(numbers) + bool(_MONTH.search(date)) < 3
 
 
 def _from_unix(values: Array) -> Array:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fedids import cells, flows, sensors, times
 from fedids.base import Array, Strict
+from fedids.context import NAMES as CONTEXT_NAMES
 from fedids.context import FlowContext, TableContext
 from fedids.errors import InputError, listed
 
@@ -29,6 +30,7 @@ class View(Strict):
         if self.time is None:
             return None
         require(table, [self.time])
+        times.check_clock(table[self.time], self.time)
         return np.argsort(times.seconds(table[self.time], self.time), kind="stable")
 
 
@@ -38,11 +40,16 @@ class Inputs:
 
     columns: pa.Table
     hosts: Array | None = None
-    times_s: Array | None = None
+    times_s: Array | None = None  # Of a flow's first packet.
+    durations_s: Array | None = None
+
+    def last_times_s(self) -> Array | None:
+        """When each row was complete. A connection's first packet may be weeks earlier."""
+        return self.times_s if self.times_s is None or self.durations_s is None else self.times_s + self.durations_s
 
     def take(self, rows: Array) -> Self:
-        hosts, times_s = (None if values is None else values[rows] for values in (self.hosts, self.times_s))
-        return type(self)(self.columns.take(rows), hosts, times_s)
+        taken = (None if values is None else values[rows] for values in (self.hosts, self.times_s, self.durations_s))
+        return type(self)(self.columns.take(rows), *taken)
 
 
 def joined(parts: Sequence[Inputs]) -> Inputs:
@@ -52,8 +59,10 @@ def joined(parts: Sequence[Inputs]) -> Inputs:
         tables = [table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string()))) for table in tables]
     hosts = [part.hosts for part in parts if part.hosts is not None]
     times_s = [part.times_s for part in parts if part.times_s is not None]
+    durations_s = [np.zeros(len(part.columns)) if part.durations_s is None else part.durations_s for part in parts]
+    has_durations = any(part.durations_s is not None for part in parts)
     whole = [np.concatenate(values) if len(values) == len(parts) else None for values in (hosts, times_s)]
-    return Inputs(pa.concat_tables(tables), *whole)
+    return Inputs(pa.concat_tables(tables), whole[0], whole[1], np.concatenate(durations_s) if has_durations else None)
 
 
 class Extractor:
@@ -67,9 +76,11 @@ class Extractor:
     def inputs(self, table: pa.Table) -> Inputs:
         if isinstance(self._context, FlowContext):
             record = sensors.to_flows(table)
+            if len(record) and np.isnan(record["start_s"].to_numpy()).all():
+                return without_history(record)
             hosts = flows.identities(record["source"])
             features = flows.features(record) | self._context.features(hosts, record)
-            return Inputs(pa.table(features), hosts, record["start_s"].to_numpy())
+            return Inputs(pa.table(features), hosts, record["start_s"].to_numpy(), record["duration_s"].to_numpy())
         time, entity = self._view.time, self._view.entity
         if time is None:
             return Inputs(table)
@@ -81,6 +92,11 @@ class Extractor:
         hosts = cells.words(table[entity]).identities()
         columns = dict(zip(table.column_names, table.columns, strict=True)) | self._context.features(hosts, times_s)
         return Inputs(pa.table(columns), hosts, times_s)
+
+
+def without_history(record: pa.Table) -> Inputs:
+    """For flows whose order means nothing."""
+    return Inputs(pa.table(flows.features(record) | dict.fromkeys(CONTEXT_NAMES, pa.nulls(len(record), pa.float64()))))
 
 
 def require(table: pa.Table, names: list[str], complaint: str = "it lacks") -> None:

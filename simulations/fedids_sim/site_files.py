@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 
 from fedids.errors import InputError, naming
+from fedids.flow_file import FlowFile
 from fedids.output import replacing
-from fedids.readers import read_table
+from fedids.readers import joined_tables, read_table
 from fedids.records import Choices
 from fedids_sim.partitions import Partition
 from fedids_sim.sites import Splits, rows_to_test
@@ -30,7 +31,7 @@ def write_sites(
     dealt, tables = splits.dealt(random), []
     for file in files:
         with naming(file):
-            table = read_table(file)
+            table = _flow_rows(file) if splits.whole.view.kind == "flows" else read_table(file)
             table = table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string())))
             tables.append(table if (order := splits.whole.view.time_order(table)) is None else table.take(order))
     whole = pa.concat_tables(tables, promote_options="default")
@@ -49,3 +50,11 @@ def write_sites(
         with replacing(path) as stream:
             pacsv.write_csv(whole.take(rows), stream)
     return {path: len(rows) for path, rows in parts.items()}
+
+
+def _flow_rows(file: Path) -> pa.Table:
+    """In the order in which a training takes them."""
+    parts = list(FlowFile.for_training(file).parts())
+    if any(len(part.connections.rows) < len(part.batch.table) for part in parts):
+        raise InputError("its replies are records of their own, which cannot be dealt out apart from their requests")
+    return joined_tables(part.own_rows() for part in parts)

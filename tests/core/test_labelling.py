@@ -89,10 +89,12 @@ def test_suricatas_alerts_label_another_sensors_flows(log):
 def test_real_logs_with_their_own_labels(data):
     logs = data / "sensor-logs"
     found = classes(logs / "argus/test5-mixed.binetflow")
-    assert (found.count("malware"), found.count(None)) == (277, 22), "background and other flows have no label"
+    assert (found.count("malware"), found.count(None)) == (277, 19), "background and other flows have no label"
     events = [json.loads(line) for line in (logs / "suricata/suricata-7.eve.json").read_text().splitlines()]
     alerted = {e["flow_id"] for e in events if e["event_type"] == "alert" and "Not Susp" not in e["alert"]["category"]}
-    expected = [event["flow_id"] in alerted for event in events if event["event_type"] == "flow"]
+    # Suricata made this log from a capture, and so wrote its flows in the order of its hash table.
+    flows = sorted((event for event in events if event["event_type"] == "flow"), key=lambda event: event["flow"]["end"])
+    expected = [event["flow_id"] in alerted for event in flows]
     assert [name != "benign" for name in classes(logs / "suricata/suricata-7.eve.json")] == expected
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from fedids import InputError
+from fedids.errors import CutOffError
 from fedids.readers import packed, read_table
 
 PACKERS = {
@@ -40,12 +41,16 @@ def test_reading_resumes_at_any_offset(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", PACKERS)
-@pytest.mark.parametrize("damage", [lambda content: content[:-20], lambda content: b"x" * 9 + content])
-def test_damage_is_named(tmp_path, suffix, damage):
-    path = tmp_path / f"t.csv.{suffix}"
-    path.write_bytes(damage(PACKERS[suffix](CSV)))
-    with pytest.raises(InputError, match="cut off or damaged"):
+def test_a_file_that_is_still_being_written_is_told_from_a_damaged_one(tmp_path, suffix):
+    path, content = tmp_path / f"t.csv.{suffix}", PACKERS[suffix](CSV)
+    for size in (12, len(content) // 2, len(content) - 2):
+        path.write_bytes(content[:size])
+        with pytest.raises(CutOffError, match="still being written"):
+            read_table(path)
+    path.write_bytes(b"x" * 9 + content)
+    with pytest.raises(InputError, match="damaged") as caught:
         read_table(path)
+    assert not isinstance(caught.value, CutOffError)
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])

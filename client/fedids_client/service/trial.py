@@ -36,7 +36,8 @@ class Trial:
         )
         self.verdicts = Verdicts(next(fields), next(fields), next(fields), model.alarm)
         self._classes = records.labels.classes()
-        self._times_s = np.arange(len(records)) * 1.0 if records.inputs.times_s is None else records.inputs.times_s
+        last_times_s = records.inputs.last_times_s()
+        self._times_s = np.arange(len(records)) * 1.0 if last_times_s is None else last_times_s
 
     def calibrate(self, requested: Threshold | None) -> Threshold:
         """Set the site's own threshold, by what `fedids calibrate` was last asked for, if it ever was."""

@@ -1,47 +1,80 @@
 """Files into Arrow tables. Column names come out plain, and cells stay as they were written."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fedids.cells import plain
 from fedids.errors import InputError, NoRowsError
 from fedids.limits import MAX_LINE_BYTES
-from fedids.readers import json_lines, packed, zeek
+from fedids.readers import binary, json_lines, packed, zeek
 from fedids.readers.decoder import NOT_UTF8, TOO_LONG, Decoder
 from fedids.readers.header import tidy
 from fedids.readers.lines import Batch, Rejected
 from fedids.sensor_columns import ARGUS, NFDUMP
 
-__all__ = ["BLOCK_BYTES", "LOG_FORMATS", "joined_tables", "parquet_batches", "read_batches", "read_table", "tidy"]
+__all__ = [
+    "BLOCK_BYTES",
+    "LOG_FORMATS",
+    "concatenated",
+    "joined_tables",
+    "json_labels",
+    "notes_on",
+    "parquet_batches",
+    "read_numbered",
+    "read_table",
+    "tidy",
+]
 
 LOG_FORMATS = (zeek.FORMAT, json_lines.ZEEK_JSON, json_lines.EVE, NFDUMP.name, ARGUS.name)
 BLOCK_BYTES = 2 << 20
 _HEAD_BYTES = 1 << 14
+_SKIPPED = {
+    b"torn": "{:,} torn lines were skipped.",
+    b"passed_over": "{:,} lines were passed over, as they are totals, traffic without IP, or events other than flows.",
+}
+_NO_FLOW_EVENTS = "it has no flow events of Suricata, and no lines of Zeek's 'conn' log"
 
 
-def read_table(path: Path) -> pa.Table:
-    """The whole file, with the metadata of `read_batches`."""
-    return joined_tables(read_batches(path))
+def read_table(path: Path, *, is_typed: bool = False) -> pa.Table:
+    """The whole file, with the metadata of `read_numbered`."""
+    return joined_tables(batch.table for batch in read_numbered(path, is_typed=is_typed))
 
 
 def joined_tables(batches: Iterable[pa.Table]) -> pa.Table:
     tables = list(batches)
     about = tables[-1].schema.metadata
-    if about[b"format"] == json_lines.ROWS.encode():  # A key may be absent from many rows, and its type may vary.
-        tables = [table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string()))) for table in tables]
-    elif any(set(table.column_names) != set(tables[0].column_names) for table in tables):
+    has_keys = about[b"format"].decode() in json_lines.FORMATS  # Which may be absent from many rows.
+    if not has_keys and any(set(table.column_names) != set(tables[0].column_names) for table in tables):
         raise InputError("its columns change midway; give each part as a file of its own")
-    return pa.concat_tables(tables, promote_options="permissive").replace_schema_metadata(about)
+    return concatenated(tables).replace_schema_metadata(about)
 
 
-def read_batches(path: Path, *, may_be_growing: bool = False, block_bytes: int = 0) -> Iterator[pa.Table]:
-    """The file's rows in order, some thousands at a time.
+def concatenated(tables: list[pa.Table]) -> pa.Table:
+    """With every column that any table has. A column whose type varies becomes text."""
+    types = defaultdict(set)
+    for field in (field for table in tables for field in table.schema if field.type != pa.null()):
+        types[field.name].add(field.type)
+    mixed = {name for name, found in types.items() if len(found) > 1}
+    schemas = [[(f.name, pa.string() if f.name in mixed else f.type) for f in table.schema] for table in tables]
+    alike = [table.cast(pa.schema(schema)) for table, schema in zip(tables, schemas, strict=True)] if mixed else tables
+    return pa.concat_tables(alike, promote_options="default")
 
-    Their metadata names the `format`, counts the `torn` lines of a log so far, and marks an `open_ended` file.
+
+def read_numbered(
+    path: Path, *, may_be_growing: bool = False, is_typed: bool = False, block_bytes: int = 0
+) -> Iterator[Batch]:
+    """The file's rows in order, some thousands at a time, with the numbers of their lines and of the skipped ones.
+
+    Each table's metadata names the `format`, counts the lines so far that were `torn` or `passed_over`, and marks an
+    `open_ended` file. A short list that `is_typed` keeps every cell as it is.
     """
     if path.exists() and not path.is_file():
         raise InputError("it is not a regular file")
@@ -51,12 +84,27 @@ def read_batches(path: Path, *, may_be_growing: bool = False, block_bytes: int =
             stream.seek(0)
             if not head.strip():
                 raise InputError("it is empty")
+            if reason := binary.why_no_text(head):
+                raise InputError(reason)
             if head.startswith(packed.PARQUET):
-                yield from parquet_batches(stream)
+                yield from _numbered(parquet_batches(stream))
             else:
-                yield from _text_batches(stream, may_be_growing, block_bytes or BLOCK_BYTES)
+                decoder = Decoder(is_saved=True, is_typed=is_typed)
+                yield from _text_batches(stream, decoder, may_be_growing, block_bytes or BLOCK_BYTES)
     except packed.DAMAGE as error:
         raise packed.damaged(error) from error
+
+
+def notes_on(about: dict[bytes, bytes]) -> list[str]:
+    """What was skipped of a file, from the metadata of its last table."""
+    return [note.format(count) for key, note in _SKIPPED.items() if (count := int(about.get(key, 0)))]
+
+
+def json_labels(path: Path) -> list[str]:
+    """The label columns that any line of a sensor's JSON log has."""
+    with packed.unpacked(path) as stream, suppress(*packed.DAMAGE):  # Whoever reads the rows reports that.
+        return [plain(key) for key in json_lines.label_keys(_blocks(stream, BLOCK_BYTES))]
+    return []
 
 
 def parquet_batches(stream: IO[bytes]) -> Iterator[pa.Table]:
@@ -68,8 +116,16 @@ def parquet_batches(stream: IO[bytes]) -> Iterator[pa.Table]:
         yield tidy(pa.table(batch)).replace_schema_metadata({"format": "Parquet"})
 
 
-def _text_batches(stream: IO[bytes], may_be_growing: bool, block_bytes: int) -> Iterator[pa.Table]:
-    decoder, form, rows, torn = Decoder(), "", 0, 0
+def _numbered(tables: Iterable[pa.Table]) -> Iterator[Batch]:
+    rows = 0
+    for table in tables:
+        yield Batch("Parquet", table, lines=np.arange(len(table)) + rows + 1)
+        rows += len(table)
+
+
+def _text_batches(stream: IO[bytes], decoder: Decoder, may_be_growing: bool, block_bytes: int) -> Iterator[Batch]:
+    form, rows, torn, passed_over = "", 0, 0, 0
+    skipped: list[int] = []
     for block in _blocks(stream, block_bytes):
         batches = list(decoder.feed(block))
         form = next((batch.format for batch in batches if len(batch.table)), form or _first_format(batches))
@@ -81,12 +137,17 @@ def _text_batches(stream: IO[bytes], may_be_growing: bool, block_bytes: int) -> 
         is_open_ended = not block.endswith((b"\n", b"\r"))
         if rejected and is_open_ended and not may_be_growing and block.endswith(rejected[-1].line.encode()):
             raise _refusal(rejected[-1:], block, decoder)
-        about = {"format": form, "torn": str(torn)} | ({"open_ended": "yes"} if is_open_ended else {})
-        yield from (batch.table.replace_schema_metadata(about) for batch in batches if len(batch.table))
+        passed_over += sum(len(batch.skipped) + batch.other_events for batch in batches)
+        skipped += [line.number for line in rejected] + [number for batch in batches for number in batch.skipped]
+        about = {"format": form, "torn": str(torn), "passed_over": str(passed_over)}
+        about |= {"open_ended": "yes"} if is_open_ended else {}
+        for batch in batches:
+            if len(batch.table):
+                yield Batch(batch.format, batch.table.replace_schema_metadata(about), [], batch.lines, skipped)
+                skipped = []
     if not rows:
-        raise NoRowsError(
-            "it has no flow events" if decoder.header == json_lines.JsonLayout.header else "it has a header but no rows"
-        )
+        is_json = decoder.header == json_lines.JsonLayout.header
+        raise NoRowsError(decoder.refusal or (_NO_FLOW_EVENTS if is_json else "it has a header but no rows"))
 
 
 def _first_format(batches: list[Batch]) -> str:

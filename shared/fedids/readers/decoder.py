@@ -2,15 +2,18 @@
 
 import codecs
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 
 from fedids.errors import InputError
 from fedids.limits import MAX_LINE_BYTES
-from fedids.readers.delimited import DelimitedLayout
+from fedids.readers import binary, zeek
+from fedids.readers.delimited import DelimitedLayout, Origin
 from fedids.readers.json_lines import JsonLayout
-from fedids.readers.lines import Batch, Complaint, Layout, Rejected, line_end
-from fedids.readers.zeek import DIRECTIVES, ZeekLayout
+from fedids.readers.lines import Batch, Complaint, Layout, Rejected, count_lines, line_end
+from fedids.readers.zeek import ZeekLayout
+from fedids.sensor_columns import ZEEK, recognise
 
 NOT_UTF8 = "is not UTF-8 text; save it as CSV UTF-8 or as Parquet"
 TOO_LONG = f"is longer than the limit of {MAX_LINE_BYTES:,} bytes"
@@ -20,9 +23,23 @@ _UNKNOWN = "it is in no known format"
 class Decoder:
     """Remembers the last header from block to block. No line raises an error: a bad one is rejected."""
 
-    def __init__(self, complaint: Complaint = lambda columns: None, *, rows_are_lines: bool = False) -> None:
-        """With `rows_are_lines`, a stray quote costs one line, where it could otherwise swallow the next ones."""
+    def __init__(
+        self,
+        complaint: Complaint = lambda columns: None,
+        *,
+        rows_are_lines: bool = False,
+        is_saved: bool = False,
+        is_typed: bool = False,
+    ) -> None:
+        """With `rows_are_lines`, a stray quote costs one line, where it could otherwise swallow the next ones.
+
+        Numbers are taken as written, and the rows do not depend on where the blocks are cut. The exception is a file
+        that `is_saved` whole, as by a spreadsheet: it may have decimal commas, and totals at its foot.
+        """
         self._complaint, self._rows_are_lines = complaint, rows_are_lines
+        self._origin: Origin = "typed" if is_typed else "saved" if is_saved else "live"
+        self._lines = 0  # Fed so far.
+        self._zeek_path: str | None = None  # Of the header that is arriving.
         self._layout: Layout | None = None
         self.refusal: str | None = None  # Why the last header that was looked for could not be used.
 
@@ -36,7 +53,14 @@ class Decoder:
 
     def feed(self, block: bytes, *, opens: bool = False) -> Iterator[Batch]:
         """`block` holds whole lines, and `opens` says that a file starts with it."""
+        if (opens or not self._lines) and (reason := binary.why_no_text(block)):
+            self.refusal, self._layout = reason, None
+            yield Batch("", pa.table({}), [Rejected(repr(block[:20]), reason.removeprefix("it "))])
+            return
         block, rejected = self._readable(block.removeprefix(codecs.BOM_UTF8))
+        size, lines_before = len(block), self._lines
+        rejected = [replace(line, number=line.number + lines_before) for line in rejected]
+        self._lines += count_lines(block)
         is_at_header = False
         while block:
             if is_at_header:
@@ -49,36 +73,46 @@ class Decoder:
             # A header that could not be used is passed over, and rejected below as the line that it is.
             start = line_end(block, 0) if is_at_header and self.refusal else 0
             cut = start + self._layout.next_header(block[start:] if start else block)
-            yield from self._parse(self._layout, block[:cut])
+            if len(block) < size:
+                lines_before = self._lines - count_lines(block)
+            for batch in self._parse(self._layout, block[:cut]):
+                yield batch.after(lines_before)
             block, is_at_header = block[cut:], True
         if rejected:
             yield Batch("", pa.table({}), rejected)
 
     def _take_header(self, block: bytes) -> bytes:
         """The rest of the block. Without a usable header the last one holds, as in a log that was truncated."""
-        directives = DIRECTIVES.match(block)
+        directives = zeek.DIRECTIVES.match(block)
+        self._zeek_path = (directives and zeek.path_in(directives[0])) or self._zeek_path
         rest = block[directives.end() :] if directives and b"#" in directives[0] else block.lstrip(b"\r\n")
         self.refusal = None
         if not rest.strip():
             return b""
         try:
             found = ZeekLayout.at_start(rest) or JsonLayout.at_start(rest.lstrip(), self._complaint)
-            found_or_table = found or DelimitedLayout.at_start(rest)
+            found_or_table = found or DelimitedLayout.at_start(rest, self._origin)
             if found_or_table is None:
                 raise InputError(_UNKNOWN)
             layout, rows_start = found_or_table
-            if not isinstance(layout, JsonLayout) and (reason := self._complaint(layout.names)):
+            if not isinstance(layout, JsonLayout) and (reason := self._why_useless(layout)):
                 raise InputError(reason)
         except InputError as error:
             self.refusal = str(error)
-            if rest.startswith(b"#fields\t"):  # The rows that follow are certainly not in the last layout.
+            if rest.startswith(zeek.FIELDS):  # The rows that follow are certainly not in the last layout.
                 self._layout = None
             return rest
         self._layout = layout
         return rest[rows_start:]
 
+    def _why_useless(self, layout: ZeekLayout | DelimitedLayout) -> str | None:
+        path, self._zeek_path = self._zeek_path, None
+        if isinstance(layout, ZeekLayout) and recognise(layout.names) is ZEEK and not zeek.is_conn(path):
+            return f"it is Zeek's {path!r:.60} log, and only its 'conn' log has each connection once"
+        return self._complaint(layout.names)
+
     def _until_a_header(self, block: bytes, rejected: list[Rejected]) -> bytes:
-        cut = min(block.find(b"\n" + mark) + 1 or len(block) for mark in (b"{", b"#fields\t"))
+        cut = min(block.find(b"\n" + mark) + 1 or len(block) for mark in (b"{", zeek.PATH, zeek.FIELDS))
         reason = (self.refusal or _UNKNOWN).removeprefix("it ")
         lines = [line for line in block[:cut].decode().splitlines() if line.strip()[:1] not in ("", "#")]
         rejected += [Rejected(line, reason) for line in lines]
@@ -116,10 +150,10 @@ def _fault(line: bytes) -> str:
 
 
 def _without(block: bytes, fault: Callable[[bytes], str], rejected: list[Rejected]) -> bytes:
+    """The block with its faulty lines left empty, so that the others keep their numbers."""
     kept = []
-    for line in block.splitlines(keepends=True):
+    for number, line in enumerate(block.splitlines(keepends=True), 1):
         if reason := fault(line):
-            rejected.append(Rejected(line[:1000].decode(errors="backslashreplace").rstrip(), reason))
-        else:
-            kept.append(line)
+            rejected.append(Rejected(line[:1000].decode(errors="backslashreplace").rstrip(), reason, number))
+        kept.append(b"\r\n" if reason else line)
     return b"".join(kept)

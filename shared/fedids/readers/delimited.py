@@ -4,24 +4,32 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Self
+from typing import Literal, Self
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedids.cells import as_number, plain
+from fedids.base import Array
+from fedids.cells import as_number, plain, words
 from fedids.errors import InputError
+from fedids.readers import totals
 from fedids.readers.header import column_names
-from fedids.readers.lines import Batch, line_end, split_fields
+from fedids.readers.lines import UNSET, Batch, line_end, split_fields
 from fedids.readers.notation import Notation
-from fedids.sensor_columns import ARGUS, NFDUMP, recognise
+from fedids.sensor_columns import ARGUS, NFDUMP, recognise, why_misprinted
+
+# Only a saved spreadsheet may have a notation of its own. In a list that was typed, even a dash is kept as it is.
+Origin = Literal["live", "saved", "typed"]
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 1 << 20
 _NFDUMP_FOOTER = r"Summary|flows,bytes,packets,.*|(\d+,){5}\d+|No match\w+ flows"
+_NOT_IP = ("man", "evt", "arp", "rarp", "2054", "32821")  # With -nn, ra prints the last two by their numbers.
+_MAC_ADDRESS = r"^\s*([[:xdigit:]]{1,2}:){5}[[:xdigit:]]{1,2}\s*$"
 
 
 @dataclass(frozen=True)
@@ -35,27 +43,31 @@ class _Start:
 
 
 class DelimitedLayout:
-    def __init__(self, header: bytes, separator: str, written: list[str]) -> None:
+    def __init__(self, header: bytes, separator: str, written: list[str], origin: Origin) -> None:
         if all(as_number(plain(name)) is not None for name in written):
             raise InputError("its first row holds numbers, not the columns' names")
         self.header, self.names, self._separator = header, column_names(written), separator
         self._sensor = sensor = recognise(self.names)
-        self._format = sensor.name if sensor in (ARGUS, NFDUMP) else f"CSV with {_SEPARATORS[separator]}"
+        is_log = sensor in (ARGUS, NFDUMP)
+        self._format = sensor.name if sensor and is_log else f"CSV with {_SEPARATORS[separator]}"
+        self._origin = "live" if is_log else origin
         self._harmless = re.compile(rf'[\s"{separator}\x1a]*' + f"|{_NFDUMP_FOOTER}" * (sensor is NFDUMP))
         self._written = {name.strip() for name in written}
         self._marks = [name.encode() for name in sorted(self._written, key=lambda name: (-len(name), name))[:2] if name]
-        self._notation, self._judged_rows = Notation(), 0
+        self._notation = Notation(separator)
 
     @classmethod
-    def at_start(cls, block: bytes) -> tuple[Self, int] | None:
+    def at_start(cls, block: bytes, origin: Origin) -> tuple[Self, int] | None:
         """The layout, and where its rows begin."""
         lines = _first_lines(block)
         text = [line.decode() for line in lines]
+        if text and (reason := why_misprinted(text[0])):
+            raise InputError(reason)
         if not (starts := [start for separator in _SEPARATORS if (start := _start(text, separator))]):
             return None
         start = max(starts, key=lambda start: start.fit)
         top = lines[: start.lines_before_rows]
-        return cls(top[-1], start.separator, start.header), sum(map(len, top))
+        return cls(top[-1], start.separator, start.header, origin), sum(map(len, top))
 
     def next_header(self, block: bytes) -> int:
         """Where files were joined, or a writer changed its columns, a line holds over half of the same names."""
@@ -71,18 +83,29 @@ class DelimitedLayout:
         return len(block)
 
     def parse(self, block: bytes) -> Iterator[Batch]:
-        table, rejected = split_fields(
-            block, self.names, self._separator, quoted=True, harmless=lambda line: bool(self._harmless.fullmatch(line))
+        batch = split_fields(
+            block,
+            self.names,
+            self._separator,
+            quoted=True,
+            harmless=lambda line: bool(self._harmless.fullmatch(line)),
+            unset=[""] if self._origin == "typed" else UNSET,
         )
-        if all(column.null_count for column in table.columns):
-            table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-        if self._sensor is ARGUS:  # Its records of its own state are no flows.
-            table = table.filter(pc.fill_null(pc.not_equal(pc.ascii_trim_whitespace(table["proto"]), "man"), True))
-        if self._judged_rows < _SAMPLE_ROWS and not self._notation.marked:  # Live, the first rows come one by one.
-            self._judged_rows += len(table)
-            sample = [column.to_pylist() for column in table.slice(0, _SAMPLE_ROWS).columns]
-            self._notation = Notation.of(dict(zip(self.names, sample, strict=True)))
-        yield Batch(self._format, self._notation.standardise(table), rejected)
+        batch = replace(batch, format=self._format)
+        if self._sensor is ARGUS:
+            batch = batch.passing_over(_is_not_ip(batch.table))
+        elif self._origin == "saved":
+            batch = replace(batch, table=self._notation.standardise(batch.table))
+            batch = batch.passing_over(totals.totals_in_sheet(batch.table))
+        elif self._origin == "live":
+            batch = batch.rejecting(totals.totals_anywhere(batch.table), "is a total, not a record", self._separator)
+        yield batch
+
+
+def _is_not_ip(table: pa.Table) -> Array:
+    """Argus also writes records of its own state, and of traffic without IP, such as ARP and spanning tree."""
+    has_mac = pc.match_substring_regex(table["srcaddr"], _MAC_ADDRESS)
+    return np.asarray(words(table["proto"]).among(_NOT_IP) | pc.fill_null(has_mac, False).to_numpy())
 
 
 def _first_lines(block: bytes) -> list[bytes]:

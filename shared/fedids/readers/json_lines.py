@@ -1,72 +1,124 @@
 """One JSON object a line: Zeek's conn log, Suricata's EVE, or the rows of a table."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, Self
 
+import numpy as np
 import orjson
 import pyarrow as pa
 
 from fedids.cells import as_column, plain
 from fedids.errors import InputError
 from fedids.limits import MAX_COLUMNS
+from fedids.readers import zeek
 from fedids.readers.lines import Batch, Complaint, Rejected
 from fedids.sensor_columns import SURICATA, ZEEK
 
 ZEEK_JSON, EVE, ROWS = "Zeek JSON", "Suricata EVE", "JSON lines"
-_LABELS = ("label", "detailed-label", "detailedlabel", "det_label")
-_KEYS = {ZEEK_JSON: list(ZEEK.spellings.values()), EVE: list(SURICATA.spellings.values())}
+FORMATS = (ZEEK_JSON, EVE, ROWS)
+_LABEL_KEY = re.compile(rb'"((?:[Dd]et_|[Dd]etailed[-_]?)?[Ll]abel)"\s*:')
 _DEEPEST = 8
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Kind:
+    format: str
+    keys: tuple[str, ...] = ()  # Those of a sensor. A table's are whatever its rows have.
+    groups: tuple[str, ...] = ()  # Keys whose values are objects.
+
+
+_ZEEK = _Kind(ZEEK_JSON, tuple(names.split()[0] for names in ZEEK.spellings.values()))
+_ZEEK_WITHOUT_DOTS = _Kind(ZEEK_JSON, tuple(key.replace(".", "_") for key in _ZEEK.keys))
+_EVE = _Kind(EVE, tuple(SURICATA.spellings.values()), ("flow", "tcp"))
+_TABLE = _Kind(ROWS)
+
+
+@dataclass
+class _Run:
+    """Rows of one kind that follow each other."""
+
+    kind: _Kind
+    rows: list[Row] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
 
 
 class JsonLayout:
     header = b"{}\n"
 
     def __init__(self, complaint: Complaint) -> None:
-        self._complaint = lru_cache(64)(complaint)
+        self._complaint = complaint
 
     @classmethod
     def at_start(cls, block: bytes, complaint: Complaint) -> tuple[Self, int] | None:
         return (cls(complaint), 0) if block.startswith(b"{") else None
 
     def next_header(self, block: bytes) -> int:
-        return block.find(b"\n#fields\t") + 1 or len(block)
+        return zeek.next_directive(block)
 
     def parse(self, block: bytes) -> Iterator[Batch]:
         rejected: list[Rejected] = []
-        runs = [(kind, [row for _, row in run]) for kind, run in groupby(self._rows(block, rejected), itemgetter(0))]
-        for kind, rows in runs:
+        runs, others = self._runs(block, rejected)
+        labels = label_keys([block])
+        for run in runs:
             try:
-                yield Batch(kind, _table(kind, rows))
+                yield Batch(run.kind.format, _table(run, labels), lines=np.array(run.lines))
             except InputError as error:
-                rejected += [Rejected(orjson.dumps(row).decode(), str(error)) for row in rows]
-        if rejected:
-            yield Batch(runs[-1][0] if runs else ROWS, pa.table({}), rejected)
+                rejected += [Rejected(orjson.dumps(row).decode(), str(error)) for row in run.rows]
+        if rejected or others:
+            yield Batch(runs[-1].kind.format if runs else ROWS, pa.table({}), rejected, other_events=others)
 
-    def _rows(self, block: bytes, rejected: list[Rejected]) -> Iterator[tuple[str, Row]]:
-        for line in block.splitlines():
+    def _runs(self, block: bytes, rejected: list[Rejected]) -> tuple[list[_Run], int]:
+        """Also how many lines are a sensor's other events."""
+        complaint = lru_cache(64)(self._complaint)  # For this block only, as the model may be swapped.
+        runs: list[_Run] = []
+        others = 0
+        for number, line in enumerate(block.splitlines(), 1):
             try:
                 row = orjson.loads(line)
             except orjson.JSONDecodeError:
                 row = None
             if not isinstance(row, dict):
                 if line.strip()[:1] not in (b"", b"#"):
-                    rejected.append(Rejected(line.decode(), "is not a JSON object"))
-            elif "id.orig_h" in row and "conn_state" in row:
-                yield ZEEK_JSON, row
-            elif "event_type" in row and "timestamp" in row and _is_eve(row):
-                if row["event_type"] == "flow":
-                    yield EVE, row
-            elif row and row.get("_path", "conn") == "conn":  # Some shippers join all of Zeek's logs in one stream.
+                    rejected.append(Rejected(line.decode(), "is not a JSON object", number))
+                continue
+            if (kind := _kind(row)) is None:
+                others += bool(row)
+                continue
+            if kind is _TABLE:
                 row = dict(_flattened(row, "", _DEEPEST))
-                if reason := self._complaint(tuple(row)):
-                    rejected.append(Rejected(line.decode(), reason.removeprefix("it ")))
-                else:
-                    yield ROWS, row
+                if reason := complaint(tuple(row)):
+                    rejected.append(Rejected(line.decode(), reason.removeprefix("it "), number))
+                    continue
+            if not runs or runs[-1].kind is not kind:
+                runs.append(_Run(kind))
+            runs[-1].rows.append(row)
+            runs[-1].lines.append(number)
+        return runs, others
+
+
+def label_keys(blocks: Iterable[bytes]) -> list[str]:
+    """The keys that labelled copies of a sensor's log add. Like Zeek's own, they may be on only some lines."""
+    labelled = (block for block in blocks if b'abel"' in block)
+    return sorted({key.decode() for block in labelled for key in set(_LABEL_KEY.findall(block))})
+
+
+def _kind(row: Row) -> _Kind | None:
+    """None for what is no record: shippers join all of Zeek's logs in one stream, and EVE has many kinds of event."""
+    if "_path" in row and not zeek.is_conn(row["_path"]):
+        return None
+    if "conn_state" in row:
+        if "id.orig_h" in row:
+            return _ZEEK
+        if "id_orig_h" in row:
+            return _ZEEK_WITHOUT_DOTS
+    if "event_type" in row and "timestamp" in row and _is_eve(row):
+        return _EVE if row["event_type"] == "flow" else None
+    return _TABLE if row else None
 
 
 def _is_eve(row: Row) -> bool:
@@ -82,22 +134,19 @@ def _flattened(row: Row, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
             yield plain(prefix + key), value
 
 
-def _table(kind: str, rows: list[Row]) -> pa.Table:
-    keys = _KEYS.get(kind, []) + [key for key in _LABELS if key in rows[0] or key in rows[-1]]
-    if kind == ROWS:
-        keys = list({key: None for row in rows for key in row})
+def _table(run: _Run, labels: list[str]) -> pa.Table:
+    kind, rows = run.kind, run.rows
+    keys = [*kind.keys, *labels] if kind.keys else list({key: None for row in rows for key in row})
     if len(keys) > MAX_COLUMNS:
         raise InputError(f"is among rows with {len(keys):,} keys, and the limit is {MAX_COLUMNS:,}")
-    inner = {name: [part if isinstance(part := row.get(name), dict) else {} for row in rows] for name in _groups(kind)}
+    inner = {name: [part if isinstance(part := row.get(name), dict) else {} for row in rows] for name in kind.groups}
     columns = {}
     for key in keys:
         group, _, rest = key.partition(".")
         values = [part.get(rest) for part in inner[group]] if group in inner else [row.get(key) for row in rows]
-        columns[key] = column = as_column(values)
+        column = as_column(values)
         if pa.types.is_nested(column.type):
-            columns[key] = pa.array([None if value is None else str(value) for value in values], pa.string())
+            column = pa.array([None if value is None else str(value) for value in values], pa.string())
+        if key not in labels or column.null_count < len(column):
+            columns[plain(key)] = column
     return pa.table(columns)
-
-
-def _groups(kind: str) -> tuple[str, ...]:
-    return ("flow", "tcp") if kind == EVE else ()

@@ -15,12 +15,19 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from fedids.errors import InputError
+from fedids.errors import CutOffError, InputError
 from fedids.limits import MAX_PACKING_RATIO
+from fedids.readers import binary
 
-DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+class _BrokenError(Exception):
+    """What an unpacker reports as an OSError, although the disk is sound."""
+
+
+DAMAGE = (EOFError, _BrokenError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 PARQUET = b"PAR1"
 _STEP_BYTES = 1 << 20
+_ARROW_EOF = "Truncated compressed stream"
 
 _Unpacker = Callable[[IO[bytes]], Any]
 _UNPACKERS: dict[str, _Unpacker] = {
@@ -39,6 +46,9 @@ def is_packed(path: Path) -> bool:
 
 
 def damaged(error: Exception) -> InputError:
+    """One of DAMAGE for people. A packing that is sound but ends early may still be being written."""
+    if isinstance(error, EOFError):
+        return CutOffError("it is cut off, or is still being written")
     cause = str(error).partition("\n")[0]
     return InputError(f"it is cut off or damaged ({cause[:120]})")
 
@@ -68,6 +78,8 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
     files = [file for file in archive.infolist() if not file.is_dir() and not Path(file.filename).name.startswith(".")]
+    if {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
+        raise InputError(binary.WORKBOOK)
     if len(files) != 1:
         raise InputError(f"a zip must hold one table, and this one holds {len(files)} files")
     check_unpacked_size(files[0].file_size, files[0].compress_size)
@@ -123,7 +135,7 @@ class _Unpacking(io.RawIOBase):
         except OSError as error:
             if error.errno is not None:
                 raise
-            raise EOFError(str(error)) from error  # Not the disk's error, but the unpacker's.
+            raise (EOFError if _ARROW_EOF in str(error) else _BrokenError)(str(error)) from error
         self._offset += len(content)
         check_unpacked_size(self._offset, self._handle.tell())
         return content

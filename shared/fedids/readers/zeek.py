@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedids.readers.header import column_names
-from fedids.readers.lines import Batch, Rejected, line_end, split_fields
+from fedids.readers.lines import Batch, line_end, split_fields
 
 FORMAT = "Zeek log"
-DIRECTIVES = re.compile(rb"(?:\s*#(?:separator|set_separator|empty_field|unset_field|path|open|close)\b[^\n]*\n?)*\s*")
-_FIELDS = b"#fields\t"
+DIRECTIVES = re.compile(
+    rb"(?:\s*#(?:separator|set_separator|empty_field|unset_field|path|open|close|## BTest)\b[^\n]*\n?)*\s*"
+)
+FIELDS = b"#fields\t"
+PATH = b"#path\t"
+_CONN = re.compile(r"conn(-\d+)?")  # Zeek numbers the path where two filters write one log.
 _JOINT = "   "  # IoT-23 appends its labels with three spaces where a tab belongs.
 
 
@@ -25,28 +30,43 @@ class ZeekLayout:
     @classmethod
     def at_start(cls, block: bytes) -> tuple[Self, int] | None:
         """The layout, and where its rows begin."""
-        if not block.startswith(_FIELDS):
+        if not block.startswith(FIELDS):
             return None
         return cls(block[: line_end(block, 0)]), line_end(block, 0)
 
     def next_header(self, block: bytes) -> int:
-        at = -1
-        while (at := block.find(b"#", at + 1)) >= 0:  # Seeking one byte is several times faster than seeking a word.
-            if block.startswith(_FIELDS, at) and (at == 0 or block[at - 1] == ord("\n")):
-                return at
-        return len(block)
+        return next_directive(block)
 
     def parse(self, block: bytes) -> Iterator[Batch]:
-        table, rejected = split_fields(block, self._fields, "\t", quoted=False, harmless=_is_no_record)
-        if (parts := len(self.names) - len(self._fields) + 1) == 1:
-            yield Batch(FORMAT, table.rename_columns(self.names), rejected)
-            return
-        pieces = pc.split_pattern(pc.fill_null(table.columns[-1], ""), _JOINT, max_splits=parts - 1)
-        is_whole = pc.equal(pc.list_value_length(pieces), parts)
-        for row in table.filter(pc.invert(is_whole)).to_pylist():
-            rejected.append(Rejected("\t".join(cell or "-" for cell in row.values()), "lacks its labels"))
-        labels = [pc.list_element(pieces.filter(is_whole), part) for part in range(parts)]
-        yield Batch(FORMAT, pa.table(table.filter(is_whole).columns[:-1] + labels, names=self.names), rejected)
+        batch = split_fields(block, self._fields, "\t", quoted=False, harmless=_is_no_record)
+        columns = batch.table.columns
+        if (parts := len(self.names) - len(self._fields) + 1) > 1:
+            pieces = pc.split_pattern(pc.fill_null(columns[-1], ""), _JOINT, max_splits=parts - 1)
+            is_whole = pc.list_value_length(pieces).to_numpy() == parts
+            batch = batch.rejecting(~is_whole, "lacks its labels", "\t")
+            labels = [pc.list_element(pieces.filter(is_whole), part) for part in range(parts)]
+            columns = batch.table.columns[:-1] + labels
+        yield replace(batch, format=FORMAT, table=pa.table(columns, names=self.names))
+
+
+def next_directive(block: bytes) -> int:
+    """Where the next line begins that names a log or its fields, or the block's length."""
+    at = -1
+    while (at := block.find(b"#", at + 1)) >= 0:  # Seeking one byte is several times faster than seeking a word.
+        if block.startswith((FIELDS, PATH), at) and (at == 0 or block[at - 1] == ord("\n")):
+            return at
+    return len(block)
+
+
+def path_in(directives: bytes) -> str | None:
+    """Which of Zeek's logs follows, such as `conn` or `dns`, if these lines say."""
+    _, found, rest = directives.rpartition(PATH)
+    return rest.partition(b"\n")[0].decode().strip() if found else None
+
+
+def is_conn(path: object) -> bool:
+    """Logs such as conn_long have the same columns, but repeat the connections of conn."""
+    return path in (None, "conn") or bool(_CONN.fullmatch(str(path)))
 
 
 def _is_no_record(line: str) -> bool:
