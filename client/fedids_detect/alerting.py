@@ -99,16 +99,15 @@ class Alerting:
 
     def _group(self, scored: Scored, times: Times, rows: Array, alarming: Alarming) -> list[Incident]:
         """Returns the incidents that begin."""
-        records = list(alarming.records())
         incidents: list[Incident] = []
         places: list[int] = []
-        for incident in map(self._incidents.add, records):
+        for incident in map(self._incidents.add, alarming.records()):
             incidents.append(incident)
             places.append(incident.flows)
         ids = np.array([incident.id for incident in incidents])
         numbers = np.array(places)  # Each record's, within its incident.
         parties = alarming.table.select(list(ROLES.values()))
-        self._involved.add(ids.tolist(), records)
+        self._involved.add(ids, parties)
         self._keep_records(scored, rows, ids, parties.append_column("number", pa.array(numbers)))
 
         latest = len(ids) - 1 - np.unique(ids[::-1], return_index=True)[1]

@@ -22,6 +22,6 @@ def community_id(flow: dict[str, Any]) -> str | None:
         number = _ICMP_V6
     ports = [int(flow[end]) for end in ("source_port", "destination_port") if protocol in (*WITH_PORTS, "icmp")]
     try:
-        return str(communityid.CommunityID().calc(communityid.FlowTuple(number, str(source), str(destination), *ports)))
+        return str(communityid.CommunityID().calc(communityid.FlowTuple(number, source, destination, *ports)))
     except communityid.error.Error:
         return None

@@ -171,8 +171,10 @@ def _whole(flow: dict[str, Any], name: str) -> int | None:
     return int(flow[name]) if name in flow else None
 
 
-def _without_gaps(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    inner = {name: _without_gaps(each) for name, each in value.items()}
-    return {name: each for name, each in inner.items() if each not in (None, "", {}, [])}
+def _without_gaps(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for name, value in fields.items():
+        value = _without_gaps(value) if isinstance(value, dict) else value
+        if value or value == 0:
+            kept[name] = value
+    return kept

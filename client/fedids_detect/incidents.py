@@ -7,7 +7,7 @@ begins another. The result depends on nothing but the records and their order.
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import Final, Generic, NamedTuple, TypeVar
 
 from fedids.times import DAY_S
 from fedids_detect.clock import HOUR_S
@@ -38,6 +38,8 @@ _SOURCE, _DESTINATION, _PORT = ROLES
 
 # A key, and then: when it ended, `Times.hours`, its severity, and its bytes. A named tuple takes too long to make.
 Record = tuple[str, str, str, str, float, int, int, float]
+_TIME: Final = 4
+_HOUR: Final = 5
 
 
 class Grouping(NamedTuple):
@@ -59,10 +61,13 @@ _GROUPINGS = (
     Grouping("destination", (_SOURCE, _PORT), 20),
     _WIDEST,
 )
+_VARYING = [grouping.varying for grouping in _GROUPINGS]
+_SWEEP_LEVEL, _WIDEST_LEVEL = _GROUPINGS.index(_SWEEP), _GROUPINGS.index(_WIDEST)
 
 
-def _keys(kind: str, source: str, destination: str, port: str) -> tuple[Key, ...]:
+def _keys(record: Record) -> tuple[Key, ...]:
     """One for each of the groupings."""
+    kind, source, destination, port, _, _, _, _ = record
     return (
         (kind, source, destination, port),
         (kind, source, destination, None),
@@ -91,13 +96,13 @@ class Pace:
         self.is_settling = False
 
     def is_surging(self, flows: int) -> bool:
-        return flows - self.flows_before >= self.surge and not self.is_settling
+        return not self.is_settling and flows - self.flows_before >= self.surge
 
 
 @dataclass(slots=True)
 class Incident:
     id: int
-    grouped_by: str
+    level: int  # Its grouping's place, from 0 for the narrowest.
     first_s: float
     last_s: float
     last_hour: int  # The stream's, when `last_s` last advanced.
@@ -114,29 +119,31 @@ class Incident:
     because: str | None = None
     takes_over: tuple[str, str | int] | None = None  # Which of that one's records were already this activity.
 
+    @property
+    def grouped_by(self) -> str:
+        return _GROUPINGS[self.level].name
+
     def is_open(self, time_s: float, hour: int) -> bool:
         if time_s <= self.last_s:
             return time_s > self.first_s - QUIET_S and hour - self.last_hour <= _STOPPED_HOURS
         if time_s >= self.last_s + QUIET_S or time_s >= self.first_s + DAY_S:
             return False
-        if self.grouped_by == _WIDEST.name and time_s >= self.minute.since_s + _MINUTE_S:
+        if self.level == _WIDEST_LEVEL and time_s >= self.minute.since_s + _MINUTE_S:
             # The widest incident could hide anything, so it lasts only while each minute is crowded.
             return self.flows - self.minute.flows_before >= _WIDEST.crowd and time_s < self.last_s + _MINUTE_S
         return True
 
-    def surge_at(self, time_s: float) -> Pace | None:
-        """Move its windows to this time, in either direction. Returns the one that has too many records, if any."""
-        if abs(time_s - self.minute.since_s) >= _MINUTE_S:
-            if self.long_window.is_surging(self.flows):
-                return self.long_window
-            self.minute.restart(time_s, self.flows)
-            if abs(time_s - self.long_window.since_s) >= _LONG_WINDOW_S:
-                self.long_window.restart(time_s, self.flows)
-        return self.minute if self.minute.is_surging(self.flows) else None
+    def begin_a_minute(self, time_s: float) -> None:
+        """The time may have gone in either direction, so a record from the future holds nothing up."""
+        self.minute.restart(time_s, self.flows)
+        if abs(time_s - self.long_window.since_s) >= _LONG_WINDOW_S:
+            self.long_window.restart(time_s, self.flows)
 
     def loses(self, member: str, time_s: float) -> bool:
         """Count a record of this host or port. True if it stands out enough for an incident of its own."""
         if member not in self.members:
+            if not member:  # A port that the protocol lacks, or a host that the table lacks.
+                return False
             if len(self.members) >= _WATCHED_MEMBERS:
                 self.members.clear()
             self.members[member] = 1, self.flows, time_s
@@ -149,7 +156,7 @@ class Incident:
         del self.members[member]
         is_most_of_it = 2 * flows > self.flows - flows_before
         # A live alert goes out before the later victims are known, so each that is hit hard gets its own.
-        is_hit_hard = self.grouped_by == _SWEEP.name and abs(time_s - since_s) < _HIT_HARD_S
+        is_hit_hard = self.level == _SWEEP_LEVEL and abs(time_s - since_s) < _HIT_HARD_S
         self.breakouts += is_most_of_it or is_hit_hard
         return is_most_of_it or is_hit_hard
 
@@ -172,9 +179,15 @@ class Recent(Generic[Entry]):
     def __init__(self, *, is_stored: bool) -> None:
         self.entries: OrderedDict[Key, list[Entry]] = OrderedDict()
         self.changed: set[Key] = set()
+        self.latest: Key | None = None  # To use this key again changes nothing.
         self._is_stored = is_stored
 
+    def note_as_stored(self) -> None:
+        self.changed.clear()
+        self.latest = None
+
     def use(self, key: Key) -> None:
+        self.latest = key
         self.entries.move_to_end(key)
         if self._is_stored:
             self.changed.add(key)
@@ -198,94 +211,120 @@ class Incidents:
         self.crowds = Recent[Crowd](is_stored=is_stored)
 
     def add(self, record: Record) -> Incident:
-        """The incident that a record belongs to, which is new if this is its only one."""
-        kind, source, destination, port, time_s, hour, _, _ = record
-        keys = _keys(kind, source, destination, port)
-        entries = self.open.entries
-        for level, key in enumerate(keys):
-            if key in entries:
-                for incident in entries[key]:
-                    if incident.is_open(time_s, hour):
-                        self.open.use(key)
-                        return self._add_to(incident, level, keys, record)
-        crowded = [level for level in range(1, len(keys)) if self._joins_a_crowd(level, keys[level], record)]
-        return self._begin(max(crowded, default=0), keys, record)
+        """The incident that a record belongs to, which is new if this is its only one.
 
-    def _add_to(self, incident: Incident, level: int, keys: tuple[Key, ...], record: Record) -> Incident:
-        _, _, _, _, time_s, hour, severity, ip_bytes = record
+        This runs for every record of a flood, so the usual case calls as few functions as it can.
+        """
+        kind, source, destination, port, time_s, hour, severity, ip_bytes = record
+        entries = self.open.entries
+        narrowest = (kind, source, destination, port)
+        incident = entries[narrowest][0] if narrowest in entries else None
+        if incident and 0 <= time_s - incident.minute.since_s < _MINUTE_S and hour == incident.last_hour:
+            key: Key = narrowest
+        elif found := self._find(record):
+            key, incident = found
+        else:
+            return self._begin(self._level_for(record), record)
+        if key != self.open.latest:
+            self.open.use(key)
+
         if severity < incident.severity or ip_bytes >= incident.large_bytes:
-            because = "severity" if severity < incident.severity else "size"
-            # Apart from the wide incident if possible, so that its alert covers nothing else.
-            if level and incident.outliers < _MOST_OUTLIERS:
-                incident.outliers += 1
-                return self._follow(incident, because, 0, keys, record)
-            return self._replace(incident, because, level, keys, record)
-        if pace := incident.surge_at(time_s):
-            return self._replace_for_surge(incident, pace, level, keys, record)
-        for place in _GROUPINGS[level].varying:
-            member = str(record[place])
-            if member and incident.loses(member, time_s):
-                return self._break_out(incident, place, level, keys, record)
+            return self._set_apart(incident, record)
+        minute = incident.minute
+        if not -_MINUTE_S < time_s - minute.since_s < _MINUTE_S:
+            if incident.long_window.is_surging(incident.flows):
+                return self._replace_for_surge(incident, incident.long_window, record)
+            incident.begin_a_minute(time_s)
+        elif not minute.is_settling and minute.is_surging(incident.flows):
+            return self._replace_for_surge(incident, minute, record)
+        for place in _VARYING[incident.level]:
+            if incident.loses(record[place], time_s):
+                return self._break_out(incident, place, record)
+
         incident.flows += 1
         if time_s > incident.last_s:
             incident.last_s = time_s
             incident.last_hour = hour
         return incident
 
-    def _break_out(self, wide: Incident, place: int, level: int, keys: tuple[Key, ...], record: Record) -> Incident:
-        narrower = (*keys[level][:place], record[place], *keys[level][place + 1 :])
-        incident = self._follow(wide, "persistence", keys.index(narrower), keys, record)
+    def _find(self, record: Record) -> tuple[Key, Incident] | None:
+        """The narrowest open incident that the record fits."""
+        entries = self.open.entries
+        for key in _keys(record):
+            if key in entries:
+                for incident in entries[key]:
+                    if incident.is_open(record[_TIME], record[_HOUR]):
+                        return key, incident
+        return None
+
+    def _level_for(self, record: Record) -> int:
+        """For a new incident: the widest grouping that is crowded."""
+        keys = _keys(record)
+        crowded = [level for level in range(1, len(keys)) if self._joins_a_crowd(level, keys[level], record)]
+        return max(crowded, default=0)
+
+    def _set_apart(self, earlier: Incident, record: Record) -> Incident:
+        """For a more serious or much larger record. Where possible, its alert covers nothing but its own hosts."""
+        *_, severity, _ = record
+        because = "severity" if severity < earlier.severity else "size"
+        if earlier.level and earlier.outliers < _MOST_OUTLIERS:
+            earlier.outliers += 1
+            return self._follow(earlier, because, 0, record)
+        return self._replace(earlier, because, record)
+
+    def _break_out(self, wide: Incident, place: int, record: Record) -> Incident:
+        keys = _keys(record)
+        narrower = (*keys[wide.level][:place], record[place], *keys[wide.level][place + 1 :])
+        incident = self._follow(wide, "persistence", keys.index(narrower), record)
         incident.takes_over = ROLES[place], str(record[place])
         incident.minute.is_settling = True
         incident.large_bytes = wide.large_bytes
         incident.breakouts = wide.breakouts + _EASY_BREAKOUTS  # Or every host of a scan would report its own ports.
         return incident
 
-    def _replace_for_surge(
-        self, earlier: Incident, pace: Pace, level: int, keys: tuple[Key, ...], record: Record
-    ) -> Incident:
-        incident = self._replace(earlier, "rate", level, keys, record)
+    def _replace_for_surge(self, earlier: Incident, pace: Pace, record: Record) -> Incident:
+        incident = self._replace(earlier, "rate", record)
         incident.minute.is_settling = True
         (incident.minute if pace is earlier.minute else incident.long_window).surge *= _SCALE_FACTOR
         if pace.flows_before:
             incident.takes_over = "after", pace.flows_before
         return incident
 
-    def _replace(self, earlier: Incident, because: str, level: int, keys: tuple[Key, ...], record: Record) -> Incident:
+    def _replace(self, earlier: Incident, because: str, record: Record) -> Incident:
         """The new incident keeps the earlier one's limits, or two sorts of record would take turns at alerting."""
-        self.open.entries[keys[level]].remove(earlier)
-        incident = self._follow(earlier, because, level, keys, record)
+        self.open.entries[_keys(record)[earlier.level]].remove(earlier)
+        incident = self._follow(earlier, because, earlier.level, record)
         incident.large_bytes = max(incident.large_bytes, earlier.large_bytes)
         incident.minute.surge = earlier.minute.surge
-        incident.minute.is_settling = earlier.minute.is_settling
+        incident.minute.is_settling |= earlier.minute.is_settling
         incident.long_window.surge = earlier.long_window.surge
         incident.outliers = earlier.outliers
         incident.breakouts = earlier.breakouts
         return incident
 
-    def _follow(self, earlier: Incident, because: str, level: int, keys: tuple[Key, ...], record: Record) -> Incident:
-        incident = self._begin(level, keys, record)
+    def _follow(self, earlier: Incident, because: str, level: int, record: Record) -> Incident:
+        incident = self._begin(level, record)
         incident.follows = earlier.id
         incident.because = because
         incident.severity = min(incident.severity, earlier.severity)
         return incident
 
-    def _begin(self, level: int, keys: tuple[Key, ...], record: Record) -> Incident:
+    def _begin(self, level: int, record: Record) -> Incident:
         _, _, _, _, time_s, hour, severity, ip_bytes = record
         incident = Incident(
             id=self.next_id,
-            grouped_by=_GROUPINGS[level].name,
+            level=level,
             first_s=time_s,
             last_s=time_s,
             last_hour=hour,
             severity=severity,
             large_bytes=max(_LEAST_LARGE_BYTES, _SCALE_FACTOR * ip_bytes),
-            # A first alert tells of one record, so a burst must be told even in the first minute. A wide one says it.
-            minute=Pace(time_s, is_settling=level > 0),
+            # Live, an alert tells of one record. If it does not yet look serious, a burst right after it is news.
+            minute=Pace(time_s, is_settling=level > 0 or severity == 1),
             long_window=Pace(time_s),
         )
         self.next_id += 1
-        self.open.add(keys[level], incident)
+        self.open.add(_keys(record)[level], incident)
         return incident
 
     def _joins_a_crowd(self, level: int, key: Key, record: Record) -> bool:

@@ -1,14 +1,19 @@
-"""The hosts and ports of each incident: all of them in a table, and a summary in the alert's own row."""
+"""The hosts and ports of each incident: their counts and the first ones in its own row, and the rest in a table."""
 
 import json
 import sqlite3
 from collections import defaultdict
-from itertools import islice
-from operator import itemgetter
+from itertools import filterfalse, islice
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedids.base import Array
 from fedids_detect.community import WITH_PORTS
-from fedids_detect.incidents import ROLES, Record
+from fedids_detect.incidents import ROLES
 from fedids_detect.store import Store
 
 MOST_KEPT = 100_000  # Of each role. Without a limit, one spoofed flood would push every other alert out of the store.
@@ -22,11 +27,17 @@ class Involved:
         self._store = store
         self._names: dict[int, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
 
-    def add(self, alerts: list[int], records: list[Record]) -> None:
-        for place, role in ROLES.items():
-            for alert, name in dict.fromkeys(zip(alerts, map(itemgetter(place), records), strict=True)):
-                if name:
-                    self._names[alert][role][name] = None
+    def add(self, alerts: Array, records: pa.Table) -> None:
+        """`records` has a column for each role."""
+        for role in ROLES.values():
+            words = pc.dictionary_encode(records[role].combine_chunks())
+            pairs = pd.unique(alerts * len(records) + words.indices.to_numpy())  # In the order of their coming.
+            pair_alerts, places = np.divmod(pairs, len(records))
+            order = np.argsort(pair_alerts, kind="stable")
+            names = iter(words.dictionary.to_numpy(zero_copy_only=False)[places[order]].tolist())
+            distinct, counts = np.unique(pair_alerts, return_counts=True)
+            for alert, count in zip(distinct.tolist(), counts.tolist(), strict=True):
+                self._names[alert][role] |= dict.fromkeys(filter(None, islice(names, count)))
 
     def save(self) -> None:
         """Within a transaction, after the alerts' own rows."""
@@ -45,11 +56,11 @@ class Involved:
 
     def _keep(self, alert: int, role: str, names: dict[str, None], coverage: dict[str, Any]) -> None:
         named = coverage[f"{role}s"]
-        unnamed = [name for name in islice(names, 2 * MOST_NAMED) if name not in named]
-        if not unnamed:
-            return
-        named += unnamed[: MOST_NAMED - len(named)]
-        waiting = iter(names)
+        known = set(named)
+        waiting = filterfalse(known.__contains__, names)
+        first = list(islice(waiting, MOST_NAMED - len(named)))
+        named += first
+        coverage[f"{role}_count"] += len(first)
         while part := list(islice(waiting, MOST_KEPT - coverage[f"{role}_count"])):
             insert = "INSERT OR IGNORE INTO involved SELECT ?, ?, value FROM json_each(?)"
             coverage[f"{role}_count"] += self._store.execute(insert, [alert, role, json.dumps(part)]).rowcount

@@ -29,8 +29,8 @@ def save(store: Store, incidents: Incidents) -> None:
 
 
 def confirm(incidents: Incidents) -> None:
-    incidents.open.changed.clear()
-    incidents.crowds.changed.clear()
+    incidents.open.note_as_stored()
+    incidents.crowds.note_as_stored()
 
 
 def _incident(fields: dict[str, Any]) -> Incident:

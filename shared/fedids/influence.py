@@ -9,7 +9,8 @@ from fedids.space import Coded
 
 def with_each_column_usual(rows: Coded) -> Coded:
     """For each row and each column, the row with that column as benign rows usually have it."""
-    return _mixed(rows, np.eye(len(rows.space.columns), dtype=bool))
+    alone = np.eye(len(rows.space.columns), dtype=bool)
+    return _mixed(rows.take(np.repeat(np.arange(len(rows)), len(alone))), np.tile(alone, (len(rows), 1)))
 
 
 def drivers(model: Model, rows: Coded, count: int) -> Array:
@@ -18,12 +19,15 @@ def drivers(model: Model, rows: Coded, count: int) -> Array:
     A column is credited with what its absence takes from the row, and with what it alone adds to a usual row.
     The first misses columns that stand in for each other, and the second those that matter only together.
     """
-    alone = np.eye(len(rows.space.columns), dtype=bool)
-    suspicion = model.verdicts(_mixed(rows, np.vstack([alone, ~alone]))).suspicion.reshape(len(rows), 2, -1)
-    credit = np.where(rows.codes == rows.space.usual, -np.inf, suspicion[:, 1] - suspicion[:, 0])
+    credit = np.full(rows.codes.shape, -np.inf)
+    row, column = np.nonzero(rows.codes != rows.space.usual)
+    if len(row):
+        alone = np.eye(len(rows.space.columns), dtype=bool)[column]
+        copies = _mixed(rows.take(np.tile(row, 2)), np.vstack([alone, ~alone]))
+        without_it, only_it = model.verdicts(copies).suspicion.reshape(2, -1)
+        credit[row, column] = only_it - without_it
     return np.argsort(-credit.round(4), axis=1, kind="stable")[:, :count]
 
 
 def _mixed(rows: Coded, is_usual: Array) -> Coded:
-    copies = rows.take(np.repeat(np.arange(len(rows)), len(is_usual)))
-    return Coded(rows.space, np.where(np.tile(is_usual, (len(rows), 1)), rows.space.usual, copies.codes), copies.past)
+    return Coded(rows.space, np.where(is_usual, rows.space.usual, rows.codes), rows.past)
