@@ -1,10 +1,18 @@
 import json
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+import fedids
 from detector_rig import as_rows, split_log
+from fedids import sensors
+from fedids.model import Stream
+from fedids_detect.drift import Monitor
+from fedids_detect.scoring import Scored
 from fedids_sim.traffic import generate
+from incident_rig import append
 
 
 def drift(run, model, *logs):
@@ -37,3 +45,53 @@ def test_a_change_is_reported_with_the_features_that_moved(run, flow_model, flow
     found = drift(run, model, *[flow_files[2]] * (not calibrated), tmp_path / "b.log")
     assert (found["detected"], found["features"][0], "own" in found["baseline"]) == (True, "duration_s", calibrated)
     assert "protocol" not in found["features"]
+
+
+def drift_after(run, model, rows, flags=""):
+    append("conn.log", rows)
+    assert run(f"detect {model} conn.log --state s --out out {flags}")[0] == 0
+    return json.loads(run("status s --json")[1])["drift"]
+
+
+@pytest.mark.parametrize(("wrong_row", "wrong_s"), [(0, 12.0), (0, 4e9), (400, 4e9), (None, None)])
+def test_one_wrong_time_does_not_end_the_first_days_learning(run, flow_model, flow_files, wrong_row, wrong_s):
+    rows = as_rows(flow_files[2])
+    rows = [row for at, row in enumerate(rows) if at > len(rows) / 2 or row.get("service") != "modbus"]
+    if wrong_s:
+        rows[wrong_row]["ts"] = wrong_s
+    assert drift_after(run, flow_model, rows)["features"] == []
+
+
+def test_learning_ends_after_a_day(flow_model, flow_files):
+    rows = as_rows(flow_files[2])
+    half = len(rows) // 2
+    slow = [row | {"ts": 1.7e9 + at * 30} for at, row in enumerate(rows)]
+    monitor = Monitor(model := fedids.load(flow_model))
+    baselines = []
+    for part in (slow[: half // 4], slow[half // 4 : half], slow[half:]):
+        scored = Scored.of(Stream(model), sensors.to_flows(pa.Table.from_pandas(pd.DataFrame(part))))
+        no_alarms = np.zeros(len(part), bool)
+        monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, scored.times_s(), no_alarms)
+        baselines.append(monitor.baseline())
+    assert baselines[0] != baselines[1] == baselines[2]
+
+
+def test_traffic_that_the_model_takes_for_attacks_is_drift_until_it_is_allowed(run, flow_model, flow_files, tmp_path):
+    (model := tmp_path / "model.fedids").write_bytes(flow_model.read_bytes())
+    run(f"calibrate {model} {flow_files[2]}")
+    guesses = [row for row in as_rows(flow_files[1]) if row.get("detailed-label") == "password"][:100]
+    endless = [guesses[at % 100] | {"ts": 1.7e9 + at * 2} for at in range(5000)]
+    found = drift_after(run, model, endless[:2500])
+    assert (found["detected"], found["features"][0]) == (True, "alarm rate")
+    assert found["alarming_share"] > 0.9
+    (tmp_path / "allow.csv").write_text("port\n22\n")
+    assert "alarm rate" not in drift_after(run, model, endless[2500:], "--allow allow.csv")["features"]
+
+
+def test_a_real_network_that_the_model_does_not_fit_is_drift(run, data, flow_model, flow_files, tmp_path):
+    (model := tmp_path / "model.fedids").write_bytes(flow_model.read_bytes())
+    run(f"calibrate {model} {flow_files[2]}")
+    run(f"detect {model} {next(data.glob('iot-23/zeek/*-42-1*'))} --state s --out out")
+    status = json.loads(run("status s --json")[1])
+    assert status["alarming_records"] > 0.2 * status["records"]
+    assert "alarm rate" in status["drift"]["features"]
