@@ -40,6 +40,7 @@ def describe_model(model: Model) -> None:
         f"Order: {_order(model.view, model.view.has_hosts)}",
         f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
         f"Alerts: above {model.alarm.threshold:.6g}, for a budget of {model.alarm.budget * 100:g}% false alarms",
+        *model.alarm.doubts(),
         f"Fusion: {model.fusion.rule}. The first member decides alone above a probability of {benign:g} for benign"
         f" and of {attack:g} for an attack",
     )

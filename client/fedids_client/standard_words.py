@@ -38,7 +38,8 @@ _OTHERS = """
 closed connect delete down error f failed get head high low n no off ok on open options other patch post put read t
 trace unknown up write y yes
 """
-_WORDS = frozenset(f"{_PROTOCOLS} {_SERVICES} {_STATES} {_OTHERS}".split())
+_PROTOCOL_WORDS = frozenset(f"{_PROTOCOLS} {_SERVICES} {_STATES}".split())
+_WORDS = _PROTOCOL_WORDS.union(_OTHERS.split())
 _PATTERNS = re.compile(
     r"(http|pop)_\d{1,4}|(d?tls|ssl) ?v?[\d.]{1,3}"
     r"|tls(_(ecdhe?|dhe|rsa|ecdsa|with|aes|128|256|gcm|cbc|chacha20|poly1305|sha|sha256|sha384))+"
@@ -52,6 +53,10 @@ def is_standard(word: str) -> bool:
     """`word` is in canonical spelling. Zeek joins a connection's services with commas."""
     parts = re.split("[,;]", word)
     return len(parts) <= _MAX_JOINED and all(map(_is_standard_part, parts))
+
+
+def is_protocol_word(word: str) -> bool:
+    return word in _PROTOCOL_WORDS
 
 
 def is_plain_number(word: str) -> bool:

@@ -1,7 +1,5 @@
 """A site's answers to the survey."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,16 +8,13 @@ from fedids import cells
 from fedids.base import Array
 from fedids.columns import CODES, Column, NumberColumn
 from fedids.labels import Label
-from fedids.private_text import is_address, is_free_text
 from fedids.records import Records
 from fedids_client import safeguards, suggestions
 from fedids_client.shared_values import ApprovedRecords, SharedValues
+from fedids_client.traits import column_traits
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.questions import survey as ask
 from fedids_protocol.questions.survey import NameKind, Trait
-
-_DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[a-z]{3,9})[-/. ]\d{2,4}\b|\d{1,2}:\d\d|[a-z]{3,9} \d{1,2},? \d{4}")
-_UNIX_YEARS_2000_TO_2040 = (9.4e8, 2.2e9)
 
 
 def label_name(label: Label) -> str:
@@ -40,7 +35,7 @@ class Survey:
             case ask.ListNames():
                 return [question.bag.fill(name.encode() for name in self._names())]
             case ask.ProfileColumns():
-                traits = [self._traits(name) for name in question.columns]
+                traits = [column_traits(self._records, self._offered(name), self._shared) for name in question.columns]
                 return [np.reshape(traits, (-1, len(Trait))), np.array([int(self._records.inputs.hosts is not None)])]
             case ask.CountClasses():
                 return [self._class_counts(question), np.array([self._records.is_unlabelled.sum()])]
@@ -55,12 +50,17 @@ class Survey:
                 return self._histograms(question)
             case ask.CountCodes():
                 return [self._code_counts(question)]
+            case ask.CountFlagged():
+                return [self._flagged_attacks(question)]
         raise ProtocolError("no such question in a survey")
 
-    def _column(self, name: str) -> pa.ChunkedArray:
+    def _offered(self, name: str) -> str:
         if name not in self._records.inputs.columns.column_names:
             raise ProtocolError(f"the site does not offer the column {name[:60]!r}")
-        return self._records.inputs.columns[name]
+        return name
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        return self._records.inputs.columns[self._offered(name)]
 
     def _names(self) -> list[str]:
         view = self._records.view
@@ -77,39 +77,10 @@ class Survey:
     def _common(self, name: str, as_words: bool = False) -> dict[int, int]:
         if as_words and name not in self._records.text:
             raise ProtocolError(f"the site does not allow the words of the column {name[:60]!r}")
-        self._column(name)  # Refuses one that the site does not offer.
-        return self._shared.counted(name, as_words=as_words)
+        return self._shared.counted(self._offered(name), as_words=as_words)
 
     def _numbers(self, name: str) -> Array:
         return safeguards.without_tails(cells.numbers(self._column(name), name))
-
-    def _traits(self, name: str) -> Array:
-        traits = np.zeros(len(Trait), np.int64)
-        traits[[Trait.NOT_KEPT, Trait.NOT_VETTED]] = name not in self._records.kept, not self._records.vetted
-        traits[Trait.NOT_TEXT] = name not in self._records.text
-        values, text = cells.numbers_and_text(self._column(name))
-        values = values[~np.isnan(values)]
-        traits[[Trait.PRESENT, Trait.NUMBER]] = len(values)
-        low, high = _UNIX_YEARS_2000_TO_2040
-        traits[Trait.UNIX_TIME] = sum(
-            np.sum((values > low * unit) & (values < high * unit)) for unit in (1, 1e3, 1e6, 1e9)
-        )
-        distinct, repeats = np.unique(values, return_counts=True)
-        if len(distinct) == len(values) and np.all(np.isfinite(values) & (values == np.round(values))):
-            traits[[Trait.SERIAL, Trait.ASCENDING]] = len(values), len(values) * np.array_equal(distinct, values)
-        traits[Trait.RARE] = sum(rows for rows in repeats.tolist() if safeguards.is_rare(rows))
-        if text:
-            words, approved = cells.words(self._column(name)), self._shared.approved(name)
-            for word, rows in zip(words.values, words.counts().tolist(), strict=True):
-                if cells.as_number(word) is None:
-                    traits[Trait.PRESENT] += rows
-                    traits[Trait.RARE] += rows * safeguards.is_rare(rows)
-                    if trait := _trait_of(word):
-                        traits[trait] += rows
-                    elif word not in approved and not safeguards.is_rare(rows):
-                        traits[Trait.UNAPPROVED] += rows
-            traits[Trait.COMMON_VALUES] = len(self._common(name))
-        return traits
 
     def _class_counts(self, question: ask.CountClasses) -> Array:
         labels = self._records.labels
@@ -145,6 +116,15 @@ class Survey:
             counts.append(np.bincount((codes + CODES * side)[is_counted], minlength=3 * CODES))
         return np.reshape(counts, (-1, 3, CODES))
 
+    def _flagged_attacks(self, question: ask.CountFlagged) -> Array:
+        """Rows that a column would not count on its own are in neither number."""
+        is_attack, is_flagged = self._records.labels.classes() > 0, np.zeros(len(self._records), bool)
+        for column in question.columns:
+            codes, is_counted = self._codes(column)
+            is_attack &= is_counted
+            is_flagged |= codes != column.usual
+        return np.array([np.count_nonzero(is_attack & is_flagged), np.count_nonzero(is_attack)])
+
     def _codes(self, column: Column) -> tuple[Array, Array]:
         """Each row's code, and whether it may be counted. The most extreme numbers may not, whatever the edges."""
         written = self._column(column.source)
@@ -163,11 +143,3 @@ def row_identities(records: Records, columns: list[str]) -> Array:
         values = cells.words(records.inputs.columns[name]).identities() if text else np.nan_to_num(values, nan=-np.pi)
         identities = pd.util.hash_array(identities ^ pd.util.hash_array(values + 0.0))
     return identities
-
-
-def _trait_of(word: str) -> Trait | None:
-    if is_free_text(word):
-        return Trait.TEXT
-    if is_address(word):
-        return Trait.ADDRESS
-    return Trait.DATE if _DATE.match(word) else None

@@ -1,14 +1,11 @@
-"""Which columns become features, decided from sums."""
-
-import numpy as np
+"""Each column's kind, decided from the sums of its traits. leaks.py then looks at how it relates to the labels."""
 
 from fedids.base import Array
-from fedids_protocol.questions.survey import Trait
+from fedids_protocol.questions.survey import NOT_APPROVED, NUMERIC_SHARE, Trait
 
 ROW_NUMBER = "only numbers the rows"
-RESTATES = "restates the label"
-_ENOUGH_TO_JUDGE = 50
-_LEAK_ERROR = 0.005
+COUNTER = "a counter or a clock: it follows the order of the rows"
+ENOUGH_TO_JUDGE = 50
 
 
 def kind_or_reason(traits: Array) -> str:
@@ -20,17 +17,29 @@ def kind_or_reason(traits: Array) -> str:
     share = traits / traits[Trait.PRESENT]
     if share[Trait.ADDRESS] > 0.5:
         return "addresses"
-    if share[Trait.NUMBER] >= 0.95 or (
-        share[Trait.NUMBER] >= 0.5 and share[Trait.RARE] > 0.2 and traits[Trait.NOT_VETTED]
-    ):
-        if is_open_to_doubt(traits) and share[Trait.UNIX_TIME] > 0.99:
-            return "times"
-        return ROW_NUMBER if is_open_to_doubt(traits) and _nearly_all(traits, Trait.ASCENDING) else "number"
+    has_many_numbers = share[Trait.NUMBER] >= 0.5 and share[Trait.RARE] > 0.2 and traits[Trait.NOT_VETTED]
+    if share[Trait.NUMBER] >= NUMERIC_SHARE or has_many_numbers:
+        return _number_or_reason(traits) if is_open_to_doubt(traits) else "number"
     if not traits[Trait.NOT_KEPT]:
         return "category"
-    reasons = {"times": share[Trait.DATE] > 0.5, "free text": share[Trait.TEXT] > 0.3}
-    reasons["too many distinct values"] = share[Trait.RARE] > 0.5
-    return next((reason for reason, applies in reasons.items() if applies), "category")
+    if share[Trait.DATE] > 0.5:
+        return "times"
+    if share[Trait.TEXT] > 0.3:
+        return "free text"
+    if share[Trait.RARE] > 0.5:
+        # A column that is nearly empty has only rare values too, however few different ones.
+        rare_cells_a_site = traits[Trait.RARE] / traits[Trait.NOT_TEXT]
+        return "too many distinct values" if rare_cells_a_site >= ENOUGH_TO_JUDGE else "too few rows with each value"
+    return "category"
+
+
+def why_constant(traits: Array) -> str:
+    """For a column in which the federation can see only one value."""
+    if traits[Trait.UNAPPROVED] or traits[Trait.TEXT]:
+        return NOT_APPROVED
+    if traits[Trait.ADDRESS]:
+        return "addresses"
+    return "nearly constant" if traits[Trait.RARE] else "constant"
 
 
 def is_open_to_doubt(traits: Array) -> bool:
@@ -41,31 +50,14 @@ def is_serial(traits: Array) -> bool:
     return _nearly_all(traits, Trait.SERIAL)
 
 
-def numbers_shuffled_rows(traits: Array, span: float) -> bool:
-    """Whole numbers that never repeat, although there is hardly room for that by chance."""
-    return is_serial(traits) and bool(span < 4 * traits[Trait.PRESENT])
-
-
-def restating(counts: dict[str, Array]) -> list[str]:
-    """Columns that alone tell benign rows from attacks, given each one's (2, codes) counts.
-
-    Where many measurements do so the task is just easy, and only the columns of a few values are suspect.
-    """
-    perfect = [name for name, table in counts.items() if _separates(table)]
-    measured = [name for name in perfect if np.count_nonzero(counts[name].sum(axis=0)) > 32]
-    if len(measured) > 1 or len(counts) < 4:
-        perfect = [name for name in perfect if name not in measured]
-    return perfect if len(perfect) < len(counts) else []
-
-
-def _separates(table: Array) -> bool:
-    rows = table.sum(axis=1, keepdims=True)
-    if rows.min() < _ENOUGH_TO_JUDGE // 2:
-        return False
-    mixed = np.sort((table / rows).min(axis=0))
-    # A number cut at some value leaves one bin mixed, however exactly it gives the label.
-    return bool(mixed[:-1].sum() / 2 <= _LEAK_ERROR / 5 and mixed[-1] / 2 <= max(_LEAK_ERROR, 2 / rows.min()))
+def _number_or_reason(traits: Array) -> str:
+    not_zero = traits[Trait.PRESENT] - traits[Trait.ZERO]  # Exports fill in 0 where a row has no time.
+    if traits[Trait.TIME] > 0.99 * not_zero:
+        return "times"
+    if _nearly_all(traits, Trait.ASCENDING):
+        return ROW_NUMBER
+    return COUNTER if traits[Trait.IN_ROW_ORDER] > traits[Trait.OUT_OF_ROW_ORDER] else "number"
 
 
 def _nearly_all(traits: Array, trait: Trait) -> bool:
-    return bool(traits[trait] >= max(_ENOUGH_TO_JUDGE, 0.99 * traits[Trait.PRESENT]))
+    return bool(traits[trait] >= max(ENOUGH_TO_JUDGE, 0.99 * traits[Trait.PRESENT]))

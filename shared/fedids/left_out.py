@@ -23,6 +23,7 @@ def left_out(
             reasons[name] = reason
         elif sensor and name not in in_record:
             reasons[name] = NOT_IN_FLOW_RECORD
+    reasons |= dict.fromkeys(datasets.kdd_difficulty(table.column_names), datasets.FROM_THE_LABEL)
     if not sensor and (known := datasets.recognise(table.column_names)):
         reasons |= {known.label: datasets.LABEL} | known.reasons()
     reasons |= {name: why for name, why in ((view.time, datasets.TIME), (view.entity, "the entity")) if name}
@@ -42,3 +43,12 @@ def left_out(
     if label_column:
         reasons[label_column] = "the label"
     return {name: why for name, why in reasons.items() if name in (*table.column_names, *features.column_names)}
+
+
+def vetted(table: pa.Table, features: pa.Table, view: View) -> frozenset[str]:
+    """Columns that cannot leak: those that fedids works out itself, and a recognised dataset's own features."""
+    if view.kind == "flows":
+        return frozenset(features.column_names)
+    known = datasets.recognise(table.column_names)
+    worked_out = set(features.column_names) - set(table.column_names)
+    return frozenset([*worked_out, *(known.features.split() if known else ())])

@@ -13,7 +13,7 @@ from fedids.errors import InputError, listed, naming
 from fedids.flow_file import FlowFile
 from fedids.labelling import Labeller
 from fedids.labels import Labels
-from fedids.left_out import left_out
+from fedids.left_out import left_out, vetted
 from fedids.limits import MAX_NAME_BYTES
 from fedids.pooling import check_alike, pooled
 from fedids.readers import json_labels, notes_on, read_table
@@ -151,7 +151,7 @@ class Source:
             left_out=reasons,
             kept=kept,
             text=frozenset(column_for(name, "--text", inputs.columns) for name in choices.text),
-            vetted=bool(kind),
+            vetted=vetted(table, inputs.columns, view),
         )
 
 

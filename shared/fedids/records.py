@@ -52,7 +52,7 @@ class Records:
     left_out: dict[str, str] = field(default_factory=dict)  # Column: reason.
     kept: frozenset[str] = frozenset()  # Columns that the survey must not leave out.
     text: frozenset[str] = frozenset()
-    vetted: bool = False  # Flows and known datasets have no leaky columns left for the survey to find.
+    vetted: frozenset[str] = frozenset()  # Columns among which the survey seeks no leaks.
     is_sampled: bool = False  # Some flows were left out, to fit in memory.
     notes: tuple[str, ...] = ()
 

@@ -4,7 +4,7 @@ import pytest
 
 from fedids import InputError
 from fedids.records import Choices
-from fedids_client import safeguards, shared_values, suggestions, survey
+from fedids_client import safeguards, shared_values, suggestions, traits
 from fedids_sim.simulation import simulate
 from fedids_sim.traffic import generate
 from markers import OUTLIER, WORDS, overhearing, planted
@@ -43,7 +43,7 @@ def test_with_everything_approved_only_the_safeguards_hold_a_word_back(
 ):
     monkeypatch.setattr(suggestions, "suggested_values", lambda records, column, rows: list(rows))
     for name in switched_off:
-        for module in (safeguards, shared_values, survey):
+        for module in (safeguards, shared_values, traits):
             monkeypatch.setattr(module, name, lambda value: False, raising=False)
     train(written(tmp_path, planted()), seen)
     assert [kind for kind, word in WORDS.items() if seen.finds_word(word)] == exposed

@@ -35,6 +35,7 @@ ANSWERED = frozenset(
         survey.CountValues,
         survey.Histograms,
         survey.CountCodes,
+        survey.CountFlagged,
         learning.Begin,
         learning.TrainNetwork,
         learning.UseEncoders,

@@ -17,6 +17,7 @@ from fedids_protocol.settings import WEIGHT_POWER
 from fedids_server import columns
 from fedids_server.classes import Classes, settle_classes
 from fedids_server.histogram import COARSE_EDGES, Histogram
+from fedids_server.leaks import Candidate, find_leaks
 from fedids_server.stage import Stage, ask, gather, together
 
 _REFINEMENTS = 3
@@ -31,11 +32,18 @@ class Surveyed(Strict):
     folded: list[str]
     withdrawn: list[str] = Field(default_factory=list)  # Classes of the last model that a site has taken back.
     partly_approved: list[str] = Field(default_factory=list)  # Columns that are used without some common values.
+    suspects: dict[str, float] = Field(default_factory=dict)  # As in `Leaks`.
 
     def notes(self) -> list[str]:
         notes = []
         if self.folded:
             notes.append(f"Too few distinct rows for a class of their own, so called attack: {listed(self.folded)}.")
+        if self.suspects:
+            marked = ", ".join(f"{name!r} ({share:.0%})" for name, share in list(self.suspects.items())[:8])
+            notes.append(
+                f"These columns mark many attacks and hardly any benign row: {marked}."
+                " If one is a label and no measurement, leave it out with --drop."
+            )
         if self.partly_approved:
             notes.append(
                 f"Values that are not approved for sharing count as other in: {listed(self.partly_approved)}."
@@ -83,18 +91,16 @@ def survey(scaling: str = "rank") -> Stage[Surveyed]:
     (code_counts,) = yield from ask(questions.CountCodes(space=draft))
 
     counts = dict(zip(draft.names, code_counts, strict=True))
-    unapproved = [name for name in categories if traits[name][Trait.UNAPPROVED]]
-    for name, table in counts.items():
-        if np.count_nonzero(table.sum(axis=0)) < 2:
-            left_out[name] = questions.NOT_APPROVED if name in unapproved else "constant"
-    doubted = [
-        name for name in counts if name in traits and name not in left_out and columns.is_open_to_doubt(traits[name])
-    ]
-    for name in set(doubted) & set(numbers):
-        if columns.numbers_shuffled_rows(traits[name], histograms[name].span()):
-            left_out[name] = columns.ROW_NUMBER
-    restating = columns.restating({name: table[:2] for name, table in counts.items() if name not in left_out})
-    left_out |= {name: columns.RESTATES for name in restating if name in doubted}
+    candidates = []
+    for column in draft.columns:
+        name, own_traits = column.name, traits[column.source]
+        if np.count_nonzero(counts[name].sum(axis=0)) < 2:
+            left_out[name] = columns.why_constant(own_traits)
+        else:
+            span = histograms[name].span() if name in histograms else np.inf
+            candidates.append(Candidate(column, own_traits, counts[name], span))
+    leaks = yield from find_leaks(candidates, classes)
+    left_out |= leaks.left_out
 
     plan = Plan(
         space=FeatureSpace(
@@ -112,7 +118,8 @@ def survey(scaling: str = "rank") -> Stage[Surveyed]:
         left_out=dict(sorted(left_out.items())),
         folded=classes.folded,
         withdrawn=names.withdrawn,
-        partly_approved=[name for name in unapproved if name not in left_out],
+        partly_approved=[name for name in categories if traits[name][Trait.UNAPPROVED] and name not in left_out],
+        suspects=leaks.suspects,
     )
 
 

@@ -7,6 +7,7 @@ from fedids_protocol.questions.learning import Begin, FitReadout, TrainNetwork, 
 from fedids_protocol.questions.survey import (
     CountClasses,
     CountCodes,
+    CountFlagged,
     CountValues,
     Histograms,
     ListNames,
@@ -32,6 +33,7 @@ AnyQuestion = (
     | CountValues
     | Histograms
     | CountCodes
+    | CountFlagged
     | Begin
     | TrainNetwork
     | UseEncoders

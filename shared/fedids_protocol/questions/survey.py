@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from fedids.base import Array
-from fedids.columns import CODES
+from fedids.columns import CODES, Column
 from fedids.limits import MAX_NAME_BYTES
 from fedids.space import FeatureSpace
 from fedids_protocol.bag import Bag
@@ -47,7 +47,7 @@ class Trait(IntEnum):
 
     PRESENT = 0
     NUMBER = 1
-    UNIX_TIME = 2
+    TIME = 2  # Numbers in the range of today's Unix times, or of another such clock.
     SERIAL = 3  # Whole numbers, in a column where none repeats.
     ASCENDING = 4  # The same, and each is above the last.
     ADDRESS = 5
@@ -59,6 +59,12 @@ class Trait(IntEnum):
     NOT_VETTED = 11  # Sites that do not know whether it is leaky.
     NOT_TEXT = 12  # Sites that do not allow its words.
     UNAPPROVED = 13  # Common values that count as `other`, because the site has not approved them.
+    ZERO = 14
+    ONE = 15  # Or minus one.
+    WHOLE = 16
+    IN_ROW_ORDER = 17  # Numbers at sites where the column follows the order of the rows,
+    OUT_OF_ROW_ORDER = 18  # and at those where it does not.
+    PROTOCOL = 19  # Public names of protocols, services and states of connections.
 
 
 class Surveying(Question):
@@ -134,3 +140,13 @@ class CountCodes(Surveying):
 
     def sums(self) -> list[Sum]:
         return [Sum((len(self.space.columns), 3, CODES))]
+
+
+class CountFlagged(Surveying):
+    """The attacks in which any of these columns has another code than its usual one, and all attacks."""
+
+    kind: Literal["count_flagged"] = "count_flagged"
+    columns: list[Column]
+
+    def sums(self) -> list[Sum]:
+        return [Sum((2,), bits=64)]

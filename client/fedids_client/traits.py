@@ -1,0 +1,90 @@
+"""What a site counts of a column, so that the coordinator can tell its kind from the sums."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from fedids import cells
+from fedids.base import Array
+from fedids.private_text import is_address, is_free_text
+from fedids.records import Records
+from fedids_client import safeguards
+from fedids_client.row_order import follows_row_order
+from fedids_client.shared_values import SharedValues
+from fedids_client.standard_words import is_protocol_word
+from fedids_protocol.questions.survey import Trait
+
+_DATE = re.compile(
+    r"\d{1,4}[-/. ](\d{1,2}|[a-z]{3,9})[-/. ]\d{2,4}\b|(\d{4} )?\d{1,2}:\d\d|([a-z]{3} )?[a-z]{3,9} \d{1,2},? \d{2,4}"
+)
+_TIME_RANGES = (  # The years 2000 to 2040.
+    *((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)),  # Unix time.
+    (1.259e17, 1.386e17),  # Windows' file time.
+    (6.308e17, 6.435e17),  # .NET's ticks.
+    (2000e10, 2040e10),  # YYYYMMDDhhmmss.
+)
+_FEWEST_VALUES = 20
+
+
+def column_traits(records: Records, name: str, shared: SharedValues) -> Array:
+    """A count for each `Trait`."""
+    column = records.inputs.columns[name]
+    values, text = cells.numbers_and_text(column)
+    traits = _of_numbers(values[~np.isnan(values)])
+    if text:
+        traits += _of_words(cells.words(column), shared.approved(name))
+        traits[Trait.COMMON_VALUES] = len(shared.counted(name, as_words=False))
+    if name not in records.vetted:
+        traits += _of_order(values, records.labels.classes() > 0, name)
+    traits[Trait.NOT_KEPT] = name not in records.kept
+    traits[Trait.NOT_VETTED] = name not in records.vetted
+    traits[Trait.NOT_TEXT] = name not in records.text
+    return traits
+
+
+def _of_numbers(values: Array) -> Array:
+    traits = np.zeros(len(Trait), np.int64)
+    traits[[Trait.PRESENT, Trait.NUMBER]] = len(values)
+    traits[Trait.ZERO] = np.count_nonzero(values == 0)
+    traits[Trait.ONE] = np.count_nonzero(np.abs(values) == 1)
+    traits[Trait.WHOLE] = np.count_nonzero(np.isfinite(values) & (values == np.round(values)))
+    traits[Trait.TIME] = sum(np.count_nonzero((values > low) & (values < high)) for low, high in _TIME_RANGES)
+    distinct, repeats = np.unique(values, return_counts=True)
+    if len(distinct) == len(values) == traits[Trait.WHOLE]:
+        traits[Trait.SERIAL] = len(values)
+        traits[Trait.ASCENDING] = len(values) * np.array_equal(distinct, values)
+    traits[Trait.RARE] = sum(rows for rows in repeats.tolist() if safeguards.is_rare(rows))
+    return traits
+
+
+def _of_words(words: cells.Words, approved: Collection[str]) -> Array:
+    traits = np.zeros(len(Trait), np.int64)
+    for word, rows in zip(words.values, words.counts().tolist(), strict=True):
+        if cells.as_number(word) is not None:
+            continue
+        traits[Trait.PRESENT] += rows
+        traits[Trait.RARE] += rows * safeguards.is_rare(rows)
+        traits[Trait.PROTOCOL] += rows * is_protocol_word(word)
+        if _DATE.match(word) and not is_address(word):
+            traits[Trait.DATE] += rows
+        elif is_free_text(word):
+            traits[Trait.TEXT] += rows
+        elif is_address(word):
+            traits[Trait.ADDRESS] += rows
+        elif word not in approved and not safeguards.is_rare(rows):
+            traits[Trait.UNAPPROVED] += rows
+    return traits
+
+
+def _of_order(values: Array, is_attack: Array, name: str) -> Array:
+    """Judged without the attacks where that leaves enough. A number that climbs only in a flood is a true sign."""
+    traits = np.zeros(len(Trait), np.int64)
+    values = np.where(np.isfinite(values) & (values != 0), values, np.nan)  # Exports fill in 0 for a missing field.
+    benign_values = int(np.count_nonzero(~np.isnan(values[~is_attack])))
+    if benign_values >= _FEWEST_VALUES:
+        values = values[~is_attack]
+    judged = np.count_nonzero(~np.isnan(values))
+    if judged >= _FEWEST_VALUES and not safeguards.is_rare(benign_values):
+        traits[Trait.IN_ROW_ORDER if follows_row_order(values, name) else Trait.OUT_OF_ROW_ORDER] = judged
+    return traits
