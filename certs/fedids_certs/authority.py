@@ -25,10 +25,26 @@ def is_federation(folder: Path) -> bool:
     return (folder / "authority.key").exists()
 
 
+def check_federation(folder: Path) -> None:
+    if not is_federation(folder):
+        raise IdentityError(f"{folder}: it is not a federation's folder; make one with fedids federation init")
+
+
+def read_roster(folder: Path, invitation: Invitation) -> Roster:
+    return invitation.verified(Roster, Signed.read(folder / "roster.json"))
+
+
+def server_expiry(folder: Path) -> datetime:
+    try:
+        return x509.load_pem_x509_certificate((folder / "server.pem").read_bytes()).not_valid_after_utc
+    except (OSError, ValueError) as error:
+        cause = "it is missing, unreadable or damaged; fedids federation renew makes another"
+        raise IdentityError(f"{folder / 'server.pem'}: {cause}") from error
+
+
 class Authority:
     def __init__(self, folder: Path) -> None:
-        if not is_federation(folder):
-            raise IdentityError(f"{folder}: it is not a federation's folder; make one with fedids federation init")
+        check_federation(folder)
         self.folder = folder
         self.server_pem = folder / "server.pem"  # Key and certificate in one file, so that they change together.
         self._key = _authority_key(folder)
@@ -75,14 +91,14 @@ class Authority:
 
     @property
     def server_expires(self) -> datetime:
-        return x509.load_pem_x509_certificate(self.server_pem.read_bytes()).not_valid_after_utc
+        return server_expiry(self.folder)
 
     def sign(self, document: Document) -> Signed:
         content = document.model_dump_json()
         return Signed(content=content, signature=self._key.sign(signed_bytes(type(document), content), SIGNATURE).hex())
 
     def roster(self) -> Roster:
-        return self.invitation.verified(Roster, Signed.read(self.folder / "roster.json"))
+        return read_roster(self.folder, self.invitation)
 
     def admit(self, request_file: Path, name: str | None = None) -> Request:
         request = Request.read(request_file)

@@ -1,6 +1,5 @@
 """The coordinator's commands."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -64,24 +63,23 @@ def coordinator(
     listen: Annotated[str | None, Option(metavar="ADDRESS", help="Listen on this address alone.")] = None,
     update_every: Annotated[float | None, Option(min=0.001, metavar="HOURS", help="Run quick updates.")] = None,
     train_every: Annotated[float | None, Option(min=0.001, metavar="HOURS", help="Run full trainings.")] = None,
-    on_digests: Annotated[bool, Option(help="Train on drift, and update on new verdicts.")] = True,
+    on_digests: Annotated[
+        bool, Option(help="Train on drift or for a site left behind, and update on verdicts.")
+    ] = True,
     least_gap: Annotated[float, Option(min=0, metavar="MINUTES", help="Before a training that nobody asked for.")] = 15,
     call_every: Annotated[float, Option(min=0.2, metavar="S", help="How often to ask for digests.")] = 30,
     webhook: Annotated[str | None, Option(metavar="URL", envvar="FEDIDS_WEBHOOK", help="Post notices here.")] = None,
 ) -> None:
     """Run the coordinator until it is stopped."""
-    from fedids.errors import InputError
     from fedids.running import running
     from fedids_certs.authority import Authority
     from fedids_cli.terminal import log_to_stderr
 
     Authority(folder)
-    if webhook and not re.match(r"https?://[\w\[]\S*$", webhook):
-        raise InputError("--webhook: give an address that begins with https:// or http://")
     log_to_stderr()
     with running(folder):
         from fedids_server.service.coordinator import serve
-        from fedids_server.service.watch import Schedule
+        from fedids_server.service.schedule import Schedule
 
         serve(folder, listen, Schedule(call_every, update_every, train_every, least_gap, on_digests, webhook))
 
@@ -98,6 +96,9 @@ def console(
 def train(
     folder: Folder,
     update: Annotated[bool, Option("--update", help="Adapt the current model to the latest labels, quickly.")] = False,
+    forget: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Let the model lose a class that no site has rows of.")
+    ] = None,
     recipe: Recipe = None,
     strategy: Strategy = None,
     seed: OptionalSeed = None,
@@ -110,7 +111,6 @@ def train(
     Returns when each site has its model.
     """
     from fedids.errors import InputError
-    from fedids.results import Results
     from fedids_certs.authority import Authority
     from fedids_cli import terminal
     from fedids_protocol.errors import ProtocolError
@@ -121,21 +121,25 @@ def train(
         raise InputError(f"{folder}: no site is on the roster; add some with fedids federation admit")
     if update and (recipe or strategy):
         raise InputError("an update keeps the model's recipe and strategy")
+    if update and forget:
+        raise InputError("an update keeps every class; use --forget without --update")
     current = orders.adopted(folder) if update else None
-    earlier = current.order.settings if current and current.order else None
+    earlier = current.order.settings if current else None
     chosen = (
         earlier.changed(settings, seed=seed) if earlier else Settings.of(recipe, settings, strategy=strategy, seed=seed)
     )
-    order = orders.Order(settings=chosen, is_update=update, patience_s=patience, deadline_s=deadline)
-    training = orders.place(folder, order)
+    order = orders.Order(
+        settings=chosen, is_update=update, forget=tuple(forget or ()), patience_s=patience, deadline_s=deadline
+    )
     told = 0
     with terminal.trip_progress() as progress:
-        for report in orders.follow(folder, training):
+        for training, report in orders.follow(folder, orders.place(folder, order)):  # noqa: B007
             terminal.say(*report.lines[told:])
-            told = len(report.lines)
+            told = max(told, len(report.lines))
             if report.state == "running":
                 progress(report.stage, report.trips, report.expected_trips)
     if report.failure:
         raise (InputError if report.state == "bad input" else ProtocolError)(report.failure)
-    results = Results.model_validate_json((training.path / "metrics.json").read_bytes())
-    terminal.show_results(results, folder)
+    terminal.show_results(training.results(), folder)
+    if refusing := report.sites_with("refused"):
+        raise ProtocolError(f"model {training.number} is the federation's, but {', '.join(refusing)} did not take it")

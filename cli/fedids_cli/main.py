@@ -67,7 +67,15 @@ app.add_typer(
     _group("List a detector's alerts, and give verdicts.", alerts.list_, marking.mark, default="list"), name="alerts"
 )
 app.add_typer(
-    _group("List, pin and roll back models.", models.list_, models.pin, models.unpin, models.rollback, default="list"),
+    _group(
+        "List, pin and roll back models.",
+        models.list_,
+        models.use,
+        models.pin,
+        models.unpin,
+        models.rollback,
+        default="list",
+    ),
     name="models",
 )
 

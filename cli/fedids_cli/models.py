@@ -10,13 +10,18 @@ from fedids_cli.options import AsJson, Folder
 def list_(folder: Folder, as_json: AsJson = False) -> None:
     """List a site's or a coordinator's models, with their figures."""
     import json
+    import sys
 
+    from fedids.errors import printable
     from fedids_certs.authority import is_federation
     from fedids_cli.terminal import say, show
     from fedids_report.summary import Table, percent
     from fedids_server.service import overview
 
-    found = overview.models(folder)[::-1] if is_federation(folder) else _at_site(folder)
+    problems = overview.Problems()
+    found = overview.models(folder, problems)[::-1] if is_federation(folder) else _at_site(folder)
+    for problem in problems:
+        print(printable(problem), file=sys.stderr)
     if as_json:
         print(json.dumps(found, indent=1))
         return
@@ -35,6 +40,15 @@ def pin(folder: Folder, version: Annotated[int, Argument(metavar="VERSION")]) ->
 
     models.switch(folder, SiteIdentity(folder).invitation, version, pin=True)
     print(f"Model {version} is now model.fedids, and is pinned.")
+
+
+def use(folder: Folder, version: Annotated[int, Argument(metavar="VERSION")]) -> None:
+    """Use this model at a site, also one that it refused, and go on taking newer ones."""
+    from fedids_certs.site import SiteIdentity
+    from fedids_client.service import models
+
+    models.switch(folder, SiteIdentity(folder).invitation, version, pin=False)
+    print(f"Model {version} is now model.fedids.")
 
 
 def unpin(folder: Folder) -> None:
@@ -70,7 +84,9 @@ def _at_site(folder: Folder) -> list[dict[str, Any]]:
 
 
 def _state(model: dict[str, Any]) -> str:
+    from fedids_report.console_page import model_state
+
     if "kind" in model:
-        return f"{model['kind']} ({model['reason']}), {'adopted' if model['adopted'] else 'not adopted'}"
+        return f"{model['kind']} ({model['reason']}), {model_state(model)}"
     states = ["in use" if model["in_use"] else model["verdict"], "pinned" * model["pinned"], model["reason"]]
     return ", ".join(filter(None, states))

@@ -42,4 +42,4 @@ def refusal(error: Exception) -> Reply:
     if isinstance(error, ProtocolError | IdentityError):
         return Reply(refusal=str(error)[:500], may_retry=isinstance(error, OutOfStepError))
     what = "its data or its policy could not be used" if isinstance(error, InputError) else "it could not answer"
-    return Reply(refusal=f"{what}; the site's own log says why")
+    return Reply(refusal=f"{what}; the site's own log says why", has_bad_data=isinstance(error, InputError))

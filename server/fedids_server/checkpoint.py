@@ -34,6 +34,11 @@ class Checkpoint(BaseModel):
     def teachers(self) -> list[str]:
         return [site for site in self.cohort if site not in self.unlabelled]
 
+    def start_over(self) -> None:
+        """From the survey on. The trips go on being counted, which keeps the masks fresh."""
+        self.surveyed = self.part_rows = self.members = self.memory = None
+        self.losses, self.notes = {}, []
+
     def start_attempt(self, gone: list[str]) -> None:
         """Members are learned afresh without a site that has gone, so that no question about them is put twice."""
         self.attempt += 1

@@ -67,6 +67,8 @@ class Driver:
                 raise InterruptedTripError(f"{site} has gone, so the others go on without it.", [site])
             if reply.may_retry:
                 raise InterruptedTripError(f"{site} has restarted, so the stage starts again.")
+            if reply.has_bad_data:
+                raise InterruptedTripError(f"{site} refused: {reply.refusal}. The others go on without it.", [site])
             if reply.refusal is not None:
                 raise ProtocolError(f"{site} refused: {reply.refusal}")
             if list(map(len, reply.masked)) != masks.reply_sizes(request.sums()):

@@ -39,6 +39,7 @@ class Listener:
     progress: Progress = lambda stage, trips, expected: None
     tell: Callable[[str], None] = lambda line: None
     save: Callable[[Checkpoint], None] = lambda checkpoint: None
+    review: Callable[[Surveyed], None] = lambda surveyed: None  # It may raise, before anything is learned.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Training:
             self._enter("survey", _USUAL_TRIPS)
             self._at.surveyed = _trainable(drive(survey(self._settings.scaling), self._patient_trip))
             self._listener.save(self._at)
+        self._listener.review(self._at.surveyed)
         while True:
             try:
                 surveyed = self._at.surveyed
@@ -100,6 +102,9 @@ class Training:
         )
         self._at.memory, new = step.memory, model.classes[len(earlier.model.classes) :]
         notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]
+        rows = np.sum(self._at.part_rows or (), axis=0)
+        if absent := [name for name, count in zip(model.classes, rows, strict=True) if not count]:
+            notes.append(f"No site had rows of {listed(absent)}. The model keeps it, and the figures do not cover it.")
         return (yield from self._evaluate(model, surveyed, begin, notes, with_importance=False))
 
     def _learn_and_judge(self, surveyed: Surveyed) -> Stage[Outcome]:

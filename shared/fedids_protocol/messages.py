@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from fedids.base import Array, Strict
 from fedids.errors import problems
-from fedids.limits import MAX_COLUMNS, MAX_NAME_BYTES, MAX_SITES
+from fedids.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAME_BYTES, MAX_SITES
 from fedids.results import Results
 from fedids.view import View
 from fedids_protocol.errors import ProtocolError
@@ -18,8 +18,12 @@ from fedids_protocol.questions.learning import Begin
 from fedids_protocol.sums import Sum
 
 # Flower's types of message.
-HELLO, TRAIN, OFFER, CALL = "train.hello", "train.sums", "train.offer", "train.call"
+HELLO, TRAIN, OFFER, CALL, FORGET = "train.hello", "train.sums", "train.offer", "train.call", "train.forget"
 _ARRAY_TYPES = ("<f4", "<f8", "<i2", "|u1")
+
+Name = Annotated[str, Field(max_length=MAX_NAME_BYTES + 20)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+Verdict = Literal["taken", "held", "refused"]
 
 
 class Request(Strict):
@@ -63,16 +67,22 @@ class Offer(Strict):
 class Call(Strict):
     """Between trainings, the coordinator asks each site which model it has, and for a digest if it sends them."""
 
-    after_alert: int = Field(ge=0)
+    after_alert: Count  # The last that has been counted,
+    store: str | None = None  # and the detector's store that it is in.
+    model: Count | None = None  # The federation's current one.
+    model_digest: str = ""
 
 
-Name = Annotated[str, Field(max_length=MAX_NAME_BYTES + 20)]
-Count = Annotated[int, Field(ge=0, lt=2**62)]
+class Forget(Strict):
+    """These classes are dropped on purpose, so a site is to delete the rows that it keeps of them."""
+
+    classes: list[Name] = Field(max_length=MAX_CLASSES)
 
 
 class Digest(Strict):
     """The one message about a site's traffic that is not masked."""
 
+    store: str = Field("", max_length=64)  # A random name. Alerts are numbered from 1 in every store.
     last_alert: Count
     # Minutes of Unix time, class, severity, and how many alerts.
     alerts: list[tuple[Annotated[int, Field(ge=0, lt=2**28)], Name, Literal[1, 2, 3], Count]] = Field(max_length=10_000)
@@ -89,6 +99,9 @@ class Digest(Strict):
 class Standing(Strict):
     judged: Count  # The latest model that it has taken, holds or has refused.
     in_use: Count | None
+    verdict: Verdict | None = None  # On the federation's current model.
+    has_another_model: bool = False  # Under that model's number.
+    can_train: bool = True  # Its data and its policy can be used.
     digest: Digest | None = None
 
 
@@ -98,6 +111,10 @@ class Introduction(Strict):
     columns: list[str]
     has_labels: bool
     most_bytes: int  # In one message. It stops reading a larger one, and so could not even refuse it.
+    judged: Count = 0  # As in its standing.
+    in_use: Count | None = None
+    attacks: list[Name] = Field(default_factory=list, max_length=MAX_CLASSES)  # The classes of the model in use.
+    fits_model: bool = True  # Its rows have that model's columns, and agree with it on what is benign.
 
 
 class Reply(Strict):
@@ -109,6 +126,7 @@ class Reply(Strict):
     verdict: Literal["taken", "held"] | None = None
     refusal: str | None = Field(None, max_length=500)
     may_retry: bool = False
+    has_bad_data: bool = False  # The refusal is the site's own trouble, and the others can go on.
 
 
 Message = TypeVar("Message", bound=Strict)

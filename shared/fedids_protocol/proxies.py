@@ -18,9 +18,17 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<bracketed>.*)\]|(?P<plain>[^:]*))(?::(?P<port>\d+))?")
 
 
-def transport_to(url: str, *, verify: ssl.SSLContext | bool = True) -> httpx.HTTPTransport:
+def transport_to(url: str, *, verify: ssl.SSLContext | None = None) -> httpx.HTTPTransport:
     """A client that is given a transport does not read the proxy variables itself."""
-    return httpx.HTTPTransport(verify=verify, proxy=proxy_for(url))
+    return httpx.HTTPTransport(verify=verify or _usual_trust(), proxy=proxy_for(url))
+
+
+def _usual_trust() -> ssl.SSLContext:
+    """The public authorities, or those in SSL_CERT_FILE."""
+    trust = httpx.create_ssl_context()
+    # From Python 3.13 on, this flag refuses an authority made by a plain `openssl req -x509`.
+    trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return trust
 
 
 def proxy_for(url: str) -> httpx.Proxy | None:
@@ -39,7 +47,7 @@ def proxy_for(url: str) -> httpx.Proxy | None:
     # Desktop proxy settings export SOCKS 5 as socks://.
     address = re.sub("^socks://", "socks5://", address, flags=re.IGNORECASE)
     try:
-        proxy = httpx.Proxy(address)
+        proxy = httpx.Proxy(address, ssl_context=_usual_trust() if address.lower().startswith("https:") else None)
     except (ValueError, httpx.InvalidURL):
         proxy = None
     if proxy is None or not proxy.url.host:

@@ -7,7 +7,9 @@ import shutil
 import sqlite3
 import subprocess
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
+from itertools import product
 
 import httpx
 import pandas as pd
@@ -102,6 +104,9 @@ def test_an_attack_that_one_analyst_marks_is_then_named_at_the_others(rig):
 
 
 def test_digests_come_only_from_sites_that_allow_them_and_raise_a_notice(rig):
+    with closing(sqlite3.connect(rig.folder / "digests.sqlite", timeout=30)) as database, database:
+        quiet_day = range(int(time.time() // 60) - 1440, int(time.time() // 60))
+        database.executemany("REPLACE INTO watched VALUES (?, ?)", product(quiet_day, ("north", "east", "west")))
     (post,) = wait_for(lambda: [post for post in rig.hook.posts if post["class"] == NEW], 30)
     assert (post["sites"], "<" in post["text"]) == (["east", "west"], False)
     facts = status(rig)

@@ -1,6 +1,7 @@
 """A coordinator and four sites, as real processes over TLS. The tests share them, and leave them as they were."""
 
 import json
+import re
 import signal
 import socket
 import threading
@@ -241,13 +242,19 @@ def test_a_site_can_wait_for_a_persons_approval(rig):
     assert rig.model("east") == rig.model("north") != before
 
 
-def test_a_site_with_other_columns_is_named_before_training(rig):
+def test_sites_with_other_columns_are_named_before_training_and_a_lone_one_is_left_out(rig):
     answered = sum(line["masked_sums"] for line in rig.audit("north"))
-    rig.edit_policy("south", "drop = []", 'drop = ["Volts"]')
+    for site in ("south", "west"):
+        rig.edit_policy(site, "drop = []", 'drop = ["Volts"]')
     printed = rig.train(status=2)
-    rig.edit_policy("south", 'drop = ["Volts"]', "drop = []")
-    assert "the sites disagree: south lacks 'volts'" in printed
+    rig.edit_policy("west", 'drop = ["Volts"]', "drop = []")
+    assert re.search(r"the sites disagree: \w+ (lacks|also has) 'volts'", printed)
     assert sum(line["masked_sums"] for line in rig.audit("north")) == answered
+
+    printed = rig.train("--update")
+    rig.edit_policy("south", 'drop = ["Volts"]', "drop = []")
+    assert "south lacks 'volts'. The others train without it" in printed
+    wait_for(lambda: rig.model("south") == rig.model("north"))
 
 
 def test_a_message_above_a_sites_limit_ends_the_training_at_once(rig):

@@ -3,23 +3,25 @@
 from pathlib import Path
 
 from fedids_detect import health, store
-from fedids_protocol.messages import Digest
+from fedids_protocol.messages import Call, Digest
 
 _MOST_ALERTS = 10_000
 
 
-def digest(state: Path, after_alert: int) -> Digest | None:
+def digest(state: Path, call: Call) -> Digest | None:
     if not (state / store.NAME).exists():
         return None
     stored, facts = store.Store(state), health.status(state)
-    if after_alert >= stored.fact("next_alert", 1):  # The detector has begun a new store.
-        after_alert = 0
+    store_id = stored.fact("store_id")
+    is_same_store = call.store in (store_id, None) and call.after_alert < stored.fact("next_alert", 1)
+    after_alert = call.after_alert if is_same_store else 0
     rows = stored.execute(
         "SELECT CAST(stored_s / 60 AS INTEGER), class, severity, count(*), max(id)"
         f" FROM (SELECT * FROM alerts WHERE id > ? ORDER BY id LIMIT {_MOST_ALERTS}) GROUP BY 1, 2, 3",
         [after_alert],
     ).fetchall()
     return Digest(
+        store=store_id,
         last_alert=max((row[4] for row in rows), default=after_alert),
         alerts=[tuple(row)[:4] for row in rows],
         running=facts["running"],

@@ -34,7 +34,8 @@ class SiteLoop:
         self._fleet = Fleet(
             self._address, identity.invitation.authority, identity.login_key, most_bytes + _ENVELOPE_BYTES
         )
-        self._handlers = Station(folder, identity, most_bytes).handlers()
+        self._station = Station(folder, identity, most_bytes)
+        self._handlers = self._station.handlers()
         self._app = client_app(self._handlers, _log_refusal)
         self._connection: Connection | None = None
         self._last_answer = ("", b"")
@@ -51,11 +52,13 @@ class SiteLoop:
                     self._note(True, f"Connected to {self._address}.")
                     if message := self._fleet.receive():
                         self._fleet.send(self._reply(message))
+                    self._station.look_at_data()
                     pause_s = 0.0
             except LinkError as error:
                 if error.status == HTTPStatus.GONE:
                     raise ProtocolError(str(error)) from error
                 self._note(False, f"Not connected, and trying again: {error}.")
+                self._station.look_at_data()
                 time.sleep(pause_s := min(_LONGEST_PAUSE_S, pause_s + 0.25))
 
     def _reply(self, message: flower.Message) -> flower.Message:

@@ -22,9 +22,9 @@ def with_sample(records: Records, state: Path) -> Records:
     parts = [records]
     stored = _store(state)
     for table in samples.recent(stored) if stored else ():
-        parts += _as_records(table, records, Labels([], np.full(len(table), -1)))
+        parts += as_records(table, records, Labels([], np.full(len(table), -1)))
     both = pooled(parts)
-    if (keys := _keys(both.inputs)) is None:
+    if (keys := row_keys(both.inputs)) is None:
         return both
     return both.take(np.flatnonzero((np.arange(len(both)) < len(records)) | ~np.isin(keys, keys[: len(records)])))
 
@@ -42,12 +42,12 @@ def with_verdicts(
     stored = _store(state)
     for verdict, table in review.verdicts(stored) if stored else ():
         labels = Labels.read(pa.chunked_array([[verdict] * len(table)], pa.string()), benign, "", class_names)
-        parts += _as_records(table, records, labels)
+        parts += as_records(table, records, labels)
     if not parts:
         return records, np.zeros(len(records), bool)
     both, count = pooled([records, *parts]), len(records)
     index, is_marked, is_new = both.labels.index.copy(), np.arange(len(both)) >= count, np.ones(len(both), bool)
-    if (keys := _keys(both.inputs)) is not None:
+    if (keys := row_keys(both.inputs)) is not None:
         marked = pd.Series(np.arange(count, len(both)), keys[count:])
         twin = marked[~marked.index.duplicated(keep="last")].reindex(keys[:count], fill_value=-1).to_numpy()
         index[:count], is_marked[:count] = np.where(twin < 0, index[:count], index[twin]), twin >= 0
@@ -65,7 +65,7 @@ def _store(state: Path) -> store.Store | None:
     return store.Store(state, read_only=True) if (state / store.NAME).exists() else None
 
 
-def _as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]:
+def as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]:
     """None at all, if they were stored with other columns than the site now has."""
     names, inputs = like.inputs.columns.column_names, samples.as_inputs(table)
     if not set(names) <= set(table.column_names):
@@ -74,7 +74,7 @@ def _as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]
     return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]
 
 
-def _keys(inputs: Inputs) -> Array | None:
+def row_keys(inputs: Inputs) -> Array | None:
     if inputs.hosts is None or inputs.times_s is None or np.isnan(inputs.times_s).all():
         return None
     return np.asarray(pd.util.hash_array(pd.util.hash_array(inputs.hosts) ^ inputs.times_s.view(np.uint64)))

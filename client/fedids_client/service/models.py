@@ -1,25 +1,28 @@
 """The signed model files in a site's folder."""
 
 from pathlib import Path
-from typing import Literal
 
 from filelock import FileLock
 from pydantic import Field
 
 from fedids import model_file
 from fedids.base import Strict
+from fedids.calibration import Thresholds
 from fedids.errors import InputError, naming
 from fedids.output import write_files
-from fedids.stored import Stored
+from fedids.stored import Stored, with_new_defaults
 from fedids_certs.documents import IdentityError
 from fedids_certs.invitation import Invitation, Release, Signed
+from fedids_detect.drift import Baselines
+from fedids_protocol.messages import Verdict
 
 CURRENT, CANDIDATE = "model.fedids", "candidate.fedids"
-KEPT_MODELS = 20
+KEPT_MODELS, KEPT_REFUSED_MODELS = 20, 3
 
 
 class Judged(Strict):
-    verdict: Literal["taken", "held", "refused"]
+    verdict: Verdict
+    digest: str = ""  # Empty in version 1.
     caught: float | None = None  # On the site's own held-back rows, as are the false alarms.
     false_alarm_rate: float | None = None
     reason: str = ""
@@ -28,12 +31,24 @@ class Judged(Strict):
 class Shelf(Stored):
     """models.json: what became of each model that was offered."""
 
+    migrations = (with_new_defaults,)  # 2: `federation_model`, and each model's digest.
+
     judged: dict[int, Judged] = Field(default_factory=dict)
     pinned: int | None = None
+    federation_model: int | None = None  # As the coordinator last said.
 
     @classmethod
     def of(cls, folder: Path) -> "Shelf":
         return cls.read(folder / "models.json") or cls()
+
+    @property
+    def latest(self) -> int:
+        return max(self.judged, default=0)
+
+    def has_another(self, number: int, digest: str) -> bool:
+        """Whether the site has seen a different model with this number."""
+        seen = self.judged[number].digest if number in self.judged else ""
+        return bool(seen and digest and seen != digest)
 
     def save(self, folder: Path, **changes: object) -> None:
         self.model_copy(update=changes).write(folder / "models.json")
@@ -63,24 +78,60 @@ def kept_file(folder: Path, number: int) -> Path:
     return folder / "models" / f"{number}.fedids"
 
 
+def standing_verdict(folder: Path, number: int) -> Verdict | None:
+    """None if the site has not tried this model, or needs it again because model.fedids has gone."""
+    judged = Shelf.of(folder).judged.get(number)
+    if judged is None or (judged.verdict == "taken" and not _digest(folder / CURRENT)):
+        return None
+    return judged.verdict
+
+
+def note_federation_model(folder: Path, number: int | None) -> None:
+    with FileLock(folder / "models.lock"):
+        if (shelf := Shelf.of(folder)).federation_model != number:
+            shelf.save(folder, federation_model=number)
+
+
 def shelve(folder: Path, number: int, packed: bytes, judged: Judged) -> Judged:
     """Record a verdict, and put a model that is taken to use. While another is pinned, it is only held."""
     with FileLock(folder / "models.lock"):
         shelf = Shelf.of(folder)
+        write_files(folder / "models", {kept_file(folder, number).name: packed})
         if judged.verdict != "refused":
-            write_files(folder / "models", {kept_file(folder, number).name: packed})
-            if shelf.pinned is not None:
+            if shelf.pinned not in (None, number):
                 judged = judged.model_copy(update={"verdict": "held", "reason": f"model {shelf.pinned} is pinned"})
             write_files(folder, {CURRENT if judged.verdict == "taken" else CANDIDATE: packed})
         if judged.verdict == "taken":
             (folder / CANDIDATE).unlink(missing_ok=True)
         shelf.save(folder, judged=shelf.judged | {number: judged})
-        kept = [each for each in sorted(shelf.judged) if kept_file(folder, each).exists() and each != shelf.pinned]
-        in_use = (folder / CURRENT).read_bytes() if len(kept) > KEPT_MODELS and (folder / CURRENT).exists() else b""
-        for old in (kept_file(folder, each) for each in kept[:-KEPT_MODELS]):
-            if old.read_bytes() != in_use:
-                old.unlink()
+        _prune(folder, Shelf.of(folder))
         return judged
+
+
+def _prune(folder: Path, shelf: Shelf) -> None:
+    """Refused models are counted apart, so that a run of them cannot push out those that a rollback needs."""
+    files = {number: kept_file(folder, number) for number in sorted(shelf.judged) if kept_file(folder, number).exists()}
+    refused = [number for number in files if shelf.judged[number].verdict == "refused"]
+    accepted = [number for number in files if number not in refused]
+    old = {*refused[:-KEPT_REFUSED_MODELS], *accepted[:-KEPT_MODELS]} - {shelf.pinned, shelf.federation_model}
+    if not old:
+        return
+    digests, in_use = {number: _digest(file) for number, file in files.items()}, _digest(folder / CURRENT)
+    old -= {max((number for number in files if digests[number] == in_use), default=0)}
+    for number in old:
+        files[number].unlink()
+    # Two trainings on the same rows make the same model, which has one threshold under both numbers.
+    unneeded = set(digests.values()) - {digests[number] for number in files if number not in old}
+    Thresholds.forget(folder / CURRENT, unneeded)
+    Baselines.forget(folder / CURRENT, unneeded)
+
+
+def _digest(path: Path) -> str:
+    """Empty if the file is missing or damaged."""
+    try:
+        return model_file.manifest_sha256(path.read_bytes())
+    except (FileNotFoundError, InputError):
+        return ""
 
 
 def switch(folder: Path, invitation: Invitation, number: int, *, pin: bool) -> None:
@@ -95,7 +146,7 @@ def switch(folder: Path, invitation: Invitation, number: int, *, pin: bool) -> N
         taken = shelf.judged.get(number, Judged(verdict="taken")).model_copy(update={"verdict": "taken", "reason": ""})
         shelf.save(folder, pinned=number if pin else None, judged=shelf.judged | {number: taken})
         write_files(folder, {CURRENT: packed})
-        if stored_version(folder / CANDIDATE, invitation) == number:
+        if (waiting := stored_version(folder / CANDIDATE, invitation)) and waiting <= number:
             (folder / CANDIDATE).unlink()
 
 

@@ -1,6 +1,7 @@
 """site.toml: what a site uses, what it will do, and which models it takes."""
 
 import glob
+import hashlib
 import json
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +15,10 @@ from fedids.limits import MAX_MESSAGE_BYTES
 from fedids.loading import read_records
 from fedids.records import Choices, Records
 from fedids.stored import migrated
-from fedids_client.service import marks
+from fedids_client.service import kept_attacks, marks
 from fedids_client.service.restricting import restricted, restricted_digest
 from fedids_client.service.sharing import LoggedSharing, Sharing, federation_model, first_approvals
+from fedids_client.service.state import lists_have_matched
 from fedids_client.shared_values import ApprovedRecords
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.masks import reply_sizes
@@ -137,14 +139,23 @@ class Policy(Strict):
         paths: dict[str, Any] = {
             "incidents": folder / data.incidents if data.incidents else None,
             "alerts": [folder / a for a in data.alerts],
+            "incidents_have_matched": lists_have_matched(folder, self.lists_checksum(folder)),
         }
         choices = Choices(**data.model_dump(exclude={"files"}) | paths, class_names=self.classes)
         return read_records([folder / pattern for pattern in data.files], choices, needs_labels=True)
+
+    def lists_checksum(self, folder: Path) -> str:
+        """It changes with the list of incidents, and with which files are labelled by which lists."""
+        with naming(folder / self.data.incidents):
+            incidents = (folder / self.data.incidents).read_bytes() if self.data.incidents else b""
+        return hashlib.sha256(json.dumps([self.data.files, self.data.alerts]).encode() + incidents).hexdigest()
 
     def own_records(self, folder: Path) -> tuple[ApprovedRecords, Array]:
         """As a training may see them, with those that analysts have marked, and which those are."""
         records, state = self.records(folder), folder / self.detector.state
         approvals, model = self.approvals(folder, records), federation_model(folder)
+        if not self.data.unlabelled or self.data.incidents or self.data.alerts:
+            records = kept_attacks.with_kept(records, folder, self.classes)
         if self.detector.use_sample:
             records = marks.with_sample(records, state)
         benign = [*self.data.benign, *approvals.benign, *model.classes[:1]]

@@ -40,7 +40,11 @@ class Reception:
         if (model.view, model.space, model.classes) != (self.records.view, rows.plan.space, rows.plan.classes):
             raise ProtocolError("the model is not the one that was trained")
         self._write_report(offer, model, rows, number)
-        is_held_back, classes = rows.parts == Part.VALIDATION, self.records.labels.classes()
+        classes = self.records.labels.classes()
+        # A site that missed the training may have attacks of a class that the model has not learned from at all.
+        is_held_back = (rows.parts == Part.VALIDATION) | ((classes > 0) & (rows.everything.classes < 0))
+        if not is_held_back.any():
+            log.info("This site has no held-back rows, so it cannot test what the model catches.")
         trial = Trial(model, self.records, is_held_back)
         requested = [each for each in Thresholds.of(path).by_model.values() if each.is_requested]
         threshold = trial.calibrate(requested[-1] if requested else None)
@@ -50,14 +54,16 @@ class Reception:
             setbacks = trial.setbacks(current, self.is_marked, self.acceptance)
         for setback in setbacks:
             log.info("With the new model %s: %s.", setback.what, setback.figures)
-        if not setbacks:  # Before the model, so that a detector never meets it without them.
+        # Before the model, so that a detector never meets it without them. An equal model keeps those that it has.
+        if model.digest not in Thresholds.of(path).by_model:
             log.info("Its threshold here rests on %s.", threshold.basis)
-            Thresholds.keep(path, model.digest, threshold)
             if baseline := trial.baseline():
                 Baselines.keep(path, model.digest, baseline)
+            Thresholds.keep(path, model.digest, threshold)
         caught, false = (trial.verdicts.alerts[is_held_back & side] for side in (classes > 0, classes == 0))
         judged = models.Judged(
             verdict="refused" if setbacks else "held" if self.acceptance.needs_approval else "taken",
+            digest=model.digest,
             caught=caught.mean() if len(caught) else None,
             false_alarm_rate=false.mean() if len(false) else None,
             reason=" and ".join(setback.what for setback in setbacks),

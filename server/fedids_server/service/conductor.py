@@ -2,133 +2,178 @@
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable, Hashable
-from importlib.metadata import version
+from collections.abc import Iterator, Sequence
 
 from fedids import model_file
+from fedids.base import Strict
 from fedids.errors import InputError
 from fedids.output import replacing, write_files
-from fedids.pooling import differences
 from fedids.results import Results
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.flower.link import Link
-from fedids_protocol.messages import Hello, Introduction, Offer
+from fedids_protocol.messages import Forget, Hello, Introduction, Offer, Reply
 from fedids_report.page import save_results
 from fedids_server.app import train
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.driver import Sites
-from fedids_server.memory import Memory
+from fedids_server.service import orders
+from fedids_server.service.continuity import Continuity, OtherKindError
 from fedids_server.service.gate import Gate
-from fedids_server.service.orders import Order, TrainingFolder, adopted, trainings
-from fedids_server.stages.update import Earlier
+from fedids_server.service.greeting import odd_sites
 from fedids_server.training import Listener, Outcome
+
+_MOST_LOST_MODELS = 1_000_000  # So that no site can use up the version numbers.
 
 log = logging.getLogger("fedids")
 
 
 class Conductor:
-    def __init__(self, link: Link, gate: Gate, authority: Authority, training: TrainingFolder) -> None:
+    def __init__(self, link: Link, gate: Gate, authority: Authority, training: orders.TrainingFolder) -> None:
         self._link, self._gate, self._authority, self._training = link, gate, authority, training
-        self._order, self._report = training.order or Order(), training.report
-        self._roster, self._start = authority.roster(), time.monotonic()
-        self._keys = {site.name: site.login_key for site in self._roster.sites}
-        self._sites = Sites({name: link.node(key) for name, key in self._keys.items()}, self._is_gone)
+        self._report, self._roster, self._start = training.report, gate.roster, time.monotonic()
         self._checkpoint_file = training.path / "checkpoint.json"
-        self._greeted: set[str] = set()
+        self._greeted: dict[str, Introduction] = {}
+        self._left_out: dict[str, str] = {}  # Why each site that answered takes no part.
 
     def conduct(self) -> None:
+        """It returns early if the training had to take another number, and is then still to be done."""
         try:
-            checkpoint = self._greet()
-            listener = Listener(self._progress, self._tell, self._save)
-            earlier = self._earlier() if self._order.is_update else None
-            self._offer(
-                *train(self._link, self._sites, self._order.settings, checkpoint, listener, earlier), checkpoint
-            )
-            self._update(state="done", stage="done")
+            self._order, self._roster = self._training.order, self._authority.roster()
+            self._keys = {site.name: site.login_key for site in self._roster.sites}
+            self._sites = Sites({name: self._link.node(key) for name, key in self._keys.items()}, self._is_gone)
+            self._conduct()
         except Exception as error:  # Whatever a site's numbers break, the coordinator lives on with its last model.
             is_explained = isinstance(error, InputError | ProtocolError | OSError)
             cause = str(error) if is_explained else f"the sums make no sense ({type(error).__name__})"
+            cause = "; ".join([cause, *(f"{site} {why}" for site, why in sorted(self._left_out.items()))])
             log.info("Training %d failed: %s", self._training.number, cause, exc_info=not is_explained)
             self._update(state="bad input" if isinstance(error, InputError) else "failed", failure=cause)
         self._link.push_messages([])
         self._checkpoint_file.unlink(missing_ok=True)
 
-    def _earlier(self) -> Earlier | None:
-        training = adopted(self._authority.folder)
-        if training and (memory := Memory.read(training.path / "memory.json")):
-            return Earlier(model_file.load(training.path / "model.fedids"), memory)
-        self._tell("There is no model with a plain head to update, so this is a full training.")
-        return None
-
-    def _greet(self) -> Checkpoint:
-        """Find out who is there and whether they agree, before any site says a thing about its rows."""
+    def _conduct(self) -> None:
         self._update(state="running", stage="greeting the sites")
-        if resumed := self._checkpoint_file.exists():
+        if is_resumed := self._checkpoint_file.exists():
             checkpoint = Checkpoint.model_validate_json(self._checkpoint_file.read_bytes())
             self._tell(f"Resuming after {checkpoint.trips} round trips.")
         else:
             checkpoint = Checkpoint(cohort=sorted(self._keys))
+        # A site may have this model already, so no other must ever get its number.
+        is_signed = self._training.offer_file.exists()
+        self._greet(checkpoint)
+        judged = max((site.judged for site in self._greeted.values()), default=0)
+        if judged > self._training.number or (judged == self._training.number and not is_signed):
+            self._move_past(judged)
+            return
+        if not is_signed:
+            self._form_cohort(checkpoint, is_resumed)
+            self._sign(*self._train(checkpoint), checkpoint)
+        self._deliver(checkpoint)
+
+    def _greet(self, checkpoint: Checkpoint) -> None:
         hello = Hello(run=checkpoint.run, roster=self._authority.sign(self._roster).model_dump_json())
-        invited = [site for site in checkpoint.cohort if site in self._keys]
-        introductions, refusals = {}, []
-        for site, reply in self._sites.replies(self._link, invited, messages.HELLO, messages.pack(hello)):
+        for site, reply in self._ask([site for site in checkpoint.cohort if site in self._keys], messages.HELLO, hello):
             if reply is None:
                 self._tell(f"{site} is not there, so the others train without it.")
             elif reply.introduction is None:
-                refusals.append(f"{site} refused: {reply.refusal}")
+                self._leave_out(site, f"refused: {reply.refusal}")
+            elif reply.introduction.judged > self._training.number + _MOST_LOST_MODELS:
+                self._leave_out(site, f"claims to have seen model {reply.introduction.judged}")
             else:
-                introductions[site] = reply.introduction
-        if refusals or not introductions:
-            raise ProtocolError("; ".join(sorted(refusals)) or "no site is there; admit some, and start them")
-        _check_agreement(introductions)
-        self._sites.most_bytes.update({name: site.most_bytes for name, site in introductions.items()})
-        self._greeted = set(introductions)
-        checkpoint.unlabelled = sorted(name for name, site in introductions.items() if not site.has_labels)
-        absent = [site for site in checkpoint.cohort if site not in introductions]
-        if resumed or absent:
+                self._greeted[site] = reply.introduction
+                self._sites.most_bytes[site] = reply.introduction.most_bytes
+
+    def _leave_out(self, site: str, why: str) -> None:
+        self._left_out[site] = why
+        self._greeted.pop(site, None)
+        self._tell(f"{site} {why}. The others train without it.")
+
+    def _move_past(self, judged: int) -> None:
+        """As after the coordinator was restored from a backup. The training begins afresh."""
+        self._tell(f"The sites have seen model {judged}, which this coordinator lacks, so this one is {judged + 1}.")
+        orders.Report(lines=self._report.lines).write(self._training.path / "progress.json")
+        self._training.offer_file.unlink(missing_ok=True)
+        self._checkpoint_file.unlink(missing_ok=True)
+        orders.renumber(self._authority.folder, self._training, judged + 1)
+
+    def _form_cohort(self, checkpoint: Checkpoint, is_resumed: bool) -> None:
+        if not self._greeted:
+            raise ProtocolError("no site can take part" if self._left_out else "no site is there; admit and start some")
+        for site, why in odd_sites(self._greeted, has_model=bool(orders.adopted(self._authority.folder))).items():
+            self._leave_out(site, why)
+        checkpoint.unlabelled = sorted(name for name, site in self._greeted.items() if not site.has_labels)
+        absent = [site for site in checkpoint.cohort if site not in self._greeted]
+        if is_resumed or absent:
             checkpoint.start_attempt(absent)
         self._save(checkpoint)
         self._tell(f"Training with {', '.join(checkpoint.cohort)}.")
-        return checkpoint
 
-    def _offer(self, outcome: Outcome, results: Results, checkpoint: Checkpoint) -> None:
-        self._update(stage="the sites' verdicts", trips=checkpoint.trips)
+    def _train(self, checkpoint: Checkpoint) -> tuple[Outcome, Results]:
+        continuity = Continuity(self._authority.folder, self._order, self._greeted.values(), self._tell)
+        continuity.begin(was_update=self._report.is_update)
+        if self._order.forget:
+            list(self._ask(checkpoint.cohort, messages.FORGET, Forget(classes=list(self._order.forget))))
+        settings = self._order.settings
+        listener = Listener(self._progress, self._tell, self._save, continuity.review_survey)
+        while True:
+            self._update(is_update=continuity.earlier is not None)
+            try:
+                outcome, results = train(self._link, self._sites, settings, checkpoint, listener, continuity.earlier)
+                continuity.review_outcome(outcome, checkpoint).write(self._training.path / "classes.json")
+                return outcome, results
+            except OtherKindError:
+                checkpoint.start_over()
+                self._save(checkpoint)
+
+    def _sign(self, outcome: Outcome, results: Results, checkpoint: Checkpoint) -> None:
         release = Release(version=self._training.number, manifest_sha256=model_file.manifest_sha256(outcome.packed))
         signed = model_file.with_signature(outcome.packed, self._authority.sign(release).model_dump_json())
-        files = save_results(self._training.path, results, signed)
-        offer = messages.pack(
-            Offer(run=checkpoint.run, model=signed, begin=outcome.begin, question=outcome.question, results=results)
-        )
-        write_files(self._training.path, {"offer.msgpack": offer})  # For a site that comes back later.
+        save_results(self._training.path, results, signed)
         if outcome.memory:
             outcome.memory.write(self._training.path / "memory.json")
-        back = [site for site in checkpoint.dropped if site in self._greeted and not self._is_gone(site, 0)]
-        refusing, content = [], 0
-        for site, reply in self._sites.replies(self._link, [*checkpoint.cohort, *back], messages.OFFER, offer):
+        offer = Offer(run=checkpoint.run, model=signed, begin=outcome.begin, question=outcome.question, results=results)
+        with replacing(self._training.offer_file) as file:  # Last, since it says that all is there.
+            file.write(messages.pack(offer))
+
+    def _deliver(self, checkpoint: Checkpoint) -> None:
+        offer = self._training.offer()
+        digest = model_file.manifest_sha256(offer.model)
+        self._update(stage="the sites' verdicts", trips=checkpoint.trips, model_digest=digest)
+        here = [site for site in self._greeted if site in checkpoint.cohort or not self._is_gone(site, 0)]
+        for site, reply in self._ask(here, messages.OFFER, offer):
             if reply is None:
                 self._tell(f"{site} has gone, and gets the model when it is back.")
-            elif reply.verdict is None:
-                refusing.append(site)
-                self._tell(f"{site} refused the model: {reply.refusal}.")
+            elif reply.has_bad_data:
+                self._tell(f"{site} gets the model later: {reply.refusal}.")
             else:
-                content += 1
-                self._tell(
-                    f"{site} {'took the model' if reply.verdict == 'taken' else 'holds the model for approval'}."
-                )
-        if content > len(refusing):
-            write_files(self._authority.folder, files)
-            self._update(is_adopted=True)
-            for earlier in trainings(self._authority.folder)[:-1]:  # Only the current model is offered or updated.
-                for name in ("offer.msgpack", "memory.json"):
-                    (earlier.path / name).unlink(missing_ok=True)
-        if refusing or not content:
-            raise ProtocolError(
-                f"{', '.join(sorted(refusing)) or 'the sites'} did not take model {self._training.number}"
-            )
+                verdict = reply.verdict or "refused"
+                self._update(verdicts=self._report.verdicts | {site: verdict})
+                words = {
+                    "taken": "took the model",
+                    "held": "holds the model for approval",
+                    "refused": f"refused the model: {reply.refusal}",
+                }
+                self._tell(f"{site} {words[verdict]}.")
+
+        refusing = self._report.sites_with("refused")
+        if 2 * len(refusing) >= len(self._report.verdicts):
+            raise ProtocolError(f"{', '.join(refusing) or 'the sites'} did not take model {self._training.number}")
+        self._adopt()
+
+    def _adopt(self) -> None:
+        folder, names = self._authority.folder, ("metrics.json", "report.html", "model.fedids")
+        write_files(folder, {name: (self._training.path / name).read_bytes() for name in names})
+        self._update(is_adopted=True, state="done", stage="done")
+        for earlier in orders.trainings(folder):  # Only the current model is offered or updated.
+            if earlier.number < self._training.number:
+                earlier.offer_file.unlink(missing_ok=True)
+                (earlier.path / "memory.json").unlink(missing_ok=True)
+
+    def _ask(self, sites: Sequence[str], kind: str, message: Strict) -> Iterator[tuple[str, Reply | None]]:
+        return self._sites.replies(self._link, sites, kind, messages.pack(message))
 
     def _is_gone(self, site: str, waited_s: float) -> bool:
         key = self._keys[site]
@@ -150,21 +195,3 @@ class Conductor:
     def _save(self, checkpoint: Checkpoint) -> None:
         with replacing(self._checkpoint_file) as file:
             file.write(checkpoint.model_dump_json().encode())
-
-
-def _check_agreement(sites: dict[str, Introduction]) -> None:
-    def outliers(aspect: Callable[[Introduction], Hashable]) -> tuple[Introduction, list[str]]:
-        usual = Counter(map(aspect, sites.values())).most_common(1)[0][0]
-        return next(s for s in sites.values() if aspect(s) == usual), sorted(
-            n for n in sites if aspect(sites[n]) != usual
-        )
-
-    own = version("fedids")
-    causes = [
-        f"{name} runs fedids {site.version}, not {own}" for name, site in sorted(sites.items()) if site.version != own
-    ]
-    causes += [f"{name} reads another kind of input" for name in outliers(lambda site: site.view)[1]]
-    usual, others = outliers(lambda site: frozenset(site.columns))
-    causes += [f"{name} {cause}" for name in others for cause in differences(usual.columns, sites[name].columns)]
-    if causes:
-        raise InputError(f"the sites disagree: {'; '.join(causes)}")

@@ -11,7 +11,8 @@ from fedids_server.service import orders
 from fedids_server.service.conductor import Conductor
 from fedids_server.service.gate import Gate
 from fedids_server.service.port import open_port
-from fedids_server.service.watch import Schedule, Watch
+from fedids_server.service.schedule import Schedule
+from fedids_server.service.watch import Watch
 
 
 def serve(folder: Path, address: str | None, schedule: Schedule) -> None:
@@ -22,8 +23,9 @@ def serve(folder: Path, address: str | None, schedule: Schedule) -> None:
     watch = Watch(link, gate, authority, schedule)
     with one_thread(), open_port(gate, authority, address):
         while True:
-            if (training := orders.latest(folder)) and not training.report.is_over:
+            if training := orders.under_way(folder):
                 Conductor(link, gate, authority, training).conduct()
+                watch.after_training()
             else:
                 watch.tick()
             time.sleep(0.2)

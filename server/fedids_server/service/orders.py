@@ -3,18 +3,23 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from filelock import FileLock
 from pydantic import Field
 
-from fedids.errors import InputError
+from fedids.errors import InputError, naming
+from fedids.results import Results
 from fedids.running import is_running
-from fedids.stored import Stored
+from fedids.stored import Stored, with_new_defaults
+from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
+from fedids_protocol.messages import Offer, Verdict
 from fedids_protocol.settings import Settings
 
+ASKED = "asked"
 _COORDINATOR_WAIT_S = 30
+_Document = TypeVar("_Document", bound=Stored)
 
 
 class Presence(Stored):
@@ -22,25 +27,45 @@ class Presence(Stored):
 
 
 class Order(Stored):
+    migrations = (with_new_defaults,)  # 2: `forget`.
+
     settings: Settings = Settings()
     is_update: bool = False
-    reason: str = "asked"
+    forget: tuple[str, ...] = ()  # Classes that the new model may lack.
+    reason: str = ASKED
     patience_s: float = Field(60, gt=0)  # For a site that is silent.
     deadline_s: float = Field(1800, gt=0)  # For one trip's answer from a site that is alive.
 
 
+def _with_verdicts(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 called a training failed if any site refused its model, and named those in the failure."""
+    if not (fields.get("is_adopted") and fields.get("failure")):
+        return fields
+    refusing, _, _ = fields["failure"].rpartition(" did not take model ")
+    verdicts = dict.fromkeys(filter(None, refusing.split(", ")), "refused")
+    return fields | {"state": "done", "stage": "done", "failure": None, "verdicts": verdicts}
+
+
 class Report(Stored):
+    migrations = (_with_verdicts,)
+
     state: Literal["waiting", "running", "done", "failed", "bad input"] = "waiting"
     stage: str = "waiting for the coordinator"
     trips: int = 0
     expected_trips: int = 0
     lines: tuple[str, ...] = ()
     failure: str | None = None
-    is_adopted: bool = False  # Most sites took its model, which is then the federation's.
+    is_update: bool | None = None  # Once it is under way. It need not be what was ordered.
+    model_digest: str = ""
+    verdicts: dict[str, Verdict] = Field(default_factory=dict)  # By site, as last heard.
+    is_adopted: bool = False  # Most sites took its model or hold it, and it is then the federation's.
 
     @property
     def is_over(self) -> bool:
         return self.state not in ("waiting", "running")
+
+    def sites_with(self, verdict: Verdict) -> list[str]:
+        return sorted(site for site, its in self.verdicts.items() if its == verdict)
 
 
 class TrainingFolder:
@@ -48,14 +73,45 @@ class TrainingFolder:
 
     def __init__(self, federation: Path, number: int) -> None:
         self.number, self.path = number, federation / "trainings" / str(number)
+        self.offer_file = self.path / "offer.msgpack"
 
     @property
-    def order(self) -> Order | None:
-        return Order.read(self.path / "order.json")
+    def order(self) -> Order:
+        return self._stored(Order, "order.json")
 
     @property
     def report(self) -> Report:
-        return Report.read(self.path / "progress.json") or Report()
+        """A training whose report cannot be read counts as failed, so that later ones can go on."""
+        try:
+            return Report.read(self.path / "progress.json") or Report()
+        except InputError as error:
+            return Report(state="failed", stage="unknown", failure=str(error))
+
+    @property
+    def is_update(self) -> bool:
+        was_update = self.report.is_update
+        return self.order.is_update if was_update is None else was_update
+
+    def record_verdict(self, site: str, verdict: Verdict) -> None:
+        """One that is given after the training, as when a site comes back or a person approves the model."""
+        report = self.report
+        if report.verdicts.get(site) != verdict:
+            report.model_copy(update={"verdicts": report.verdicts | {site: verdict}}).write(self.path / "progress.json")
+
+    def results(self) -> Results:
+        return self._stored(Results, "metrics.json")
+
+    def offer(self) -> Offer:
+        with naming(self.offer_file):
+            try:
+                return messages.unpack(Offer, self.offer_file.read_bytes())
+            except ProtocolError as error:
+                raise InputError("it is damaged") from error
+
+    def _stored(self, kind: type[_Document], name: str) -> _Document:
+        if document := kind.read(self.path / name):
+            return document
+        raise InputError(f"{self.path / name}: no such file")
 
 
 def trainings(federation: Path) -> list[TrainingFolder]:
@@ -67,9 +123,28 @@ def latest(federation: Path) -> TrainingFolder | None:
     return next(reversed(trainings(federation)), None)
 
 
+def under_way(federation: Path) -> TrainingFolder | None:
+    last = latest(federation)
+    return last if last and not last.report.is_over else None
+
+
 def adopted(federation: Path) -> TrainingFolder | None:
     """The training that made the federation's current model."""
     return next((training for training in reversed(trainings(federation)) if training.report.is_adopted), None)
+
+
+def left_behind_by_updates(federation: Path) -> list[str]:
+    """The sites that refused the current model, if it is an update. They would refuse whatever builds on it.
+
+    A site that refused the last full training too is not listed, since another would not help it.
+    """
+    current = adopted(federation)
+    refusing = current.report.sites_with("refused") if current else []
+    for training in reversed(trainings(federation)) if refusing else ():
+        report = training.report
+        if report.verdicts and not training.is_update:
+            return [site for site in refusing if report.verdicts.get(site) != "refused"]
+    return refusing
 
 
 def place(federation: Path, order: Order) -> TrainingFolder:
@@ -82,7 +157,7 @@ def enter(federation: Path, order: Order) -> TrainingFolder:
     with FileLock(federation / "order.lock"):
         last = latest(federation)
         if last and not last.report.is_over:
-            if last.order != order.model_copy(update={"reason": (last.order or order).reason}):
+            if last.order != order.model_copy(update={"reason": last.order.reason}):
                 raise InputError(f"{federation}: training {last.number} is under way with other settings")
             return last
         training = TrainingFolder(federation, last.number + 1 if last else 1)
@@ -90,12 +165,20 @@ def enter(federation: Path, order: Order) -> TrainingFolder:
         return training
 
 
-def follow(federation: Path, training: TrainingFolder) -> Iterator[Report]:
+def renumber(federation: Path, training: TrainingFolder, number: int) -> None:
+    with FileLock(federation / "order.lock"):
+        training.path.rename(TrainingFolder(federation, number).path)
+
+
+def follow(federation: Path, training: TrainingFolder) -> Iterator[tuple[TrainingFolder, Report]]:
+    """Its reports until it is over, also if it takes another number."""
     while not (report := training.report).is_over:
-        yield report
+        yield training, report
         time.sleep(0.1)
         _await_coordinator(federation, "has stopped; it resumes this training when it is started again")
-    yield report
+        if not training.path.exists():
+            training = next((each for each in trainings(federation) if each.number > training.number), training)
+    yield training, report
 
 
 def _await_coordinator(federation: Path, complaint: str) -> None:

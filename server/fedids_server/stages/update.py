@@ -53,7 +53,8 @@ def survey_classes(earlier: Earlier) -> Stage[Surveyed]:
         "class_rows": rows,
         "unlabelled_rows": 0,
     }
-    return Surveyed(view=names.view, plan=plan.model_copy(update=changes), left_out={}, folded=classes.folded)
+    plan = plan.model_copy(update=changes)
+    return Surveyed(view=names.view, plan=plan, left_out={}, folded=classes.folded, withdrawn=names.withdrawn)
 
 
 def resume(earlier: Earlier) -> ResumeHead:

@@ -1,0 +1,24 @@
+"""From a detector's store to the coordinator's counts."""
+
+import shutil
+
+from detector_rig import detect
+from fedids_client.service.digests import digest
+from fedids_protocol.messages import Call, Standing
+from fedids_server.service.alert_counts import AlertCounts
+
+
+def test_every_alert_is_counted_once_also_after_the_detector_begins_a_new_store(tmp_path, flow_model, flow_files):
+    counts, state, made = AlertCounts(tmp_path), tmp_path / "state", []
+    for log in flow_files[:2]:
+        shutil.rmtree(state, ignore_errors=True)
+        state.mkdir()
+        (out := tmp_path / log.stem).mkdir()
+        alerts, _ = detect(flow_model, log, out, state=state)
+        made.append(len({alert["alert"]["metadata"]["incident"][0] for alert in alerts}))
+        for _ in range(2):
+            after_alert, store = counts.position("plant")
+            call = Call(after_alert=after_alert, store=store)
+            counts.enter("plant", call, Standing(judged=0, in_use=None, digest=digest(state, call)), 90)
+    assert 0 < made[0] < made[1]  # So the second store's numbers have passed the first's.
+    assert sum(count["alerts"] for count in counts.by_hour()) == sum(made)
