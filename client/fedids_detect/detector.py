@@ -63,7 +63,7 @@ class Detector:
         self._source = open_source(
             options.input,
             store,
-            self._choice.complaint,
+            self._choice,
             self._losses,
             follow=options.follow,
             authority=options.mqtt_authority,

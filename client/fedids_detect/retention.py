@@ -14,7 +14,7 @@ _WORKING_BYTES = (
     "SELECT total(length(hosts) + length(records)) FROM history",
     "SELECT total(length(key) + length(content)) FROM grouping",
     "SELECT total(length(lines)) FROM inbox",
-    "SELECT count(*) * 4096 FROM positions",
+    "SELECT count(*) * 5000 FROM positions",
     "SELECT count(*) * 256 FROM passed_over",
     "SELECT count(*) * 16 FROM delivered",
 )

@@ -35,7 +35,8 @@ _VERSION_2 = (
 _VERSION_3 = (
     "CREATE TABLE losses (cause TEXT PRIMARY KEY, count, first_s, last_s)",
     "CREATE TABLE inbox (id INTEGER PRIMARY KEY, lines)",  # From a broker, acknowledged and not yet scored.
-    "CREATE TABLE passed_over (signature TEXT PRIMARY KEY, path, reason) WITHOUT ROWID",  # Files of other kinds.
+    "CREATE TABLE passed_over (path TEXT PRIMARY KEY, signature, reason) WITHOUT ROWID",  # Files of other kinds.
+    "CREATE TABLE zeek_logs (id INTEGER PRIMARY KEY, first_flows, flows)",  # More of a row in `positions`.
 )
 
 MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

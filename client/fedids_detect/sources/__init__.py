@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fedids.readers.lines import Complaint
 from fedids_detect.losses import Losses
+from fedids_detect.model_choice import ModelChoice
 from fedids_detect.mqtt.broker import Broker
 from fedids_detect.sources.base import Source
 from fedids_detect.sources.files import Files
@@ -15,11 +15,11 @@ __all__ = ["Source", "open_source"]
 
 
 def open_source(
-    name: str, store: Store, complaint: Complaint, losses: Losses, *, follow: bool, authority: Path | None
+    name: str, store: Store, choice: ModelChoice, losses: Losses, *, follow: bool, authority: Path | None
 ) -> Source:
     if Broker.is_named_by(name):
-        return Messages(Broker(name, authority), store, complaint, losses)
+        return Messages(Broker(name, authority), store, choice.complaint, losses)
     path = Path("/dev/stdin" if name == "-" else name)
     if name == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
-        return Pipe(name, complaint)
-    return Files(path, store, complaint, follow=follow)
+        return Pipe(name, choice.complaint)
+    return Files(path, store, choice, losses, follow=follow)

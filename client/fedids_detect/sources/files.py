@@ -1,135 +1,204 @@
 """A file with its rotated copies, or a folder of logs, read once or followed."""
 
-import logging
 import math
-import os
-import re
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from fedids import folders
-from fedids.errors import InputError, naming
+from fedids.database import StorageError
+from fedids.errors import InputError, printable
 from fedids.readers import packed
-from fedids.readers.lines import Batch, Complaint
+from fedids.readers.lines import Batch
+from fedids_detect.losses import Losses
+from fedids_detect.model_choice import ModelChoice
 from fedids_detect.sources.base import IDLE_S, Source, why_foreign
+from fedids_detect.sources.place import Place
 from fedids_detect.sources.positions import Position, Positions
-from fedids_detect.sources.reading import Reading, TruncatedError, inode_of, signature_of
+from fedids_detect.sources.reading import Reading, TruncatedError
+from fedids_detect.sources.tree import Entry
+from fedids_detect.sources.unread import Unread
 from fedids_detect.store import Store
 
 _SCAN_S = 0.25
+_SCAN_SHARE = 0.1  # Of the time, at most.
 _QUIET_S = 5  # For which a rotated file stays open, as its writer may not have let go of it.
-_RECENT_S = 3600
-_LINES_TO_BE_SURE = 20
+_RECENT_S = 3600  # For which a file in a folder does.
+_UNFINISHED_S = {True: 20, False: 3}  # For which a packed file may lie cut off, when following and in a replay.
+_TIDY_S = 3600
 _MOST_OPEN = 200
 
-log = logging.getLogger("fedids")
+Reads = Iterator[list[Batch] | None]
 
 
 class Files(Source):
-    def __init__(self, path: Path, store: Store, complaint: Complaint, *, follow: bool) -> None:
-        self._path, self._store, self._complaint, self.is_live = path, store, complaint, follow
-        self._positions, self._is_folder = Positions(store), path.is_dir()
-        if not path.exists() and not (follow and self._positions.all):
+    def __init__(self, path: Path, store: Store, choice: ModelChoice, losses: Losses, *, follow: bool) -> None:
+        self._path, self._store, self._choice, self._losses, self.is_live = path, store, choice, losses, follow
+        self._positions = Positions(store)
+        if not path.exists() and not (follow and self._positions.by_id):
             raise InputError(f"{path}: No such file or directory")
-        self._seen = {position.seen for position in self._positions.all}
-        self._foreign: set[tuple[Path, str]] = set()
-        self._open: dict[str, Reading] = {}
-        self._failures: dict[str, str] = {}  # By signature, so that one ends when its file changes or goes.
+        self._unread = Unread(store, choice)
+        self._place, self._since_s, self._followed_id = self._resumed()
+        self._unfinished_id = self._followed_id if follow else 0  # A log whose end may lie in a rotated copy.
+        self._waiting: dict[Path, Entry] = {}  # Files that have changed, and are open or still to be opened.
+        self._open: dict[str, Reading] = {}  # By inode.
         self._moved: Position | None = None
-        self._header = self._positions.all[-1].header if self._positions.all else b""
-        self._since_s = store.fact("following_since_s") or time.time()
-        self._is_starting, self._next_scan_s = True, 0.0
+        self._header = self._positions.latest_header
+        self._is_starting = True
+        self._next_scan_s = self._next_tidy_s = 0.0
 
-    def read(self) -> Iterator[list[Batch] | None]:
+    def _resumed(self) -> tuple[Place, float, int]:
+        """Also since when this input has been read, and the position of the file that last had its name."""
+        now_s, stored = time.time(), self._store.fact("input")
+        if stored is None and self.is_live:  # Format version 1 stored only the time.
+            stored = {"path": str(self._path.absolute()), "since_s": self._store.fact("following_since_s", now_s)}
+        if stored is None or stored["path"] != str(self._path.absolute()):
+            stored = {"since_s": now_s}
+        since_s = min(stored["since_s"], now_s)  # A clock that was ahead must not hide every rotated copy.
+        is_folder = self._path.is_dir() if self._path.exists() else stored.get("is_folder", False)
+        place = Place(self._path, is_folder=is_folder, since_s=since_s if self.is_live or since_s < now_s else None)
+        return place, since_s, stored.get("position", 0)
+
+    def read(self) -> Reads:
         while True:
-            for reading in list(self._open.values()):
-                yield from self._drain(reading)
             if time.monotonic() >= self._next_scan_s:
                 yield from self._scan()
-            if self._is_starting and self._is_folder and not self.is_live and not self._positions.all:
-                raise InputError(f"{self._path}: it holds no file that this model can read")
-            if not self.is_live:
-                return
-            yield [] if self._is_starting else None  # The first stores since when the file has been followed.
+            else:
+                for reading in list(self._open.values()):
+                    yield from self._drain(reading, to_the_end=False)
+            if not self.is_live and not self._unread.is_waiting:
+                break
+            yield [] if self._is_starting or self._unread.has_unsaved or self._losses.unsaved else None
             self._is_starting = False
             time.sleep(IDLE_S)
+        if not self._positions.by_id and (self.problem or self._place.is_folder):
+            raise InputError(self.problem or self._nothing_to_read())
+        yield []
+
+    def facts(self) -> dict[str, Any]:
+        return self._unread.facts()
 
     def save(self) -> None:
         if self._moved:
             self._positions.save(self._moved)
-        if self.is_live and self._is_starting:
-            self._store.set_fact("following_since_s", self._since_s)
+        self._unread.save()
+        about = {"path": str(self._path.absolute()), "is_folder": self._place.is_folder, "since_s": self._since_s}
+        self._store.set_fact("input", about | {"position": self._followed_id})
 
-    def _scan(self) -> Iterator[list[Batch]]:
-        start_s, listed = time.monotonic(), self._listing()
-        self._next_scan_s = start_s + max(_SCAN_S, 20 * (time.monotonic() - start_s))
-        self._seen &= {signature_of(status) for status in listed.values()}
-        self._foreign &= {(path, inode_of(status)) for path, status in listed.items()}
-        self._failures = {signature: error for signature, error in self._failures.items() if signature in self._seen}
-        live = {inode_of(status) for path, status in listed.items() if self._may_grow(path, status)}
-        for reading in [each for each in self._open.values() if each.inode not in live]:
-            yield from self._drain(reading, finish=start_s - reading.grew_s > _QUIET_S)
-        changed = [
-            path
-            for path, status in listed.items()
-            if status.st_size and signature_of(status) not in self._seen and inode_of(status) not in self._open
-            if (path, inode_of(status)) not in self._foreign
-        ]
-        for path in sorted(changed, key=lambda path: (path == self._path, self._start_s(path, listed[path]))):
-            try:
-                with naming(path):
-                    yield from self._begin(path, listed[path])
-            except InputError as error:
-                if self._is_starting and path == self._path:
-                    raise
-                if path.exists():
-                    log.warning("%s", error)
-                self._seen.add(signature_of(listed[path]))
-                self._failures[signature_of(listed[path])] = str(error)
-        self.problem = next(iter(self._failures.values()), None)
+    def confirm(self) -> None:
+        self._moved = None
+        self._unread.confirm()
 
-    def _begin(self, path: Path, status: os.stat_result) -> Iterator[list[Batch]]:
+    def _scan(self) -> Reads:
+        start_s = time.monotonic()
+        self._waiting |= self._place.changes()
+        self._next_scan_s = start_s + max(_SCAN_S, (time.monotonic() - start_s) / _SCAN_SHARE)
+        for path in self._unread.due_again():
+            with suppress(OSError):
+                self._waiting[path] = Entry.of(path.stat())
+        # Open files come first, so that a packed copy of one holds nothing new.
+        for reading in list(self._open.values()):
+            yield from self._drain(reading, to_the_end=self._is_over(reading))
+        for path, entry in (yield from self._in_order(self._to_open())):
+            yield from self._read_file(path, entry)
+        self._unread.settle(self._place, self._header)
+        self._check_unfinished()
+        self._tidy()
+        self.problem = self._problem()
+
+    def _to_open(self) -> dict[Path, Entry]:
+        due = {
+            path: entry
+            for path, entry in self._waiting.items()
+            if entry.inode not in self._open and not self._unread.was_just_passed_over(path, entry)
+        }
+        self._waiting = {path: entry for path, entry in self._waiting.items() if path not in due}
+        return {
+            path: entry
+            for path, entry in due.items()
+            if entry.size and entry.signature not in self._positions.signatures
+            if not self._unread.was_passed_over(entry)
+        }
+
+    def _in_order(self, files: dict[Path, Entry]) -> Generator[None, None, list[tuple[Path, Entry]]]:
+        """Oldest first, and the followed file last. It yields, since a first look at a large folder takes long."""
+        starts_s = {}
+        for path, entry in files.items():
+            yield None
+            if self._place.is_folder and (reason := self._unread.why_plainly_other(path, entry)):
+                self._unread.is_foreign(path, entry, reason)
+            elif path == self._path:
+                starts_s[path] = math.inf
+            else:
+                starts_s[path] = _start_s(path, entry) if self._place.is_folder and len(files) > 1 else entry.written_s
+        return [(path, files[path]) for path in sorted(starts_s, key=lambda path: (starts_s[path], path))]
+
+    def _read_file(self, path: Path, entry: Entry) -> Reads:
+        is_input = self._place.is_input(path, entry)
         try:
-            reading = Reading(path, self._positions, self._complaint)
+            yield from self._begin(path, entry, is_input=is_input)
+        except FileNotFoundError:  # It was rotated away, and is found under its new name.
+            pass
         except packed.DAMAGE as error:
-            raise packed.damaged(error) from error
-        is_new = not reading.position.offset
-        is_stranger = not self._is_folder and path != self._path and not self._is_rotated(path, status)
-        if reading.is_partial_copy or reading.inode in self._open or (is_new and is_stranger):
-            self._seen.add(reading.signature)
+            # It may be being written. That is judged by its age, and by the wait alone if its time is in the future.
+            grace_s = _UNFINISHED_S[self.is_live] - max(0, time.time() - entry.written_s)
+            if is_input:
+                self._unread.has_failed(path, str(packed.damaged(error)), grace_s=grace_s)
+        except (InputError, OSError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+            if self._is_starting and path == self._path:
+                raise InputError(f"{path}: {reason}") from error
+            if is_input:
+                self._unread.has_failed(path, reason, may_pass=isinstance(error, OSError))
+        else:
+            self._unread.has_opened(path)
+
+    def _begin(self, path: Path, entry: Entry, *, is_input: bool) -> Reads:
+        reading = Reading(path, self._positions, self._choice.complaint, is_saved=not self.is_live)
+        inode, is_new = reading.entry.inode, not reading.position.offset
+        if reading.is_partial_copy or inode in self._open or (is_new and not is_input):
             reading.close()
             return
-        was_truncated = not self._is_starting or any(known.inode == reading.inode for known in self._positions.all)
-        if is_new and not self._is_folder and was_truncated:
+        if is_new and not self._place.is_folder and (not self._is_starting or self._positions.has_inode(inode)):
             reading.decoder.resume(self._header)  # A writer whose file was truncated does not repeat its header.
-        self._open[reading.inode] = reading
-        is_over = not self.is_live or (time.time() - status.st_mtime > _QUIET_S and not self._may_grow(path, status))
+        self._open[inode], self._waiting[path] = reading, reading.entry
+        is_old = time.time() - entry.written_s > _QUIET_S and not self._may_grow(reading)
+        is_over = not self.is_live or not reading.can_grow or is_old or len(self._open) > _MOST_OPEN
         try:
-            yield from self._drain(reading, finish=is_over or not reading.can_grow or len(self._open) > _MOST_OPEN)
-        except (InputError, *packed.DAMAGE) as error:
+            yield from self._drain(reading, to_the_end=is_over)
+        except Exception:
             self._close(reading)
-            raise error if isinstance(error, InputError) else packed.damaged(error) from None
+            raise
 
-    def _drain(self, reading: Reading, *, finish: bool = False) -> Iterator[list[Batch]]:
-        def everything() -> Iterator[list[Batch]]:
-            yield from reading.batches()
-            yield from [reading.last_batches()] if finish else ()
-
+    def _drain(self, reading: Reading, *, to_the_end: bool) -> Reads:
+        position = reading.position
         try:
-            for batches in everything():
-                if not reading.position.id and self._is_foreign(reading, batches):
-                    finish = True
-                    break
-                self._moved, self._header = reading.position, reading.decoder.header or self._header
+            for batches in reading.batches(to_the_end=to_the_end):
+                if not position.id and self._is_foreign(reading, batches):
+                    self._close(reading)
+                    return
+                if not (position.id or position.header or batches):  # Only comments so far.
+                    continue
+                self._positions.add(position)
+                self._moved, self._header = position, reading.decoder.header or self._header
+                if self._place.is_followed(reading.entry.inode):
+                    self._followed_id = position.id
+                elif to_the_end and self._followed_id == position.id:
+                    self._followed_id = 0
+                if any(len(batch.table) for batch in batches):
+                    self._unread.was_read(reading.path)
                 yield batches
         except TruncatedError:
-            finish, self._next_scan_s = True, 0.0
+            self._open.pop(reading.entry.inode).close()
+            self._next_scan_s, self._followed_id = 0.0, 0
+            if reading.was_behind:
+                self._unfinished_id = position.id
+                self._positions.matched.discard(position.id)
         else:
-            self._seen |= {reading.signature} if finish else set()
-        if finish:
-            self._close(reading)
+            if to_the_end:
+                self._close(reading)
 
     def _is_foreign(self, reading: Reading, batches: list[Batch]) -> bool:
         """A folder holds other logs too, such as Zeek's dns.log."""
@@ -139,40 +208,56 @@ class Files(Source):
             if self._is_starting:
                 raise InputError(reason)
             return False
-        if sum(len(batch.rejected) for batch in batches) >= _LINES_TO_BE_SURE:
-            self._foreign.add((reading.path, reading.inode))
+        self._unread.is_foreign(reading.path, reading.entry, reason)
         return True
 
     def _close(self, reading: Reading) -> None:
-        self._open.pop(reading.inode).close()
+        inode = reading.entry.inode
+        if self._open.pop(inode, None):
+            reading.close()
+        if reading.path in self._waiting and self._waiting[reading.path].inode == inode:
+            del self._waiting[reading.path]
 
-    def _listing(self) -> dict[Path, os.stat_result]:
-        if self._is_folder:
-            paths = folders.files_in(self._path)
-        else:
-            stem, parent = self._path.name.partition(".")[0], self._path.parent
-            kin = [path for path in parent.iterdir() if path.name.startswith(stem)] if self._has_kin(parent) else []
-            paths = [*kin, self._path]
-        listed: dict[Path, os.stat_result] = {}
-        for path in paths:
-            with suppress(OSError):  # It may be rotated away at any moment.
-                listed |= {path: path.stat()} if path.is_file() else {}
-        return listed
+    def _may_grow(self, reading: Reading) -> bool:
+        if not self._place.is_folder:
+            return self._place.is_followed(reading.entry.inode)
+        return abs(time.time() - reading.entry.written_s) < _RECENT_S and not reading.is_deleted
 
-    def _has_kin(self, parent: Path) -> bool:
-        return self.is_live and os.access(parent, os.R_OK)
+    def _is_over(self, reading: Reading) -> bool:
+        return time.monotonic() - reading.grew_s > _QUIET_S and not self._may_grow(reading)
 
-    def _is_rotated(self, path: Path, status: os.stat_result) -> bool:
-        """Whether it is named as a rotated copy, and was written to since the file was first followed."""
-        name, stem, suffix = (re.escape(part) for part in (self._path.name, self._path.stem, self._path.suffix))
-        pattern = rf"({name}[._-]\d[\d:T._+Z-]*|{stem}(\.\d|[_-]\d{{4}})[\d:T._+Z-]*{suffix})(\.gz)?"
-        return bool(re.fullmatch(pattern, path.name)) and status.st_mtime >= self._since_s
+    def _check_unfinished(self) -> None:
+        if not self._unfinished_id or self._unread.is_waiting:
+            return
+        position, self._unfinished_id = self._positions.by_id.get(self._unfinished_id), 0
+        if position is None or position.id in self._positions.matched:
+            return
+        if all(entry.signature != position.seen for entry in self._place.entries()):
+            cause = "was replaced while the detector was not reading, and no copy was found to read its end from"
+            self._losses.add(f"{printable(str(self._path))} {cause}", None)
 
-    def _may_grow(self, path: Path, status: os.stat_result) -> bool:
-        return path == self._path or (self._is_folder and time.time() - status.st_mtime < _RECENT_S)
+    def _tidy(self) -> None:
+        if time.monotonic() < self._next_tidy_s or not (entries := self._place.entries()):
+            return
+        self._next_tidy_s = time.monotonic() + _TIDY_S
+        with suppress(StorageError), self._store.transaction():  # It can wait until the disk has room.
+            self._positions.forget_gone({entry.inode for entry in entries})
+            self._unread.forget_gone(self._place)
 
-    def _start_s(self, path: Path, status: os.stat_result) -> float:
-        with suppress(InputError, OSError):
-            if self._is_folder and not math.isnan(start_s := folders.glimpse(path).start_s):
-                return start_s
-        return status.st_mtime
+    def _problem(self) -> str | None:
+        problems = self._unread.problems() + [f"{path}: {why}" for path, why in self._place.unlisted_folders().items()]
+        if len(problems) > 1:
+            return f"{problems[0]} (and {len(problems) - 1:,} more that cannot be read)"
+        if not problems and not self._positions.by_id and self._unread.passed_over_files:
+            return self._nothing_to_read()
+        return next(iter(problems), None)
+
+    def _nothing_to_read(self) -> str:
+        return f"{self._path}: it holds no file that this model can read"
+
+
+def _start_s(path: Path, entry: Entry) -> float:
+    with suppress(InputError, OSError):
+        if not math.isnan(start_s := folders.glimpse(path).start_s):
+            return start_s
+    return entry.written_s

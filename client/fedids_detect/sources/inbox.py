@@ -7,37 +7,46 @@ _MOST_BYTES = 1_000_000_000
 
 
 class Inbox:
-    """Blocks of lines, first in, first out. One that is taken before the next save is never written."""
+    """Numbered blocks of lines, first in, first out. One that is scored before the next save is never written."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unsaved: list[bytearray] = []
-        self._taken_id: int | None = None
-        self.waiting_bytes = int(store.execute("SELECT total(length(lines)) FROM inbox").fetchone()[0])
+        first, last, size = store.execute("SELECT min(id), max(id), total(length(lines)) FROM inbox").fetchone()
+        self._scored_id = self._taken_id = (first or 1) - 1
+        self._last_id: int = last or 0
+        self._unsaved: dict[int, bytearray] = {}
+        self.waiting_bytes = int(size)
 
     @property
     def is_full(self) -> bool:
         return self.waiting_bytes >= _MOST_BYTES
 
     def add(self, lines: bytes) -> None:
-        if not self._unsaved or len(self._unsaved[-1]) >= BLOCK_BYTES:
-            self._unsaved.append(bytearray())
-        self._unsaved[-1] += lines
+        block = self._unsaved.get(self._last_id)
+        if block is None or len(block) >= BLOCK_BYTES:
+            self._last_id += 1
+            block = self._unsaved[self._last_id] = bytearray()
+        block += lines
         self.waiting_bytes += len(lines)
 
     def take(self) -> bytes:
-        """The oldest block, if any. Once between saves."""
-        if self.waiting_bytes > sum(map(len, self._unsaved)):
-            self._taken_id, block = self._store.execute("SELECT id, lines FROM inbox ORDER BY id LIMIT 1").fetchone()
-        else:
-            block = self._unsaved.pop(0) if self._unsaved else b""
+        """The next block, if any. Save and confirm before adding more."""
+        if self._taken_id == self._last_id:
+            return b""
+        self._taken_id += 1
+        query = "SELECT lines FROM inbox WHERE id = ?"
+        block = self._unsaved.get(self._taken_id) or self._store.execute(query, [self._taken_id]).fetchone()[0]
         self.waiting_bytes -= len(block)
         return bytes(block)
 
+    def mark_scored(self) -> None:
+        """The blocks that were taken go at the next save."""
+        self._scored_id = self._taken_id
+
     def save(self) -> None:
-        if self._taken_id:
-            self._store.execute("DELETE FROM inbox WHERE id = ?", [self._taken_id])
-        self._store.execute_each("INSERT INTO inbox VALUES (NULL, ?)", [(block,) for block in self._unsaved])
+        self._store.execute("DELETE FROM inbox WHERE id <= ?", [self._scored_id])
+        unscored = [(number, block) for number, block in self._unsaved.items() if number > self._scored_id]
+        self._store.execute_each("INSERT INTO inbox VALUES (?, ?)", unscored)
 
     def confirm(self) -> None:
-        self._unsaved, self._taken_id = [], None
+        self._unsaved = {}

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from fedids.gathering import Gathering
 from fedids.readers.decoder import Decoder
 from fedids.readers.lines import Batch, Complaint
 from fedids_detect.losses import Losses
@@ -22,12 +23,14 @@ class Messages(Source):
     def __init__(self, broker: Broker, store: Store, complaint: Complaint, losses: Losses) -> None:
         self._store = store
         self._decoder = Decoder(complaint, rows_are_lines=True)
-        self._decoder.resume(store.fact("header", "").encode())
+        self._header: bytes = store.fact("header", "").encode()  # As it was after the last line that was scored.
+        self._decoder.resume(self._header)
         self._inbox = Inbox(store)
         self._subscription = Subscription(broker, store, losses)
 
     def read(self) -> Iterator[list[Batch] | None]:
-        inbox, subscription = self._inbox, self._subscription
+        inbox, subscription, gathering = self._inbox, self._subscription, Gathering()
+        is_gathering = False
         yield []  # Stores the subscription.
         while True:
             if not inbox.is_full:
@@ -35,7 +38,12 @@ class Messages(Source):
                     inbox.add(_as_lines(payload))
             self.problem = subscription.problem
             if block := inbox.take():
-                yield list(self._decoder.feed(block, opens=block.startswith((b"{", b"#"))))
+                gathering.add(self._decoder.feed(block, opens=block.startswith((b"{", b"#"))))
+                is_gathering = True
+            if is_gathering and gathering.is_ready():
+                is_gathering, self._header = False, self._decoder.header
+                inbox.mark_scored()
+                yield gathering.take()
             else:
                 yield [] if subscription.has_unsaved else None
 
@@ -45,7 +53,7 @@ class Messages(Source):
     def save(self) -> None:
         self._inbox.save()
         self._subscription.save()
-        self._store.set_fact("header", self._decoder.header.decode())
+        self._store.set_fact("header", self._header.decode())
 
     def confirm(self) -> None:
         self._inbox.confirm()

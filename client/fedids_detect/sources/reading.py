@@ -9,22 +9,18 @@ from pathlib import Path
 import pyarrow as pa
 
 from fedids.errors import InputError
+from fedids.gathering import Gathering
 from fedids.readers import BLOCK_BYTES, packed, parquet_batches
 from fedids.readers.decoder import Decoder
 from fedids.readers.lines import Batch, Complaint
 from fedids_detect.sources.base import whole_lines
+from fedids_detect.sources.copies import without_copied_flows
 from fedids_detect.sources.positions import Position, Positions
+from fedids_detect.sources.tree import Entry
 
 _FIRST_BYTES = 1 << 16  # Enough to tell what a file is.
 _PARQUET_ROWS = 1 << 14
-
-
-def inode_of(status: os.stat_result) -> str:
-    return f"{status.st_dev}:{status.st_ino}"
-
-
-def signature_of(status: os.stat_result) -> str:
-    return f"{inode_of(status)}:{status.st_size}:{status.st_mtime_ns}"
+_BEHIND_S = 5
 
 
 class TruncatedError(Exception):
@@ -32,65 +28,111 @@ class TruncatedError(Exception):
 
 
 class Reading:
-    def __init__(self, path: Path, positions: Positions, complaint: Complaint) -> None:
-        self.path, self.decoder, self._complaint = path, Decoder(complaint, rows_are_lines=True), complaint
-        self.grew_s, self._rest = time.monotonic(), b""
+    """Whenever it gives batches, its position is the place just after them."""
+
+    def __init__(self, path: Path, positions: Positions, complaint: Complaint, *, is_saved: bool) -> None:
+        self.path, self._positions, self._complaint = path, positions, complaint
+        self.decoder = Decoder(complaint, rows_are_lines=True, is_saved=is_saved)
+        self.grew_s = self._at_end_s = time.monotonic()
+        self._is_saved = is_saved
+        self._gathering = Gathering()
+        self._is_gathering = False
+        self._rest = b""  # The beginning of a line.
         with ExitStack() as stack:
+            # Taken first, so that a packed file which grows meanwhile does not count as read to its end.
+            self.entry = Entry.of(path.stat())
             self._stream = stack.enter_context(packed.unpacked(path))
-            status = path.stat() if packed.is_packed(path) else os.fstat(self._stream.fileno())
-            self.inode, self.signature = inode_of(status), signature_of(status)
+            if not packed.is_packed(path):
+                self.entry = Entry.of(os.fstat(self._stream.fileno()))
             self._is_parquet = self._stream.read(len(packed.PARQUET)) == packed.PARQUET
             self._stream.seek(0)
-            found = self._parquet_position(positions) if self._is_parquet else positions.find(self._stream, self.inode)
+            found = self._parquet_position() if self._is_parquet else positions.find(self._stream, self.entry.inode)
             self.is_partial_copy, self.position = found is None, found or Position(0)
             self.decoder.resume(self.position.header)
+            if self.position.header and not self.decoder.header:  # Its next lines would all be rejected.
+                raise InputError(self.decoder.refusal)
             self.close = stack.pop_all().close
 
     @property
     def can_grow(self) -> bool:
         return not (self._is_parquet or packed.is_packed(self.path))
 
-    def batches(self) -> Iterator[list[Batch]]:
-        """Up to the last whole line there is."""
-        if self._is_parquet:
-            yield from self._parquet_batches()
-        while not self._is_parquet and (arrived := self._arrived()):
+    @property
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._stream.fileno()).st_nlink
+
+    @property
+    def was_behind(self) -> bool:
+        """Whether lines may have been waiting when the file was last looked at, or have come since."""
+        return self.entry.size > self.position.offset + len(self._rest) or time.monotonic() - self._at_end_s > _BEHIND_S
+
+    def batches(self, *, to_the_end: bool) -> Iterator[list[Batch]]:
+        """Up to the last whole line there is, or else `to_the_end` of a file that is over."""
+        try:
+            for batches in self._parquet_batches() if self._is_parquet else self._text_batches():
+                self._gather(batches)
+                if self._gathering.is_enough():
+                    yield self._take()
+        except (TruncatedError, InputError, *packed.DAMAGE):
+            if self._is_gathering:
+                yield self._take()
+            raise
+        if to_the_end:
+            self._gather(self._last_batches())
+            self.position.seen = self.entry.signature
+        if to_the_end or (self._is_gathering and self._gathering.is_ready()):
+            yield self._take()
+
+    def _gather(self, batches: list[Batch]) -> None:
+        self._gathering.add(batches)
+        self._is_gathering = True
+
+    def _take(self) -> list[Batch]:
+        self._is_gathering = False
+        return self._gathering.take()
+
+    def _text_batches(self) -> Iterator[list[Batch]]:
+        while arrived := self._arrived():
             lines, self._rest = whole_lines(self._rest + arrived)
             self.grew_s = time.monotonic()
             if not lines and not self.position.offset and b"\0" in self._rest:  # No text, so no line end will come.
                 lines, self._rest = self._rest, b""
             if lines:
-                batches = list(self.decoder.feed(lines, opens=not self.position.offset))
-                self.position.advance(lines, self.decoder.header)
-                yield batches
+                yield self._advance(lines, list(self.decoder.feed(lines, opens=not self.position.offset)))
+        self._at_end_s = time.monotonic()
 
-    def last_batches(self) -> list[Batch]:
+    def _last_batches(self) -> list[Batch]:
         """A last line without its end. If that is no record yet, it is read again should the file grow."""
-        batches = list(self.decoder.feed(self._rest, opens=not self.position.offset)) if self._rest else []
-        if any(len(batch.table) for batch in batches):
-            self.position.advance(self._rest, self.decoder.header)
-        self.position.seen, self._rest = self.signature, b""
-        return batches
+        line, self._rest = self._rest, b""
+        batches = list(self.decoder.feed(line, opens=not self.position.offset)) if line else []
+        return self._advance(line, batches) if any(len(batch.table) for batch in batches) else batches
+
+    def _advance(self, lines: bytes, batches: list[Batch]) -> list[Batch]:
+        self.position.advance(lines, self.decoder.header)
+        return [without_copied_flows(batch, self.position, self._positions) for batch in batches]
 
     def _arrived(self) -> bytes:
         position = self.position
+        # A spreadsheet's decimal mark is settled from its first block, which is then as long as in `fedids score`.
+        is_sheet = self._is_saved and ".csv" in self.path.name.lower()
+        size = BLOCK_BYTES if position.offset or is_sheet else _FIRST_BYTES
         if not self.can_grow:
-            packed.check_unpacking(self._stream)
-            return self._stream.read(BLOCK_BYTES if position.offset else _FIRST_BYTES)
+            return self._stream.read(size)
         descriptor, known = self._stream.fileno(), position.tail + self._rest
-        self.signature = signature_of(os.fstat(descriptor))
-        arrived = os.pread(
-            descriptor, BLOCK_BYTES if position.offset else _FIRST_BYTES, position.offset + len(self._rest)
-        )
+        entry = Entry.of(os.fstat(descriptor))
+        arrived = os.pread(descriptor, size, position.offset + len(self._rest))
         if os.pread(descriptor, len(known), position.offset - len(position.tail)) != known:
             raise TruncatedError
+        self.entry = entry
         return arrived
 
-    def _parquet_position(self, positions: Positions) -> Position:
+    def _parquet_position(self) -> Position:
         """Its offset counts rows. The end of the file describes all the rest."""
         self._stream.seek(max(0, self._stream.seek(0, os.SEEK_END) - _FIRST_BYTES))
         head = packed.PARQUET + self._stream.read()
-        return next((known for known in positions.all if known.head == head), Position(0, head, inode=self.inode))
+        position = self._positions.with_head(head) or Position(0, head)
+        position.inode = self.entry.inode
+        return position
 
     def _parquet_batches(self) -> Iterator[list[Batch]]:
         rows = 0

@@ -161,7 +161,8 @@ class Subscription:
     def _count_drops_at_qos_0(self, total: int) -> None:
         """Such messages have no numbers, so only the broker's own count shows them."""
         earlier, self._dropped_by_broker = self._dropped_by_broker, total
-        if earlier is not None and total > earlier and time.monotonic() - self._burst_s < _REPORT_DELAY_S:
+        had_burst = self._is_at_qos_0 and time.monotonic() - self._burst_s < _REPORT_DELAY_S
+        if had_burst and earlier is not None and total > earlier:
             self._losses.add(_DROPPED_AT_QOS_0, total - earlier)
 
 
