@@ -1,4 +1,5 @@
-<!-- Copy to /var/ossec/etc/rules/. Wazuh's own rule 86601 gives every EVE alert level 3, and these raise it. -->
+<!-- Copy to /var/ossec/etc/rules/. Wazuh's own rule 86601 gives every EVE alert level 3, and these raise it.
+     Alerts that come by syslog also need wazuh-decoders.xml. -->
 <group name="ids,fedids,">
   <rule id="119000" level="5">
     <if_sid>86601</if_sid>

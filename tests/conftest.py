@@ -1,6 +1,7 @@
 import logging
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -90,3 +91,12 @@ def run(tmp_path, monkeypatch, capsys):
 
     yield run
     logging.getLogger("fedids").handlers.clear()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "none", disk], capture_output=True).returncode:
+        pytest.skip("a small disk needs the right to mount")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

@@ -14,6 +14,7 @@ import pytest
 from paho.mqtt import client as mqtt
 
 from federation_rig import ENVIRONMENT, FEDIDS, free_port, wait_for
+from fedids_detect import health
 from fedids_detect.detector import Detector, Options
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -24,6 +25,11 @@ def split_log(path):
     """A Zeek log's header, and its lines."""
     lines = path.read_text().splitlines(keepends=True)
     return "".join(line for line in lines if line[0] == "#"), [line for line in lines if line[0] != "#"]
+
+
+def append(path, lines):
+    with path.open("a") as file:
+        file.writelines(lines)
 
 
 def as_rows(path):
@@ -111,6 +117,21 @@ class Running:
         self.process.kill()
         self.process.wait()
 
+    def status(self):
+        return health.status(self.state)
+
+    def await_problem(self, words):
+        wait_for(lambda: words in (self.status().get("problem") or ""), 60)
+
+    def await_no_problem(self):
+        wait_for(lambda: not self.status()["problem"], 60)
+
+    def await_ticks(self, ticks=2):
+        """Until it has looked at its input and files again, which it does about once a second."""
+        for _ in range(ticks + 1):
+            before = stored(self.state, "SELECT value FROM facts WHERE name = 'health'")
+            wait_for(lambda: stored(self.state, "SELECT value FROM facts WHERE name = 'health'") != before, 60)  # noqa: B023
+
     def await_count(self, least, name="records"):
         wait_for(lambda: count(self.state, name) >= least or self.process.poll() is not None, 60)
         assert self.process.poll() is None
@@ -137,6 +158,8 @@ def gist(alert):
 
 
 class Mosquitto:
+    """With its default limits."""
+
     def __init__(self, folder, more=""):
         self.port, self.file = free_port(), folder / "mosquitto.conf"
         self.file.write_text(

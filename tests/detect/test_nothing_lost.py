@@ -16,17 +16,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import fedids
-from detector_rig import Mosquitto, Running, as_json, count, detect, needs_mosquitto, read_alerts, split_log
+from detector_rig import Mosquitto, Running, append, as_json, count, detect, needs_mosquitto, read_alerts, split_log
 from federation_rig import FEDIDS, free_port, wait_for
 from fedids.output import write_files
 from fedids_certs.authority import Authority
 from fedids_sim.simulation import simulate
 from samples import QUICK, meters
-
-
-def append(path, text):
-    with path.open("a") as file:
-        file.write(text if isinstance(text, str) else "".join(text))
 
 
 def swapped(line):
@@ -150,15 +145,6 @@ def test_table_rows_in_and_alerts_out_over_tls_with_a_password(model_path, tmp_p
             wait_for(lambda: "Flood" in {alert["rule"]["category"] for alert in heard}, 20)
             pd.testing.assert_frame_equal(pd.read_csv(detector.scores), fedids.load(model_path).score(rows), atol=1e-5)
         listener.loop_stop()
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "none", disk], capture_output=True).returncode:
-        pytest.skip("a small disk needs the right to mount")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def test_a_full_disk(clean_run, flow_model, flow_files, tmp_path, small_disk):

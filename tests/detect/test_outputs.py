@@ -1,0 +1,127 @@
+"""An alert counts as sent only when its output took it."""
+
+import fcntl
+import json
+import os
+import re
+import socket
+import subprocess
+import threading
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+
+from detector_rig import Running, append, gist, split_log
+from federation_rig import FEDIDS, wait_for
+from fedids_detect.sinks import open_sink
+from guides import ROOT
+
+
+@pytest.fixture
+def udp():
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(30)
+        yield receiver
+
+
+@pytest.fixture
+def tcp():
+    """Bound, but not yet listening."""
+    with socket.socket() as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(30)
+        yield receiver
+
+
+def alert_in(message):
+    return json.loads(message.partition(b" fedids: ")[2])
+
+
+def test_one_refused_datagram_is_noticed(udp):
+    sink = open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=False)
+    udp.connect(udp.getsockname())  # The port stays taken, and the kernel refuses everybody else's datagrams.
+    with pytest.raises(OSError, match="refused"):
+        sink.send([(1, b"{}")], may_be_repeat=False)
+
+
+def test_many_datagrams_do_not_overrun_their_receiver(udp):
+    lines, heard = [(1, json.dumps({"id": at, "text": "x" * 900}).encode()) for at in range(500)], []
+    reader = threading.Thread(target=lambda: heard.extend(alert_in(udp.recv(9000))["id"] for _ in lines))
+    reader.start()
+    open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=False).send(lines, may_be_repeat=False)
+    reader.join()
+    assert heard == list(range(500))
+
+
+@pytest.mark.parametrize("letter", ["x", "\N{GRINNING FACE}"])
+def test_an_overlong_alert_arrives_shortened_and_blocks_nothing(udp, letter):
+    long = {"src_ip": "10.0.0.1", "app_proto": letter * 70_000, "alert": {"reasons": [letter * 70_000] * 3}}
+    sink = open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=False)
+    sink.send([(1, json.dumps(long).encode()), (1, b'{"next":1}')], may_be_repeat=False)
+    first, second = udp.recv(1 << 16), udp.recv(1 << 16)
+    assert len(first) < 8096
+    assert (alert_in(first)["src_ip"], alert_in(first)["app_proto"][:16]) == ("10.0.0.1", letter * 16)
+    assert alert_in(second) == {"next": 1}
+
+
+def test_lines_that_a_tcp_receiver_leaves_unread_are_not_counted_as_sent(tcp):
+    def hang_up():
+        with tcp.accept()[0] as connection:
+            connection.recv(1)
+
+    tcp.listen()
+    sink = open_sink(f"syslog+tcp://127.0.0.1:{tcp.getsockname()[1]}", None, afresh=False)
+    threading.Thread(target=hang_up, daemon=True).start()
+    with pytest.raises(OSError, match=r"reset|not connected"):
+        sink.send([(1, b"{}")], may_be_repeat=False)
+
+
+def test_the_detector_starts_while_syslog_is_down_and_sends_later(run, clean_run, flow_model, flow_files, tmp_path, tcp):
+    out = f"syslog+tcp://127.0.0.1:{tcp.getsockname()[1]}"
+    assert run(f"detect {flow_model} {flow_files[1]} --out {out}")[0] == 2  # Its alerts would have nowhere to wait.
+    with Running(tmp_path, flow_model, flow_files[1], "--follow", "--out", out) as detector:
+        detector.await_count(len(clean_run[1]))
+        detector.await_problem("Connection refused")
+        assert detector.status()["unsent_alerts"] == len(clean_run[0])
+        assert run(f"status {detector.state} --check")[0] == 1
+        tcp.listen()
+        heard = []
+        while len(heard) < len(clean_run[0]):
+            with tcp.accept()[0] as connection, connection.makefile("rb") as stream:
+                heard += map(alert_in, stream)
+        detector.await_no_problem()
+    assert list(map(gist, heard)) == list(map(gist, clean_run[0]))
+
+
+def test_an_unread_pipe_is_named_and_stops_no_scoring(clean_run, flow_model, flow_files, tmp_path):
+    (header, lines), log, pipe = split_log(flow_files[1]), tmp_path / "conn.log", tmp_path / "pipe"
+    append(log, [header, *lines[:100]])
+    os.mkfifo(pipe)
+    with Running(tmp_path, flow_model, log, "--follow", "--out", pipe) as detector:
+        detector.await_problem("is a pipe, and nothing reads it")
+        with pipe.open("rb") as reader:
+            fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
+            append(log, lines[100:])
+            detector.await_count(len(lines))
+            detector.await_problem("is a pipe that is full")
+            heard = [json.loads(reader.readline()) for _ in clean_run[0]]
+            wait_for(lambda: detector.status()["unsent_alerts"] == 0, 30)
+    assert list(map(gist, heard)) == list(map(gist, clean_run[0]))
+
+
+def test_a_replay_waits_for_a_slow_reader_of_standard_output(clean_run, flow_model, flow_files):
+    command = [FEDIDS, "detect", flow_model, flow_files[1]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, pipesize=4096) as process:
+        assert b"standard output is a pipe that is full" in process.stderr.readline()
+        heard = [json.loads(line) for line in process.stdout]
+        assert process.wait() == 0
+    assert list(map(gist, heard)) == list(map(gist, clean_run[0]))
+
+
+def test_wazuh_has_a_json_decoder_for_the_program_that_syslog_names(udp):
+    open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=False).send([(1, b"{}")], may_be_repeat=False)
+    program = re.fullmatch(r"<130>\w{3} [ \d]\d \d\d:\d\d:\d\d \S+ (\S+): \{\}", udp.recv(1000).decode())[1]
+    decoder = ElementTree.parse(ROOT / "deploy/wazuh-decoders.xml").getroot()
+    assert re.search(decoder.findtext("program_name"), program)
+    assert (decoder.get("name"), decoder.findtext("plugin_decoder")) == ("json", "JSON_Decoder")

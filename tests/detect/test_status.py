@@ -1,0 +1,118 @@
+"""The detector's store and its status, with a full disk, no right to write, and a wrong clock."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import fedids
+from detector_rig import Running, append, detect, split_log, stored
+from fedids_detect import health
+from fedids_detect.store import Store
+
+DAY_S = 86_400
+AS_NOBODY = """
+import os, fedids_detect.health, fedids_cli.terminal
+from fedids_cli.main import main
+os.setuid(65534)
+main()
+"""
+
+
+@pytest.fixture
+def short_log(flow_files, tmp_path):
+    header, lines = split_log(flow_files[1])
+    append(tmp_path / "conn.log", [header, *lines[:4000]])
+    return tmp_path / "conn.log"
+
+
+def test_each_store_has_an_identity_that_lasts_and_knows_the_classes(flow_model, short_log, tmp_path):
+    identities = []
+    for name in "aab":
+        (state := tmp_path / name).mkdir(exist_ok=True)
+        detect(flow_model, short_log, state, state=state)
+        identities.append(Store(state).fact("store_id"))
+    assert identities[0] == identities[1] != identities[2]
+    assert Store(tmp_path / "a").fact("classes") == list(fedids.load(flow_model).classes)
+
+
+def test_a_rejected_line_fails_the_check_for_a_day_or_until_acknowledged(run, flow_model, short_log, monkeypatch):
+    with Running(short_log.parent, flow_model, short_log, "--follow") as detector:
+        detector.await_count(4000)
+        assert run("status state --check")[0] == 0
+        append(short_log, "torn\n" * 3)
+        detector.await_count(3, "rejected_lines")
+        status, shown, _ = run("status state --check")
+        assert (status, "problem: lines that could not be read: 3" in shown) == (1, True)
+        detector.kill()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda now=time.time: now() + DAY_S)
+        facts = health.status(detector.state)
+    assert (facts["problem"], facts["losses"][0]["count"]) == (None, 3)
+    facts = json.loads(run("status state --acknowledge --json")[1])
+    assert (facts["problem"], facts["losses"], facts["rejected_lines"]) == (None, [], 3)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs to become another user")
+def test_status_needs_no_right_to_write(flow_model, short_log):
+    def records():
+        for path in (Path(folder), *Path(folder).rglob("*")):
+            path.chmod(0o755)
+        done = subprocess.run([sys.executable, "-c", AS_NOBODY, "status", detector.state, "--json"], capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["records"]
+
+    with tempfile.TemporaryDirectory() as folder:
+        with Running(Path(folder), flow_model, short_log, "--follow") as detector:
+            detector.await_count(4000)
+            assert records() == 4000
+        assert records() == 4000  # Killed, so its write-ahead log is still there.
+        stored(detector.state, "SELECT * FROM facts")
+        assert not (detector.state / "detector.sqlite-wal").exists()
+        assert records() == 4000
+
+
+def test_commands_on_a_full_disk_say_so(run, flow_model, short_log, small_disk):
+    detect(flow_model, short_log, small_disk, state=small_disk)
+    Store(small_disk).execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    (state := small_disk / "copy").mkdir()  # Which nobody has open.
+    shutil.copy(small_disk / "detector.sqlite", state)
+    with suppress(OSError):
+        (small_disk / "ballast").write_bytes(bytes(30 << 20))
+    assert json.loads(run(f"status {state} --json")[1])["records"] == 4000
+    for line in (
+        f"alerts mark {small_disk} 1 --as benign",
+        f"alerts mark {state} 1 --as benign",
+        f"score {flow_model} {short_log} --out {small_disk}/new.csv",
+    ):
+        status, _, error = run(line)
+        assert status in (1, 2)
+        assert error.startswith(f"fedids: {small_disk}/")
+        assert error.endswith(("disk is full\n", "No space left on device\n"))
+    assert json.loads(run(f"status {state} --json")[1])["records"] == 4000
+
+
+def test_a_clock_that_leaps_ahead_deletes_nothing_until_it_has_stayed(flow_model, short_log, tmp_path, monkeypatch):
+    def alerts_after(days):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda now=time.time: now() + days * DAY_S)
+            detect(flow_model, short_log, tmp_path, state=tmp_path)
+        return len(stored(tmp_path, "SELECT id FROM alerts"))
+
+    alerts = alerts_after(0)
+    assert alerts > 0
+    assert [alerts_after(days) for days in (3650, 0, 40, 41.1)] == [alerts, alerts, alerts, 0]
+
+
+def test_an_alert_stored_under_a_wrong_clock_keeps_no_others_alive(flow_model, flow_files, tmp_path):
+    detect(flow_model, flow_files[1], tmp_path, state=tmp_path)
+    Store(tmp_path).execute("UPDATE alerts SET stored_s = iif(id = 1, 4e9, 1e9)")
+    detect(flow_model, flow_files[1], tmp_path, state=tmp_path)
+    assert stored(tmp_path, "SELECT id FROM alerts") == [(1,)]
