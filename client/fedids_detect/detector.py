@@ -124,7 +124,7 @@ class Detector:
                 self._monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, times_s, is_alarming)
                 self._sample.add(scored)
                 self._scores.add(scored)
-                self.health.arrived(len(scored), times_s[-1])
+                self.health.arrived(len(scored.of_records.log_odds), times_s[-1])
         self._count_losses(len(rejected))
         parts = (self._scores, self._alerting, self._journal, self._sample, self._source, self._losses, self._choice)
 

@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -83,8 +83,10 @@ def open_database(path: Path | None, migrations: Sequence[Migration]) -> sqlite3
 
 def read_database(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connection:
     """Open a database without writing to it or to its folder. An older format is read through a migrated copy."""
-    # Nobody has the file open if it has no write-ahead log, and SQLite would then try to create one.
-    has_log = Path(f"{path.resolve()}-wal").exists()
+    # SQLite would try to create a write-ahead log and its index. Without one, the file itself holds everything.
+    has_log = False
+    with suppress(FileNotFoundError):
+        has_log = Path(f"{path.resolve()}-wal").stat().st_size > 0
     with _refused_on_error():
         database = _connect(path, "mode=ro" if has_log else "immutable=1")
         if _checked_version(database, migrations) == len(migrations):

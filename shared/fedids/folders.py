@@ -70,7 +70,7 @@ def glimpse(path: Path) -> Glimpse:
     except InputError:
         return Glimpse(path, batch.format, is_log, path.stat().st_mtime)
     time_s = float(np.median(record["start_s"].to_numpy() + record["duration_s"].to_numpy()))
-    return Glimpse(path, batch.format, is_log, time_s, f"{_identities(record.slice(0, 1))[0]:x}", bool(labels))
+    return Glimpse(path, batch.format, is_log, time_s, f"{identities(record.slice(0, 1))[0]:x}", bool(labels))
 
 
 def logs_among(files: Iterable[Path], days: float) -> tuple[list[Path], list[str]]:
@@ -124,11 +124,11 @@ def _all_identities(path: Path) -> Array:
     found = [np.zeros(0, np.uint64)]
     with suppress(InputError):  # Whoever reads its flows reports that.
         for batch in read_numbered(path, may_be_growing=True):
-            found.append(_identities(sensors.readable_flows(batch.table, len(batch.table)).record))
+            found.append(identities(sensors.readable_flows(batch.table, len(batch.table)).record))
     return np.concatenate(found)
 
 
-def _identities(record: pa.Table) -> Array:
+def identities(record: pa.Table) -> Array:
     """By whole seconds, because the forms of a log differ in their precision."""
     keys = record.select(_IDENTITY).to_pandas().assign(start_s=np.floor(record["start_s"].to_numpy()))
     return np.asarray(pd.util.hash_pandas_object(keys, index=False).to_numpy())

@@ -131,7 +131,7 @@ def test_every_message_is_taken_once_or_counted_as_dropped(seed):
         numbering.save()
         unacknowledged = unacknowledged[chance.randint(0, stored) :]
         if connection < 7 and chance.random() < 0.4:
-            gap = chance.choice([1, 700, 65_000])
+            gap = chance.choice([1, 700, 7_000])
             position, dropped = position + gap, dropped + gap
     assert (taken, counted) == (sent, dropped)
 

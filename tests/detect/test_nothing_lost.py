@@ -12,7 +12,6 @@ from contextlib import suppress
 
 import httpx
 import pandas as pd
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import fedids

@@ -77,7 +77,9 @@ def test_lines_that_a_tcp_receiver_leaves_unread_are_not_counted_as_sent(tcp):
         sink.send([(1, b"{}")], may_be_repeat=False)
 
 
-def test_the_detector_starts_while_syslog_is_down_and_sends_later(run, clean_run, flow_model, flow_files, tmp_path, tcp):
+def test_the_detector_starts_while_syslog_is_down_and_sends_later(
+    run, clean_run, flow_model, flow_files, tmp_path, tcp
+):
     out = f"syslog+tcp://127.0.0.1:{tcp.getsockname()[1]}"
     assert run(f"detect {flow_model} {flow_files[1]} --out {out}")[0] == 2  # Its alerts would have nowhere to wait.
     with Running(tmp_path, flow_model, flow_files[1], "--follow", "--out", out) as detector:

@@ -65,7 +65,9 @@ def test_status_needs_no_right_to_write(flow_model, short_log):
     def records():
         for path in (Path(folder), *Path(folder).rglob("*")):
             path.chmod(0o755)
-        done = subprocess.run([sys.executable, "-c", AS_NOBODY, "status", detector.state, "--json"], capture_output=True)
+        done = subprocess.run(
+            [sys.executable, "-c", AS_NOBODY, "status", detector.state, "--json"], capture_output=True
+        )
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["records"]
 

@@ -43,7 +43,8 @@ class Numbering:
     def is_repeat(self, message: Message) -> bool:
         """After a reconnection, a broker first resends what it has no acknowledgement for, under the same numbers."""
         key = message.number << 32 | zlib.crc32(message.payload)
-        is_next = message.number == self._sequence.last % LAST_NUMBER + 1
+        gap = (message.number - self._sequence.last - 1) % LAST_NUMBER if self._sequence.last else None
+        is_next = gap == 0
         # The next number may well have held the same payload when it was last used.
         is_known = self._keys.get(message.number) == key and (self._sequence.is_reusing or not is_next)
         if self._expects_repeats and message.is_resent and is_known:
@@ -51,8 +52,9 @@ class Numbering:
         self._expects_repeats &= message.is_resent and not is_next
         self._keys[message.number] = key
         self._unsaved.append(key)
-        if is_next or not message.is_resent:
-            self._advance(message.number)
+        is_late = message.is_resent and (gap or 0) > LAST_NUMBER // 2  # It was once skipped, and is no step forward.
+        if not is_late:
+            self._advance(message.number, gap or 0)
         return False
 
     def take_dropped(self) -> int:
@@ -70,9 +72,8 @@ class Numbering:
     def confirm(self) -> None:
         self._unsaved = []
 
-    def _advance(self, number: int) -> None:
+    def _advance(self, number: int, gap: int) -> None:
         sequence = self._sequence
-        gap = (number - sequence.last - 1) % LAST_NUMBER if sequence.last else 0
         sequence.last = number
         if gap:
             sequence.is_reusing |= number == 1

@@ -5,6 +5,7 @@ import select
 from collections.abc import Iterator
 
 from fedids.errors import InputError, naming
+from fedids.gathering import Gathering
 from fedids.readers import BLOCK_BYTES
 from fedids.readers.decoder import Decoder
 from fedids.readers.lines import Batch, Complaint
@@ -19,15 +20,22 @@ class Pipe(Source):
             self._descriptor = 0 if name == "-" else os.open(name, os.O_RDONLY | os.O_NONBLOCK)
 
     def read(self) -> Iterator[list[Batch] | None]:
-        rest, is_known, has_ended = b"", False, False
+        gathering, rest = Gathering(), b""
+        is_known = is_gathering = has_ended = False
         while not has_ended:
             arrived, has_ended = self._available()
             lines, rest = (rest + arrived, b"") if has_ended else whole_lines(rest + arrived)
             batches = list(self._decoder.feed(lines))
             if not is_known and (reason := why_foreign(self._decoder, batches)):
                 raise InputError(f"{self._name}: {reason}")
-            is_known = bool(self._decoder.header)
-            yield batches if lines else None
+            is_known = is_known or bool(self._decoder.header)
+            gathering.add(batches)
+            is_gathering = is_gathering or bool(lines)
+            if is_gathering and (has_ended or gathering.is_ready()):
+                is_gathering = False
+                yield gathering.take()
+            else:
+                yield None
 
     def _available(self) -> tuple[bytes, bool]:
         """And whether the pipe has closed."""

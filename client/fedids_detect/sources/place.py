@@ -37,7 +37,7 @@ class Place:
             self._entry = Entry.of(self.path.stat())
         return changed | ({self.path: self._entry} if self._entry and self._entry != earlier else {})
 
-    def __contains__(self, path: Path) -> bool:
+    def __contains__(self, path: object) -> bool:
         return (path == self.path and bool(self._entry)) or str(path) in self._below or str(path) in self._rotated
 
     def entries(self) -> list[Entry]:
@@ -82,7 +82,7 @@ def _zeekctl_archive(folder: Path) -> Path | None:
 
 
 def _rotated_name(path: Path) -> re.Pattern[str]:
-    """Such as conn.log.1, conn.log-20231114, conn.22:00:00-23:00:00.log or conn-23-11-14_22.00.00.log, packed or not."""
+    """Such as conn.log.1, conn.log-20231114.gz, conn.22:00:00-23:00:00.log.gz or conn-23-11-14_22.00.00.log."""
     name, stem, suffix = (re.escape(part) for part in (path.name, path.stem, path.suffix))
     stamp = r"[\d:T._+Z-]*"
     packing = "|".join(map(re.escape, packed.SUFFIXES))

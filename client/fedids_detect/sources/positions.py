@@ -126,4 +126,5 @@ class Positions:
                 yield self.by_id[heads[at - 1][1]]
                 at -= 1
             else:  # Any further beginning of the head is also a beginning of this one.
-                at = bisect_right(heads, (os.path.commonprefix([head, earlier]), _LAST_ID))
+                shared = os.path.commonprefix([head, earlier])  # noqa: RUF071
+                at = bisect_right(heads, (shared, _LAST_ID))

@@ -53,10 +53,6 @@ def damaged(error: Exception) -> InputError:
     return InputError(f"it is cut off or damaged ({cause[:120]})")
 
 
-def check_unpacking(stream: IO[bytes]) -> None:
-    """Does nothing: the stream refuses a bomb by itself."""
-
-
 def check_unpacked_size(unpacked_bytes: int, file_bytes: int) -> None:
     if unpacked_bytes > max(MAX_PACKING_RATIO * file_bytes, 1 << 27):
         raise InputError(f"it unpacks to over {MAX_PACKING_RATIO} times its size; unpack it first")
