@@ -126,13 +126,14 @@ class Files(Source):
         """Oldest first, and the followed file last. It yields, since a first look at a large folder takes long."""
         starts_s = {}
         for path, entry in files.items():
+            if not self._place.is_folder:
+                starts_s[path] = math.inf if path == self._path else entry.written_s
+                continue
             yield None
-            if self._place.is_folder and (reason := self._unread.why_plainly_other(path, entry)):
+            if reason := self._unread.why_plainly_other(path, entry):
                 self._unread.is_foreign(path, entry, reason)
-            elif path == self._path:
-                starts_s[path] = math.inf
             else:
-                starts_s[path] = _start_s(path, entry) if self._place.is_folder and len(files) > 1 else entry.written_s
+                starts_s[path] = _start_s(path, entry)
         return [(path, files[path]) for path in sorted(starts_s, key=lambda path: (starts_s[path], path))]
 
     def _read_file(self, path: Path, entry: Entry) -> Reads:

@@ -30,7 +30,6 @@ class Messages(Source):
 
     def read(self) -> Iterator[list[Batch] | None]:
         inbox, subscription, gathering = self._inbox, self._subscription, Gathering()
-        is_gathering = False
         yield []  # Stores the subscription.
         while True:
             if not inbox.is_full:
@@ -39,13 +38,11 @@ class Messages(Source):
             self.problem = subscription.problem
             if block := inbox.take():
                 gathering.add(self._decoder.feed(block, opens=block.startswith((b"{", b"#"))))
-                is_gathering = True
-            if is_gathering and gathering.is_ready():
-                is_gathering, self._header = False, self._decoder.header
+            batches = []
+            if gathering.is_ready():
+                batches, self._header = gathering.take(), self._decoder.header
                 inbox.mark_scored()
-                yield gathering.take()
-            else:
-                yield [] if subscription.has_unsaved else None
+            yield batches if batches or block or subscription.has_unsaved else None
 
     def facts(self) -> dict[str, Any]:
         return {"unscored_bytes": self._inbox.waiting_bytes}

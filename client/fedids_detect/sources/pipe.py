@@ -21,7 +21,7 @@ class Pipe(Source):
 
     def read(self) -> Iterator[list[Batch] | None]:
         gathering, rest = Gathering(), b""
-        is_known = is_gathering = has_ended = False
+        is_known = has_ended = False
         while not has_ended:
             arrived, has_ended = self._available()
             lines, rest = (rest + arrived, b"") if has_ended else whole_lines(rest + arrived)
@@ -30,12 +30,8 @@ class Pipe(Source):
                 raise InputError(f"{self._name}: {reason}")
             is_known = is_known or bool(self._decoder.header)
             gathering.add(batches)
-            is_gathering = is_gathering or bool(lines)
-            if is_gathering and (has_ended or gathering.is_ready()):
-                is_gathering = False
-                yield gathering.take()
-            else:
-                yield None
+            ready = gathering.take() if has_ended or gathering.is_ready() else []
+            yield ready or None
 
     def _available(self) -> tuple[bytes, bool]:
         """And whether the pipe has closed."""
