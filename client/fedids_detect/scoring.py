@@ -60,7 +60,7 @@ class Scored:
         table = self.table.take(rows)
         with suppress(InputError):
             return sensors.to_flows(table)
-        names = FLOW_TABLE.columns(table.column_names) | ({"source": e} if (e := self.model.view.entity) else {})
+        names = dict(FLOW_TABLE.columns(table.column_names)) | ({"source": e} if (e := self.model.view.entity) else {})
         blank = pa.chunked_array([pa.nulls(len(table), pa.string())])
         found = {part: table[names[part]] if part in names else blank for part in _PARTIES}
         hosts = {part: cells.spellings(found[part]).mapped(lambda name: name.strip()[:100]) for part in _PARTIES[:2]}

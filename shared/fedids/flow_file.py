@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from fedids import sensors, tcp, times
+from fedids import pairing, sensors, times
 from fedids.connections import Connections, Flaws
 from fedids.errors import CutOffError
 from fedids.folders import glimpse
@@ -97,6 +97,5 @@ class FlowFile:
 
 
 def _count_half_seen(record: pa.Table) -> int:
-    established = tcp.SYN | tcp.ACK | tcp.FIN
-    is_established = record["flags_sent"].to_numpy() & established == established
-    return int(np.count_nonzero(is_established & (record["packets_back"].to_numpy() == 0)))
+    flags_sent, packets_back = record["flags_sent"].to_numpy(), record["packets_back"].to_numpy()
+    return int(pairing.lacks_its_reply(flags_sent, packets_back).sum())

@@ -8,6 +8,7 @@ from fedids import cells, icmp, services, tcp
 from fedids.base import Array
 
 _SLACK_S = 10  # A reply may begin so long after the request's last packet.
+_ORDERLY = tcp.SYN | tcp.ACK | tcp.FIN
 _FIRST_EPHEMERAL_PORT = 32768
 
 
@@ -42,6 +43,8 @@ def with_replies(record: pa.Table, opener: Array, *, has_flags: bool) -> pa.Tabl
     service = record["service"]
     if has_flags:
         np.bitwise_or.at(back, answered, sent[replies])
+        is_half_seen = lacks_its_reply(sent, columns["packets_back"])
+        back[is_half_seen] = _ORDERLY  # Its peer must have sent these, although the exporter did not see them.
     else:
         sent, back = (way * is_tcp for way in tcp.guessed(columns["packets_sent"], columns["packets_back"]))
         service = services.by_port(columns["destination_port"] * (~is_tcp | (sent & tcp.ACK > 0)))
@@ -49,6 +52,11 @@ def with_replies(record: pa.Table, opener: Array, *, has_flags: bool) -> pa.Tabl
     state = tcp.states(sent, back, is_tcp, protocols.among(["udp"]), columns["packets_back"] > 0)
     changed = columns | {"flags_sent": sent, "flags_back": back, "service": service, "state": state}
     return pa.table({name: changed.get(name, record[name]) for name in record.column_names}, record.schema)
+
+
+def lacks_its_reply(flags_sent: Array, packets_back: Array) -> Array:
+    """Which connections were opened and closed in order, but have no packet in the other direction."""
+    return np.asarray((flags_sent & _ORDERLY == _ORDERLY) & (packets_back == 0))
 
 
 def _pairs_of_ends(record: pa.Table, is_icmp: Array) -> tuple[Array, Array]:

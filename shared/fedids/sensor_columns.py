@@ -1,7 +1,7 @@
 """What each sensor calls the parts of a flow."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -34,9 +34,9 @@ class Sensor:
     flag_base: int = 10
     is_log: bool = True  # A sensor's own output, which has times. Other tables are flows only on request.
 
-    def columns(self, there: Collection[str]) -> dict[str, str]:
+    def columns(self, there: Collection[str]) -> Mapping[str, str]:
         """Part: its column, for the parts that are there."""
-        return {part: name for part, names in self.spellings.items() for name in names.split()[::-1] if name in there}
+        return _columns(self, frozenset(there))
 
 
 ZEEK = Sensor("Zeek", {
@@ -92,6 +92,11 @@ def recognise(columns: Collection[str]) -> Sensor | None:
 
 def why_no_flows(columns: Collection[str]) -> str | None:
     """Why rows with these columns cannot be read as flows, if so."""
+    return _why_no_flows(frozenset(columns))
+
+
+@lru_cache(64)
+def _why_no_flows(columns: frozenset[str]) -> str | None:
     sensor = recognise(columns) or min(SENSORS, key=lambda sensor: len(_lacking(sensor, columns)))
     lacking, parts = _lacking(sensor, columns), sensor.columns(columns).keys()
     if {"source address", "destination address"} & set(lacking):
@@ -112,6 +117,11 @@ def why_misprinted(first_line: str) -> str | None:
 @lru_cache(64)
 def _recognise(columns: frozenset[str]) -> Sensor | None:
     return next((sensor for sensor in SENSORS if not _lacking(sensor, columns)), None)
+
+
+@lru_cache(256)
+def _columns(sensor: Sensor, there: frozenset[str]) -> Mapping[str, str]:
+    return {part: name for part, names in sensor.spellings.items() for name in names.split()[::-1] if name in there}
 
 
 def _lacking(sensor: Sensor, columns: Collection[str]) -> list[str]:

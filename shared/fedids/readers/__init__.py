@@ -18,7 +18,7 @@ from fedids.readers import binary, json_lines, packed, zeek
 from fedids.readers.decoder import NOT_UTF8, TOO_LONG, Decoder
 from fedids.readers.header import tidy
 from fedids.readers.lines import Batch, Rejected
-from fedids.sensor_columns import ARGUS, NFDUMP
+from fedids.sensor_columns import ARGUS, NFDUMP, why_misprinted
 
 __all__ = [
     "BLOCK_BYTES",
@@ -84,7 +84,7 @@ def read_numbered(
             stream.seek(0)
             if not head.strip():
                 raise InputError("it is empty")
-            if reason := binary.why_no_text(head):
+            if reason := binary.why_no_text(head) or why_misprinted(head.partition(b"\n")[0].decode(errors="replace")):
                 raise InputError(reason)
             if head.startswith(packed.PARQUET):
                 yield from _numbered(parquet_batches(stream))

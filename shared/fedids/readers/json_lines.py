@@ -1,6 +1,5 @@
 """One JSON object a line: Zeek's conn log, Suricata's EVE, or the rows of a table."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,7 +18,7 @@ from fedids.sensor_columns import SURICATA, ZEEK
 
 ZEEK_JSON, EVE, ROWS = "Zeek JSON", "Suricata EVE", "JSON lines"
 FORMATS = (ZEEK_JSON, EVE, ROWS)
-_LABEL_KEY = re.compile(rb'"((?:[Dd]et_|[Dd]etailed[-_]?)?[Ll]abel)"\s*:')
+_LABELS = ("label", "Label", "detailed-label", "detailedlabel", "det_label")
 _DEEPEST = 8
 
 Row = dict[str, Any]
@@ -104,7 +103,7 @@ class JsonLayout:
 def label_keys(blocks: Iterable[bytes]) -> list[str]:
     """The keys that labelled copies of a sensor's log add. Like Zeek's own, they may be on only some lines."""
     labelled = (block for block in blocks if b'abel"' in block)
-    return sorted({key.decode() for block in labelled for key in set(_LABEL_KEY.findall(block))})
+    return sorted({key for block in labelled for key in _LABELS if f'"{key}"'.encode() in block})
 
 
 def _kind(row: Row) -> _Kind | None:
