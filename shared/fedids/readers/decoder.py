@@ -91,7 +91,7 @@ class Decoder:
             return b""
         try:
             found = ZeekLayout.at_start(rest) or JsonLayout.at_start(rest.lstrip(), self._complaint)
-            found_or_table = found or DelimitedLayout.at_start(rest, self._origin)
+            found_or_table = found or DelimitedLayout.at_start(rest[: zeek.next_directive(rest)], self._origin)
             if found_or_table is None:
                 raise InputError(_UNKNOWN)
             layout, rows_start = found_or_table
@@ -106,9 +106,10 @@ class Decoder:
         return rest[rows_start:]
 
     def _why_useless(self, layout: ZeekLayout | DelimitedLayout) -> str | None:
-        path, self._zeek_path = self._zeek_path, None
-        if isinstance(layout, ZeekLayout) and recognise(layout.names) is ZEEK and not zeek.is_conn(path):
-            return f"it is Zeek's {path!r:.60} log, and only its 'conn' log has each connection once"
+        if isinstance(layout, ZeekLayout):
+            path, self._zeek_path = self._zeek_path, None
+            if recognise(layout.names) is ZEEK and not zeek.is_conn(path):
+                return f"it is Zeek's {path!r:.60} log, and only its 'conn' log has each connection once"
         return self._complaint(layout.names)
 
     def _until_a_header(self, block: bytes, rejected: list[Rejected]) -> bytes:
