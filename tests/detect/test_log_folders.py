@@ -99,7 +99,7 @@ def test_logs_in_every_packing_are_scored(clean_run, flow_model, zeek, logs, tmp
     write(logs / "conn.1.log.bz2", bz2.compress(zeek(0, 100)))
     write(logs / "conn.2.log.zst", pa.compress(zeek(100, 200), "zstd", asbytes=True))
     write(logs / "conn.3.log.xz", lzma.compress(zeek(200, 300)))
-    write(logs / "conn.4.log.gz", gzip.compress(zeek(300, 400)))
+    write(logs / "conn.4.log.gz", gzip.compress(zeek(300, 400)), (time.time() - 60,) * 2)
     detect(flow_model, logs, tmp_path)
     assert_scored(tmp_path / "scores.csv", clean_run, 400)
 

@@ -47,7 +47,7 @@ class Files(Source):
         self._moved: Position | None = None
         self._header = self._positions.latest_header
         self._is_starting = True
-        self._next_scan_s = self._next_tidy_s = 0.0
+        self._next_scan_s = self._next_tidy_s = self._scan_cost_s = 0.0
 
     def _resumed(self) -> tuple[Place, float, int]:
         """Also since when this input has been read, and the position of the file that last had its name."""
@@ -92,9 +92,11 @@ class Files(Source):
         self._unread.confirm()
 
     def _scan(self) -> Reads:
-        start_s = time.monotonic()
+        start_s = time.thread_time()
         self._waiting |= self._place.changes()
-        self._next_scan_s = start_s + max(_SCAN_S, (time.monotonic() - start_s) / _SCAN_SHARE)
+        # The lesser of two, since one look may have had much that was new.
+        earlier_s, self._scan_cost_s = self._scan_cost_s, time.thread_time() - start_s
+        self._next_scan_s = time.monotonic() + max(_SCAN_S, min(earlier_s, self._scan_cost_s) / _SCAN_SHARE)
         for path in self._unread.due_again():
             with suppress(OSError):
                 self._waiting[path] = Entry.of(path.stat())
@@ -220,6 +222,8 @@ class Files(Source):
             del self._waiting[reading.path]
 
     def _may_grow(self, reading: Reading) -> bool:
+        if not reading.can_grow:
+            return False
         if not self._place.is_folder:
             return self._place.is_followed(reading.entry.inode)
         return abs(time.time() - reading.entry.written_s) < _RECENT_S and not reading.is_deleted
