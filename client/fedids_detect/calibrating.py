@@ -16,14 +16,14 @@ from fedids.base import Array
 from fedids.calibration import Evidence, Threshold, Thresholds
 from fedids.errors import InputError, naming
 from fedids.loading import Source
-from fedids.model import Model, Stream
+from fedids.model import Model, Stream, Verdicts
 from fedids.readers import read_table
 from fedids.records import Choices
 from fedids_detect import review, samples, scoring
 from fedids_detect.activity import Alarming, activity, incident_times_s, passes
 from fedids_detect.allowlist import Allowlist
 from fedids_detect.clock import Clock
-from fedids_detect.drift import Baselines, Monitor
+from fedids_detect.drift import Baseline, Baselines, Monitor
 from fedids_detect.forecast import Forecast, forecast
 from fedids_detect.periods import Periods
 from fedids_detect.spool import Spool
@@ -77,7 +77,8 @@ def calibrate(model_path: Path, paths: Sequence[Path], choices: Choices, request
         with naming(source.name):
             source.labeller.notes()
             outcome = replay.outcome(source.notes)
-    if baseline := replay.monitor.baseline():
+        baseline = replay.baseline(outcome.alarm)
+    if baseline:
         Baselines.keep(model_path, model.digest, baseline)
     own = Threshold(alarm=outcome.alarm, basis=outcome.basis, is_requested=True, quiet_s=replay.quiet_periods())
     Thresholds.keep(model_path, model.digest, own)
@@ -85,10 +86,9 @@ def calibrate(model_path: Path, paths: Sequence[Path], choices: Choices, request
 
 
 class Replay:
-    """Keeps histograms of the scores, and on disk what it takes to count the incidents at any threshold."""
+    """Keeps histograms of the scores, and on disk what it takes to find incidents and a baseline at any threshold."""
 
     def __init__(self, model: Model, request: Request, spool: Spool) -> None:
-        self.monitor = Monitor(model, only_learns=True)
         self._model = model
         self._request = request
         self._spool = spool
@@ -105,11 +105,12 @@ class Replay:
         """`classes` are 0 for benign, -1 for none, and higher for attacks."""
         if not len(scored):
             return
-        verdicts, hosts = scored.verdicts, scored.inputs.hosts
+        verdicts = scored.verdicts
         read = self._clock.read(scored.times_s())
         truth = self._truth(scored, np.sign(classes))
         table = activity(scored.parties(np.arange(len(scored))), verdicts, read.own_s, read.hours)
-        self._spool.add(table.append_column("truth", pa.array(truth.astype(np.int8))))
+        table = table.append_column("truth", pa.array(truth.astype(np.int8)))
+        self._spool.add(_with_inputs(table, scored))
 
         is_heard = np.ones(len(scored), bool)
         if self._allowlist:
@@ -117,9 +118,6 @@ class Replay:
         is_benign, is_unlabelled = is_heard & (truth == _BENIGN), is_heard & (truth == _UNLABELLED)
         self._evidence.add(verdicts.log_odds, verdicts.anomaly, is_benign, is_unlabelled)
 
-        normal = np.flatnonzero(truth != _ATTACK)
-        normal_hosts = None if hosts is None else hosts[normal]
-        self.monitor.add(scored.rows.codes[normal], verdicts.take(normal), normal_hosts, read.own_s[normal])
         self._periods.add(read)
         self._records += len(scored)
         self._has_times &= scored.inputs.times_s is not None and not np.isnan(scored.inputs.times_s).all()
@@ -148,6 +146,20 @@ class Replay:
                 notes=list(dict.fromkeys(notes)),
             )
 
+    def baseline(self, alarm: Alarm) -> Baseline | None:
+        """At the new threshold, because traffic that alarmed at the old one may be just what is now accepted."""
+        monitor = Monitor(self._model, only_learns=True)
+        for table in self._spool:
+            table = table.filter(table["truth"].to_numpy() != _ATTACK)
+            codes = table["codes"].combine_chunks().flatten().to_numpy().reshape(-1, len(self._model.space.columns))
+            no_chances = np.zeros((len(table), 0))
+            verdicts = Verdicts(no_chances, table["log_odds"].to_numpy(), table["anomaly"].to_numpy(), alarm)
+            hosts = table["host"].to_numpy() if "host" in table.column_names else None
+            is_alarming = np.zeros(len(table), bool)
+            is_alarming[Alarming.of(table, self._model, alarm, self._allowlist).rows] = True
+            monitor.add(codes, verdicts, hosts, table["time_s"].to_numpy(), is_alarming)
+        return monitor.baseline()
+
     def quiet_periods(self) -> tuple[tuple[float, float], ...]:
         """As far as the replay covered them: `all` does not vouch for later traffic, nor for logs that it lacked."""
         overlaps = (
@@ -171,7 +183,7 @@ class Replay:
         loosest = alarms[0].model_copy(update=lowest)
         passing = Spool()
         for table in self._spool:
-            passing.add(table.filter(passes(table, loosest)))
+            passing.add(table.drop_columns("codes").filter(passes(table, loosest)))
         return passing
 
     def _first_within(self, passing: Spool, candidates: list[tuple[Alarm, str]], most: int) -> tuple[Alarm, str] | None:
@@ -192,6 +204,12 @@ class Replay:
     def _incident_times_s(self, passing: Spool, alarm: Alarm, truths: list[int]) -> Iterator[float]:
         tables = (table.filter(np.isin(table["truth"], truths)) for table in passing)
         return incident_times_s(Alarming.of(table, self._model, alarm, self._allowlist) for table in tables)
+
+
+def _with_inputs(table: pa.Table, scored: scoring.Scored) -> pa.Table:
+    codes = scored.rows.codes
+    table = table.append_column("codes", pa.FixedSizeListArray.from_arrays(codes.ravel(), codes.shape[1]))
+    return table if scored.inputs.hosts is None else table.append_column("host", pa.array(scored.inputs.hosts))
 
 
 def _marked(state: Path) -> dict[int, int]:

@@ -14,7 +14,8 @@ from fedids_detect.periods import Period
 LEAST_HOURS = 22  # Nearly a whole day, because the hours that logs lack may be unlike the rest.
 _TAIL = 0.05  # The share of days that may fall outside the range, on each side.
 _LEAST_CLUSTER = 2.0  # One cause often begins several incidents, even where a few logs happen not to show it.
-_DAILY_SPREAD = 0.3  # The standard deviation of the rate itself from day to day, as a share of it.
+_DAILY_SPREAD = 0.6  # Until the logs show it: the rate's standard deviation from day to day, as a share of the rate.
+_WEIGHT_DAYS = 3  # Logs with so many days after their first count as much as that assumption.
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,10 @@ def forecast(times_s: Array, periods: Sequence[Period]) -> Forecast | None:
         return None
     cluster = max(_LEAST_CLUSTER, _dispersion(times_s, periods, HOUR_S))
     mean = (len(times_s) + cluster / 2) / days  # Jeffreys' prior, by which no incident so far is no promise of none.
-    within_days = max(cluster + _DAILY_SPREAD**2 * mean, _dispersion(times_s, periods, DAY_S))
-    dispersion = within_days * (1 + 1 / days)
+    assumed = cluster + _DAILY_SPREAD**2 * mean
+    seen = max(cluster, _dispersion(times_s, periods, DAY_S))
+    between_days = float(np.average([assumed, seen], weights=[_WEIGHT_DAYS, max(0, round(days) - 1)]))
+    dispersion = between_days * (1 + 1 / days)
     low, high = np.ceil(nbdtrik([_TAIL, 1 - _TAIL], mean / (dispersion - 1), 1 / dispersion)).tolist()
     return Forecast(len(times_s) / days, int(low), int(high))
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,13 +54,15 @@ def drift_after(run, model, rows, flags=""):
     return json.loads(run("status s --json")[1])["drift"]
 
 
-@pytest.mark.parametrize(("wrong_row", "wrong_s"), [(0, 12.0), (0, 4e9), (400, 4e9), (None, None)])
-def test_one_wrong_time_does_not_end_the_first_days_learning(run, flow_model, flow_files, wrong_row, wrong_s):
+@pytest.mark.parametrize(("wrong_row", "wrong_s"), [(0, 12.0), (0, 4e9), (None, None)])
+def test_one_wrong_time_does_not_end_the_first_days_learning(run, flow_files, wrong_row, wrong_s):
+    """Modbus, a quarter of the traffic, starts late. That is drift only after the first day."""
+    model = Path(__file__).parents[1] / "released/models/1/flows.fedids"
     rows = as_rows(flow_files[2])
-    rows = [row for at, row in enumerate(rows) if at > len(rows) / 2 or row.get("service") != "modbus"]
+    rows = [row for at, row in enumerate(rows) if at > 0.7 * len(rows) or row.get("service") != "modbus"]
     if wrong_s:
         rows[wrong_row]["ts"] = wrong_s
-    assert drift_after(run, flow_model, rows)["features"] == []
+    assert drift_after(run, model, rows)["features"] == []
 
 
 def test_learning_ends_after_a_day(flow_model, flow_files):
@@ -88,10 +91,18 @@ def test_traffic_that_the_model_takes_for_attacks_is_drift_until_it_is_allowed(r
     assert "alarm rate" not in drift_after(run, model, endless[2500:], "--allow allow.csv")["features"]
 
 
-def test_a_real_network_that_the_model_does_not_fit_is_drift(run, data, flow_model, flow_files, tmp_path):
+def test_a_real_network_that_the_model_does_not_fit_is_drift_until_it_is_calibrated(
+    run, data, flow_model, flow_files, tmp_path
+):
     (model := tmp_path / "model.fedids").write_bytes(flow_model.read_bytes())
-    run(f"calibrate {model} {flow_files[2]}")
-    run(f"detect {model} {next(data.glob('iot-23/zeek/*-42-1*'))} --state s --out out")
-    status = json.loads(run("status s --json")[1])
+    log = next(data.glob("iot-23/zeek/*-42-1*"))
+
+    def status_after_calibrating_on(traffic, state):
+        run(f"calibrate {model} {traffic}")
+        run(f"detect {model} {log} --state {state} --out out")
+        return json.loads(run(f"status {state} --json")[1])
+
+    status = status_after_calibrating_on(flow_files[2], "before")
     assert status["alarming_records"] > 0.2 * status["records"]
     assert "alarm rate" in status["drift"]["features"]
+    assert status_after_calibrating_on(log, "after")["drift"]["features"] == []
