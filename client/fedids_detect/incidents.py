@@ -238,7 +238,7 @@ class Incidents:
         elif not minute.is_settling and minute.is_surging(incident.flows):
             return self._replace_for_surge(incident, minute, record)
         for place in _VARYING[incident.level]:
-            if incident.loses(record[place], time_s):
+            if incident.loses(str(record[place]), time_s):
                 return self._break_out(incident, place, record)
 
         incident.flows += 1

@@ -15,6 +15,8 @@ from fedids_detect.scoring import Scored
 from fedids_sim.traffic import generate
 from incident_rig import append
 
+RELEASED_MODEL = Path(__file__).parents[1] / "released/models/1/flows.fedids"
+
 
 def drift(run, model, *logs):
     """After these logs, one straight after another."""
@@ -57,12 +59,11 @@ def drift_after(run, model, rows, flags=""):
 @pytest.mark.parametrize(("wrong_row", "wrong_s"), [(0, 12.0), (0, 4e9), (None, None)])
 def test_one_wrong_time_does_not_end_the_first_days_learning(run, flow_files, wrong_row, wrong_s):
     """Modbus, a quarter of the traffic, starts late. That is drift only after the first day."""
-    model = Path(__file__).parents[1] / "released/models/1/flows.fedids"
     rows = as_rows(flow_files[2])
     rows = [row for at, row in enumerate(rows) if at > 0.7 * len(rows) or row.get("service") != "modbus"]
     if wrong_s:
         rows[wrong_row]["ts"] = wrong_s
-    assert drift_after(run, model, rows)["features"] == []
+    assert drift_after(run, RELEASED_MODEL, rows)["features"] == []
 
 
 def test_learning_ends_after_a_day(flow_model, flow_files):
@@ -91,10 +92,8 @@ def test_traffic_that_the_model_takes_for_attacks_is_drift_until_it_is_allowed(r
     assert "alarm rate" not in drift_after(run, model, endless[2500:], "--allow allow.csv")["features"]
 
 
-def test_a_real_network_that_the_model_does_not_fit_is_drift_until_it_is_calibrated(
-    run, data, flow_model, flow_files, tmp_path
-):
-    (model := tmp_path / "model.fedids").write_bytes(flow_model.read_bytes())
+def test_a_real_network_that_the_model_does_not_fit_is_drift_until_it_is_calibrated(run, data, flow_files, tmp_path):
+    (model := tmp_path / "model.fedids").write_bytes(RELEASED_MODEL.read_bytes())
     log = next(data.glob("iot-23/zeek/*-42-1*"))
 
     def status_after_calibrating_on(traffic, state):
