@@ -76,7 +76,7 @@ class Alarming:
         ports = pa.array(table["destination_port"].to_numpy(), from_pandas=True).cast(pa.int32())
         table = table.append_column("class", names)
         table = table.append_column("severity", pa.array(_severities(table, model, alarm)))
-        table = table.append_column("kind", pc.binary_join_element_wise(names, table["protocol"], " "))
+        table = table.append_column("kind", pc.binary_join_element_wise(table["protocol"], names, " "))
         table = table.append_column("port", pc.fill_null(ports.cast(pa.string()), ""))
         if allowlist is None:
             return cls(rows, table)

@@ -24,13 +24,13 @@ _LONG_WINDOW_S = 600
 _LEAST_SURGE = 50  # Records in a minute, or in the long window.
 _LEAST_LARGE_BYTES = 100_000
 
-_MOST_OUTLIERS = 3
+_MOST_OUTLIERS = 1
 _WATCHED_MEMBERS = 64
 _BUSY_RECORDS = 10  # A host or port needs so many to leave a wide incident.
 _HIT_HARD_S = 300
 _EASY_BREAKOUTS = 10  # Each further one needs twice as many records as the last.
 
-# A record's kind (its class and protocol), source, destination and port.
+# A record's kind (its protocol, a space and its class), source, destination and port.
 # In a wide incident's key, None stands for any.
 Key = tuple[str, str | None, str | None, str | None]
 ROLES = {1: "source", 2: "destination", 3: "port"}  # By their places in a key.
@@ -329,11 +329,15 @@ class Incidents:
 
     def _joins_a_crowd(self, level: int, key: Key, record: Record) -> bool:
         """Count a record that begins an incident. True if enough other members have lately done so."""
-        _, source, destination, port, time_s, hour, _, _ = record
+        kind, source, destination, port, time_s, hour, _, _ = record
         grouping = _GROUPINGS[level]
         if key[_SOURCE] is None and key[_DESTINATION] == "":  # The sources of a table share no destination.
             return False
-        member = source if key[_SOURCE] is None else f"{destination} {port}"
+        member = source
+        if key[_SOURCE] is not None:
+            member = f"{destination} {port}"
+            # The records of one scan often get several classes, and each must not begin with a crowd of its own.
+            key = (kind.partition(" ")[0], *key[1:])
         for crowd in self.crowds.entries.get(key, ()):
             if abs(time_s - crowd.since_s) < grouping.within_s and hour - crowd.last_hour <= _STOPPED_HOURS:
                 self.crowds.use(key)

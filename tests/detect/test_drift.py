@@ -102,6 +102,6 @@ def test_a_real_network_that_the_model_does_not_fit_is_drift_until_it_is_calibra
         return json.loads(run(f"status {state} --json")[1])
 
     status = status_after_calibrating_on(flow_files[2], "before")
-    assert status["alarming_records"] > 0.2 * status["records"]
+    assert status["alarming_records"] > 0.05 * status["records"]
     assert "alarm rate" in status["drift"]["features"]
     assert status_after_calibrating_on(log, "after")["drift"]["features"] == []

@@ -16,7 +16,7 @@ from fedids_detect.store import Store
 HOUR_S = 3600
 
 
-def record(source, destination, port, time_s, severity=3, kind="scan tcp"):
+def record(source, destination, port, time_s, severity=3, kind="tcp scan"):
     return kind, str(source), str(destination), str(port), time_s, int(time_s // HOUR_S), severity, 100
 
 
@@ -44,6 +44,11 @@ STORMS = {
 def test_a_storm_makes_few_alerts(name):
     ends, most = STORMS[name]
     assert 1 < count(record(*ends(at), at / 100) for at in range(30_000)) <= most
+
+
+def test_a_scan_that_gets_several_classes_makes_one_more_alert_for_each():
+    kinds = ("tcp scan", "tcp flood", "tcp unknown")
+    assert count(record("a", at, 23, at / 100, kind=kinds[at % 3]) for at in range(3000)) == 3 + len(kinds)
 
 
 def test_an_incident_ends_after_a_quiet_hour_or_a_day():
