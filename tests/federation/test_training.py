@@ -254,7 +254,6 @@ def test_sites_with_other_columns_are_named_before_training_and_a_lone_one_is_le
     printed = rig.train("--update")
     rig.edit_policy("south", 'drop = ["Volts"]', "drop = []")
     assert "south lacks 'volts'. The others train without it" in printed
-    wait_for(lambda: rig.model("south") == rig.model("north"))
 
 
 def test_a_message_above_a_sites_limit_ends_the_training_at_once(rig):

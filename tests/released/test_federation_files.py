@@ -5,6 +5,7 @@ import shutil
 
 from federation_rig import Rig, free_port, wait_for
 from fedids import model_file
+from fedids_server.service import orders
 from fedids_sim.traffic import generate
 
 SITES = {"north": ["scan"], "east": ["flood"], "south": ["scan", "password"]}
@@ -55,6 +56,9 @@ def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp
         stop_in_a_training(rig, released)
         counted = json.loads(released.run("status", rig.folder, "--json"))["alerts_by_hour"]
 
+        offer = orders.TrainingFolder(rig.folder, 1).offer()  # What a site that was away is given.
+        assert (offer.model, offer.begin.plan.classes[1:]) == (first_model, ["flood", "password", "scan"])
+
         for site in SITES:
             rig.start(site)
         start_coordinator(rig)
@@ -71,6 +75,16 @@ def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp
         assert [each["version"] for each in json.loads(rig.fedids("models", "federation", "--json"))] == [1, 2, 3]
         assert json.loads(rig.fedids("status", "federation", "--json"))["alerts_by_hour"] == counted
 
+        assert json.loads(rig.fedids("status", "federation", "--json", "--check"))["models"][2]["adopted"]
+
         rig.fedids("models", "pin", "north", "1")
         assert rig.model("north") == first_model
         assert model_file.load(tmp_path / "north/model.fedids").alarm == first_threshold
+
+
+def test_a_released_report_of_a_model_that_some_refused_is_no_failure(tmp_path):
+    (training := orders.TrainingFolder(tmp_path, 2)).path.mkdir(parents=True)
+    fields = {"format_version": 1, "state": "failed", "failure": "east, west did not take model 2", "is_adopted": True}
+    (training.path / "progress.json").write_text(json.dumps(fields))
+    report = training.report
+    assert (report.state, report.failure, report.sites_with("refused")) == ("done", None, ["east", "west"])

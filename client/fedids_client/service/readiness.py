@@ -52,6 +52,10 @@ class DataWatch:
         self._folder, self._next_look_s = folder, 0.0
         self.last = Reading.of(folder)
 
+    @property
+    def is_sound(self) -> bool:
+        return not (self.last and (self.last.problem or self.last.misfit))
+
     def read(self) -> SiteData:
         with suppress(InputError):  # The reading says why.
             approvals.migrate(self._folder)

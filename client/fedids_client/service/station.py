@@ -163,7 +163,7 @@ class Station:
             in_use=self._in_use(),
             verdict=None if has_another_model else models.standing_verdict(self._folder, number),
             has_another_model=has_another_model,
-            can_train=not (self._data.last and self._data.last.problem),
+            can_train=self._data.is_sound,
             digest=self._digest(call),
         )
         return Reply(standing=standing)

@@ -67,7 +67,10 @@ class Continuity:
                 self._tell(f"Some site still has rows of {listed(learned)}, so the model learns from those.")
         elif lacking := self._known.without([*plan.classes, *withdrawn]).most_rows:
             raise _loss(list(lacking))
-        elif set(map(label_key, withdrawn)) & set(map(label_key, plan.classes)) and not self._has_tried_in_full:
+        elif set(map(label_key, withdrawn)) & set(map(label_key, plan.classes)):
+            if self._has_tried_in_full:
+                self._tell(f"A site has withdrawn {listed(withdrawn)}, which stays until there is a full training.")
+                return
             self._tell(f"A site has withdrawn {listed(withdrawn)}, so this is a full training.")
             self.earlier = None
             raise OtherKindError

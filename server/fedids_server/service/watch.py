@@ -35,6 +35,7 @@ class Watch:
         self._webhook = Webhook(schedule.webhook) if schedule.webhook else None
         self._next_call_s: dict[str, float] = {}
         self._next_offer_s: dict[str, float] = {}
+        self._with_bad_data: set[str] = set()
         self._next_post_s = 0.0
 
     def after_training(self) -> None:
@@ -84,9 +85,12 @@ class Watch:
         self._counts.enter(site, call, standing, 2 * self._schedule.call_every_s + _LATE_ANSWER_S)
         if current and standing.verdict:
             current.record_verdict(site, standing.verdict)
-        if not standing.can_train:
+        if standing.can_train and site in self._with_bad_data:
+            self._with_bad_data.remove(site)
             self._next_offer_s.pop(site, None)  # It gets the model as soon as its data is mended.
-        elif current and _lacks(standing, current.number) and time.monotonic() >= self._next_offer_s.get(site, 0):
+        elif not standing.can_train:
+            self._with_bad_data.add(site)
+        if current and _lacks(standing, current.number) and time.monotonic() >= self._next_offer_s.get(site, 0):
             self._offer(site, current)
 
     def _offer(self, site: str, current: orders.TrainingFolder) -> None:
@@ -99,6 +103,8 @@ class Watch:
             self._next_call_s.pop(site)
             if reply.refusal:
                 self._next_offer_s[site] = time.monotonic() + _REPEAT_OFFER_S
+            if reply.has_bad_data:
+                self._with_bad_data.add(site)
             outcome = f"refused: {reply.refusal}" if reply.refusal else reply.verdict
             log.info("%s did not have model %d: %s.", site, current.number, outcome)
 
