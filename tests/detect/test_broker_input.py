@@ -176,6 +176,7 @@ def test_the_detector_starts_while_its_broker_for_alerts_is_down(flow_model, flo
         with broker:
             detector.await_no_problem()
             assert detector.status()["unsent_alerts"] == 0
+            assert "nobody is subscribed" in detector.log.read_text()
 
 
 def test_an_authority_from_plain_openssl_is_accepted_as_on_python_3_13(

@@ -45,6 +45,33 @@ def test_one_refused_datagram_is_noticed(udp):
         sink.send([(1, b"{}")], may_be_repeat=False)
 
 
+def test_a_refusal_that_comes_late_has_the_lines_sent_again(udp):
+    sink = open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=False)
+    sink.send([(1, b'{"id":1}')], may_be_repeat=False)
+    udp.recv(1000)
+    address = udp.getsockname()
+    udp.close()
+    sink._socket.send(b"")  # Loopback refuses at once, so this stands in for a distant machine's late answer.
+    with pytest.raises(OSError, match="refused"):
+        sink.check()
+    with socket.socket(type=socket.SOCK_DGRAM) as again:
+        again.bind(address)
+        again.settimeout(30)
+        sink.check()
+        assert alert_in(again.recv(1000)) == {"id": 1}
+
+
+def test_each_address_of_a_name_is_tried(udp, monkeypatch):
+    with socket.socket(type=socket.SOCK_DGRAM) as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        refusing.connect(refusing.getsockname())
+        found = [(socket.AF_INET, socket.SOCK_DGRAM, 0, "", each.getsockname()) for each in (refusing, udp)]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+        sink = open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=True)
+        sink.send([(1, b'{"id":1}')], may_be_repeat=False)
+    assert alert_in(udp.recv(1000)) == {"id": 1}
+
+
 def test_many_datagrams_do_not_overrun_their_receiver(udp):
     lines, heard = [(1, json.dumps({"id": at, "text": "x" * 900}).encode()) for at in range(500)], []
     reader = threading.Thread(target=lambda: heard.extend(alert_in(udp.recv(9000))["id"] for _ in lines))

@@ -60,6 +60,16 @@ def test_a_rejected_line_fails_the_check_for_a_day_or_until_acknowledged(run, fl
     assert (facts["problem"], facts["losses"], facts["rejected_lines"]) == (None, [], 3)
 
 
+def test_a_site_fails_the_check_while_its_detector_is_stopped(run, flow_model, short_log, monkeypatch):
+    site = {"role": "site", "running": True, "connected": True, "problem": None}
+    monkeypatch.setattr("fedids_cli.status._party", lambda folder, detector: site | {"detector": detector})
+    with Running(short_log.parent, flow_model, short_log, "--follow") as detector:
+        (detector.state / "invitation.json").touch()
+        detector.await_count(4000)
+        assert run("status state --check")[0] == 0
+    assert run("status state --check")[0] == 1
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="it needs to become another user")
 def test_status_needs_no_right_to_write(flow_model, short_log):
     def records():

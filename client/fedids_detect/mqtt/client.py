@@ -22,6 +22,7 @@ _KEEP_ALIVE_S = 600  # Long, since a broker holds far more for a busy client tha
 _PING_S = 15
 _MQTT_5, _MQTT_3_1_1 = 5, 4
 _UNSUPPORTED_VERSION = (0x01, 0x84)
+_NO_SUBSCRIBER = 0x10
 _FAILURE = 0x80  # And all reason codes above it.
 _RETAINED_ONLY_IF_NEW = 0x10
 
@@ -43,6 +44,7 @@ class Client:
         self._unanswered: set[int] = set()  # The numbers of packets whose refusal is an error.
         self._window = 10  # Messages that may be published ahead of their acknowledgements.
         self._ping_every_s = _PING_S
+        self.is_unheard = False  # Whether nobody was subscribed to the last message that it published.
         self.has_session = False  # Whether the broker still knew the session.
         try:
             self._connect(_MQTT_5, session)
@@ -157,6 +159,7 @@ class Client:
         self._unanswered.remove(number)
         is_subscription = packet.kind == PacketTypes.SUBACK
         code = int.from_bytes(packet.body[-1:] if is_subscription else packet.body[2:3])  # Success may be left out.
+        self.is_unheard = code == _NO_SUBSCRIBER
         if code >= _FAILURE:
             what = "subscription" if is_subscription else "message"
             raise RefusedError(f"the broker refused the {what}: {_reason(packet.kind, code)}")

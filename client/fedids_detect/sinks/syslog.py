@@ -7,6 +7,7 @@ import socket
 import time
 from abc import abstractmethod
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from fedids.errors import InputError, naming
@@ -95,39 +96,39 @@ class _Udp(_Syslog):
         super().__init__(name, names_host=True)
         self._address = address
         self._socket: socket.socket | None = None
-        self._failures = 0
         self._latest: list[bytes] = []  # Counted as sent, though a refusal may still come.
         self._refused: list[bytes] = []  # Those for which one came.
 
     def check(self) -> None:
-        self.send([], may_be_repeat=False)
+        if self._socket or self._refused:
+            self.send([], may_be_repeat=False)
 
     def deliver(self, messages: list[bytes]) -> None:
-        try:
-            self._socket = self._socket or self._connected()
-            self._hear_late_refusal(self._socket)
-            if messages := self._refused + messages:
-                self._send_all(self._socket, messages)
-                self._latest, self._refused = messages, []
-        except OSError:
-            if self._socket:
-                self._socket.close()
-            self._socket = None
-            self._failures += 1
-            raise
-
-    def _connected(self) -> socket.socket:
+        if self._socket:
+            self._deliver_by(self._socket, messages)
+            return
         # A name may have several addresses, as localhost has, with the receiver on only one.
         found = socket.getaddrinfo(*self._address, type=socket.SOCK_DGRAM)
-        family, kind, _, _, address = found[self._failures % len(found)]
-        connection = socket.socket(family, kind)
-        connection.settimeout(_PATIENCE_S)
+        for family, *_, address in found if messages or self._refused else ():
+            try:
+                self._deliver_by(_connected(family, address), messages)
+            except OSError:
+                if address == found[-1][-1]:
+                    raise
+            else:
+                return
+
+    def _deliver_by(self, connection: socket.socket, messages: list[bytes]) -> None:
+        self._socket = connection
         try:
-            connection.connect(address)
+            self._hear_late_refusal(connection)
+            if messages := self._refused + messages:
+                self._send_all(connection, messages)
+                self._latest, self._refused = messages, []
         except OSError:
             connection.close()
+            self._socket = None
             raise
-        return connection
 
     def _hear_late_refusal(self, connection: socket.socket) -> None:
         try:
@@ -143,6 +144,17 @@ class _Udp(_Syslog):
         if not ipaddress.ip_address(connection.getpeername()[0]).is_loopback:
             select.select([connection], [], [], _ROUND_TRIP_S)
         _raise_pending_error(connection)
+
+
+def _connected(family: socket.AddressFamily, address: Any) -> socket.socket:
+    connection = socket.socket(family, socket.SOCK_DGRAM)
+    connection.settimeout(_PATIENCE_S)
+    try:
+        connection.connect(address)
+    except OSError:
+        connection.close()
+        raise
+    return connection
 
 
 def _raise_pending_error(connection: socket.socket) -> None:

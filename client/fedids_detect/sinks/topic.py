@@ -1,5 +1,6 @@
 """Alerts to an MQTT topic."""
 
+import logging
 import ssl
 from collections.abc import Callable
 
@@ -8,6 +9,8 @@ from fedids_detect.mqtt.broker import Broker
 from fedids_detect.mqtt.client import Client, RefusedError
 from fedids_detect.sinks.base import Lines, Sink, shortened
 
+log = logging.getLogger("fedids")
+
 
 class Topic(Sink):
     def __init__(self, broker: Broker, *, must_be_up: bool) -> None:
@@ -15,6 +18,7 @@ class Topic(Sink):
             raise InputError(f"{broker.name}: alerts need a topic without wildcards")
         self._broker = broker
         self._client: Client | None = None
+        self._is_unheard = False
         try:
             self._client = Client(broker)
         except OSError as error:
@@ -25,6 +29,10 @@ class Topic(Sink):
     def send(self, lines: Lines, *, may_be_repeat: bool) -> None:
         payloads = [shortened(line) for _, line in lines]
         self._use(lambda client: client.publish(self._broker.topic, payloads))
+        was_unheard, self._is_unheard = self._is_unheard, bool(self._client and self._client.is_unheard)
+        # They are not sent again, since a broker's own rules may have passed them on.
+        if self._is_unheard and not was_unheard:
+            log.warning("%s: the broker has taken alerts, but nobody is subscribed to them.", self._broker.name)
 
     def check(self) -> None:
         self._use(lambda client: client.receive(0))

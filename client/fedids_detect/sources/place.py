@@ -86,4 +86,6 @@ def _rotated_name(path: Path) -> re.Pattern[str]:
     name, stem, suffix = (re.escape(part) for part in (path.name, path.stem, path.suffix))
     stamp = r"[\d:T._+Z-]*"
     packing = "|".join(map(re.escape, packed.SUFFIXES))
-    return re.compile(rf"({name}[._-]\d{stamp}|{stem}(\.\d|[_-]+\d\d[\d:-]\d){stamp}{suffix})({packing})?")
+    after_name = rf"{name}[._-]\d{stamp}"
+    before_suffix = rf"{stem}(\.\d|[_-]+\d\d[\d:-]\d){stamp}(logger[\w-]*)?{suffix}"  # A cluster may name its logger.
+    return re.compile(rf"({after_name}|{before_suffix})({packing})?")
