@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from fedids import model_file
+from fedids_protocol.settings import Settings
 from fedids_server.memory import Memory
 from fedids_server.stages.update import Earlier
 from fedids_sim.federation import federate
@@ -55,3 +56,21 @@ def test_many_updates_prune_as_they_grow(tmp_path, tables):
     assert new.leaf_count <= QUICK.adaptation.most_growth * old.leaf_count
     assert np.ptp(outcome.memory.tree_weights) > 0.1
     assert (recalls(outcome) - recalls(first)).min() > -0.03
+
+
+def test_a_class_without_rows_still_raises_alerts_after_many_updates(tmp_path, data):
+    table = pd.read_csv(data / "as-downloaded/KDDTest-21.with-header.txt").iloc[:, :-1].sample(frac=1, random_state=0)
+    table = table[table["label"].isin(table["label"].value_counts().index[:8])]
+    new, tables = table[:2500], [table[2500 + site :: 3] for site in range(3)]
+
+    def alerts(outcome):
+        return model_file.from_bytes(outcome.packed).score(new)["alert"].groupby(new["label"]).mean()
+
+    settings = Settings(heads={"generations": 3, "trees": 24, "steps": 8}, members={"plain_head": {}})
+    first = outcome = federate(sites_of(tmp_path, tables), settings)[0]
+    sites = sites_of(tmp_path, [rows[~rows["label"].isin(["guess_passwd", "mscan"])] for rows in tables])
+    for _ in range(3):
+        outcome = federate(sites, settings, earlier=Earlier(outcome.model, outcome.memory))[0]
+    assert alerts(first)["guess_passwd"] > 0.5
+    assert (alerts(outcome) - alerts(first)).min() > -0.1
+    assert alerts(outcome)["normal"] < 0.01

@@ -27,6 +27,7 @@ class Adapted:
     forest: Forest
     memory: Memory
     loss: float
+    has_rows_away: bool
 
 
 def trips(settings: Settings) -> int:
@@ -105,7 +106,9 @@ def adapt(
         "tree_weights": [*windows[is_kept].tolist(), *[windows.mean(axis=0).tolist()] * len(new)],
         "leaf_rows": Memory.packed(away + (yield from _leaf_rows(head, size, plan, settings))),
     }
-    return Adapted(Forest(shapes, values, forest.columns), memory.model_copy(update=changes), float(loss))
+    return Adapted(
+        Forest(shapes, values, forest.columns), memory.model_copy(update=changes), float(loss), bool(away.any())
+    )
 
 
 def tree_merits(values: Array, tree_of: Array, weights: Array, penalty: float) -> Array:

@@ -55,7 +55,9 @@ def settle_fusion(ensemble: Ensemble, equal: Fusion, plan: Plan, settings: Setti
     return (yield from best_of(candidates, classes, settings.alarm_budget))
 
 
-def best_of(candidates: list[Fusion], classes: int, budget: float) -> Stage[tuple[Fusion, Alarm]]:
+def best_of(
+    candidates: list[Fusion], classes: int, budget: float, earlier: Alarm | None = None
+) -> Stage[tuple[Fusion, Alarm]]:
     """The first, unless another is clearly better on the validation rows."""
     (confusions, losses), (histograms,) = yield [
         TryFusions(fusions=candidates, classes=classes),
@@ -63,7 +65,7 @@ def best_of(candidates: list[Fusion], classes: int, budget: float) -> Stage[tupl
     ]
     quality = np.array([macro_f1(counts) for counts in confusions])
     chosen = int(np.argmax(quality * ((quality > quality[0] + _FALLBACK_MARGIN) & (losses < losses[0] * 1.1))))
-    return candidates[chosen], alarm_for(candidates[chosen], histograms[chosen], budget)
+    return candidates[chosen], alarm_for(candidates[chosen], histograms[chosen], budget, earlier)
 
 
 def _each_alone(equal: Fusion, strengths: tuple[float, ...] = (1.0,)) -> list[Fusion]:

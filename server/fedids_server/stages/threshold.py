@@ -13,14 +13,18 @@ _MOST_CHANGED = 0.0003
 _ROWS_TO_JUDGE = 1_000
 
 
-def alarm_for(fusion: Fusion, histograms: Array, budget: float) -> Alarm:
-    """From an answer to `ViewScores`."""
+def alarm_for(fusion: Fusion, histograms: Array, budget: float, earlier: Alarm | None = None) -> Alarm:
+    """From an answer to `ViewScores`. `earlier` stands for attacks that the model keeps, and whose rows are away."""
     if fusion.rule == "vote":
         return Alarm(budget=budget, log_odds=0)  # The quorum is its threshold.
     log_odds, anomaly, attacks = histograms
     if not fusion.weights:  # Without classifiers, the log-odds are the anomaly score, and labels play no part.
         return Alarm.within(budget, log_odds, None)
-    return Alarm.within(budget, log_odds, anomaly if fusion.anomaly_weights else None, percentiles(attacks))
+    reached = percentiles(attacks)
+    if earlier and (before := earlier.attack_log_odds):
+        # Attacks that are away score as they did, while the others' scores grow and would take the threshold along.
+        reached = tuple(np.minimum(reached, before).tolist()) if reached else before
+    return Alarm.within(budget, log_odds, anomaly if fusion.anomaly_weights else None, reached)
 
 
 def set_gates(fusion: Fusion, alarm: Alarm) -> Stage[tuple[Fusion, float]]:

@@ -76,6 +76,11 @@ def update(
     alone = {"weights": np.eye(len(kept.weights))[0].tolist(), "offsets": [0.0] * len(kept.offsets)}
     _, (chosen, alarm) = yield from together(
         ask(TryModel(model=model_file.to_bytes(model), anomaly_members=len(ensemble.anomaly_members))),
-        fusion.best_of([kept, kept.model_copy(update=alone)], len(plan.classes), settings.alarm_budget),
+        fusion.best_of(
+            [kept, kept.model_copy(update=alone)],
+            len(plan.classes),
+            settings.alarm_budget,
+            model.alarm if step.has_rows_away else None,
+        ),
     )
     return replace(model, fusion=chosen, alarm=alarm), step
