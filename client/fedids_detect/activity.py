@@ -15,7 +15,8 @@ from fedids.base import Array
 from fedids.model import UNKNOWN, Model, Verdicts
 from fedids_detect.allowlist import Allowlist
 from fedids_detect.community import WITH_PORTS
-from fedids_detect.incidents import Incidents, Record
+from fedids_detect.groupings import Record
+from fedids_detect.incidents import Incidents
 
 FLOW_COLUMNS = ("protocol", "ip_bytes_sent", "ip_bytes_back")
 _SURE = 0.99

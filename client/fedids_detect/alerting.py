@@ -18,7 +18,8 @@ from fedids_detect.activity import Alarming, activity
 from fedids_detect.allowlist import Allowlist
 from fedids_detect.clock import Clock, Times
 from fedids_detect.community import community_id
-from fedids_detect.incidents import ROLES, Incident
+from fedids_detect.groupings import ROLES
+from fedids_detect.incidents import Incident
 from fedids_detect.involved import Involved
 from fedids_detect.scoring import Scored
 from fedids_detect.store import Store
@@ -107,12 +108,16 @@ class Alerting:
         ids = np.array([incident.id for incident in incidents])
         numbers = np.array(places)  # Each record's, within its incident.
         parties = alarming.table.select(list(ROLES.values()))
-        self._involved.add(ids, parties)
         self._keep_records(scored, rows, ids, parties.append_column("number", pa.array(numbers)))
 
         latest = len(ids) - 1 - np.unique(ids[::-1], return_index=True)[1]
         for at, time_s in zip(latest.tolist(), times.for_alerts(rows[latest], is_live=self.is_live), strict=True):
             self._grown[incidents[at].id] = incidents[at], time_s
+
+        # All the records of a narrow incident have the hosts and the port of its first.
+        may_be_new = (numbers == 1) | np.isin(ids, [incidents[at].id for at in latest if incidents[at].level])
+        if may_be_new.any():
+            self._involved.add(ids[may_be_new], parties.filter(may_be_new))
 
         opening = np.flatnonzero(numbers == 1)
         begun = [incidents[at] for at in opening.tolist()]
@@ -152,9 +157,10 @@ def _details(scored: Scored, rows: Array) -> list[dict[str, Any]]:
     columns = model.space.columns
     parts = np.array_split(rows, min(len(rows), 1 + len(rows) * len(columns) ** 2 // _CELLS_AT_A_TIME))
     driving = np.vstack([drivers(model, scored.rows.take(part), _DRIVERS) for part in parts])
+    sources = {at: scored.inputs.columns[columns[at].source] for at in np.unique(driving).tolist()}
     details = []
-    for row, positions, cells in zip(rows.tolist(), driving, scored.parties(rows).to_pylist(), strict=True):
-        values = [(columns[at], scored.inputs.columns[columns[at].source][row].as_py()) for at in positions]
+    for row, positions, cells in zip(rows.tolist(), driving.tolist(), scored.parties(rows).to_pylist(), strict=True):
+        values = [(columns[at], sources[at][row].as_py()) for at in positions]
         flow = _shown(cells)
         details.append(
             {

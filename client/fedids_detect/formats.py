@@ -11,7 +11,7 @@ from fedids.labels import plain_label
 from fedids.model import UNKNOWN
 from fedids.suricata_alerts import OWN_SIGNATURES
 from fedids_detect.community import WITH_PORTS
-from fedids_detect.incidents import ROLES
+from fedids_detect.groupings import ROLES
 
 SIGNATURE_BASE, SIGNATURES = 1_900_000, 100_000
 SEVERITIES = {1: "high", 2: "medium", 3: "low"}

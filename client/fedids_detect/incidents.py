@@ -5,18 +5,29 @@ rest share a wider incident, so that a scan or a spoofed flood makes few alerts.
 begins another. The result depends on nothing but the records and their order.
 """
 
-from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Final, Generic, NamedTuple, TypeVar
 
 from fedids.times import DAY_S
 from fedids_detect.clock import HOUR_S
+from fedids_detect.groupings import (
+    DESTINATION,
+    GROUPINGS,
+    HOUR,
+    ROLES,
+    SOURCE,
+    SWEEP_LEVEL,
+    TIME,
+    VARYING,
+    WIDEST,
+    WIDEST_LEVEL,
+    Key,
+    Record,
+    keys_of,
+)
+from fedids_detect.recent import Recent
 
-QUIET_S = HOUR_S  # An incident ends after so long without a record. One that goes on alerts again each day.
-_MOST_KEYS = 50_000
-_MOST_CLOCKS = 3  # Sensors whose clocks disagree each have their own incident under one key.
+_QUIET_S = HOUR_S  # An incident ends after so long without a record. One that goes on alerts again each day.
 _STOPPED_HOURS = 6  # A clock has stopped if the stream has gone through so many hours since it last advanced.
-_FORGOTTEN_HOURS = 100
 
 _SCALE_FACTOR = 10
 _MINUTE_S = 60
@@ -29,54 +40,6 @@ _WATCHED_MEMBERS = 64
 _BUSY_RECORDS = 10  # A host or port needs so many to leave a wide incident.
 _HIT_HARD_S = 300
 _EASY_BREAKOUTS = 10  # Each further one needs twice as many records as the last.
-
-# A record's kind (its protocol, a space and its class), source, destination and port.
-# In a wide incident's key, None stands for any.
-Key = tuple[str, str | None, str | None, str | None]
-ROLES = {1: "source", 2: "destination", 3: "port"}  # By their places in a key.
-_SOURCE, _DESTINATION, _PORT = ROLES
-
-# A key, and then: when it ended, `Times.hours`, its severity, and its bytes. A named tuple takes too long to make.
-Record = tuple[str, str, str, str, float, int, int, float]
-_TIME: Final = 4
-_HOUR: Final = 5
-
-
-class Grouping(NamedTuple):
-    name: str  # What an incident's records have in common, beside their kind.
-    varying: tuple[int, ...] = ()  # The places in which they may differ, and by which a busy member is known.
-    crowd: int = 0  # It is used once so many members have begun narrower incidents...
-    within_s: float = HOUR_S  # ...in so many seconds.
-
-
-_NARROWEST = Grouping("source, destination and port")
-_SWEEP = Grouping("source and port", (_DESTINATION,), 3)
-_WIDEST = Grouping("class", (_SOURCE, _DESTINATION), 100, _MINUTE_S)
-_GROUPINGS = (
-    _NARROWEST,
-    Grouping("source and destination", (_PORT,), 3),
-    _SWEEP,
-    Grouping("source", (_DESTINATION, _PORT), 8),
-    Grouping("destination and port", (_SOURCE,), 10),
-    Grouping("destination", (_SOURCE, _PORT), 20),
-    _WIDEST,
-)
-_VARYING = [grouping.varying for grouping in _GROUPINGS]
-_SWEEP_LEVEL, _WIDEST_LEVEL = _GROUPINGS.index(_SWEEP), _GROUPINGS.index(_WIDEST)
-
-
-def _keys(record: Record) -> tuple[Key, ...]:
-    """One for each of the groupings."""
-    kind, source, destination, port, _, _, _, _ = record
-    return (
-        (kind, source, destination, port),
-        (kind, source, destination, None),
-        (kind, source, None, port),
-        (kind, source, None, None),
-        (kind, None, destination, port),
-        (kind, None, destination, None),
-        (kind, None, None, None),
-    )
 
 
 @dataclass(slots=True)
@@ -102,7 +65,7 @@ class Pace:
 @dataclass(slots=True)
 class Incident:
     id: int
-    level: int  # Its grouping's place, from 0 for the narrowest.
+    level: int  # Its grouping's.
     first_s: float
     last_s: float
     last_hour: int  # The stream's, when `last_s` last advanced.
@@ -121,16 +84,16 @@ class Incident:
 
     @property
     def grouped_by(self) -> str:
-        return _GROUPINGS[self.level].name
+        return GROUPINGS[self.level].name
 
     def is_open(self, time_s: float, hour: int) -> bool:
         if time_s <= self.last_s:
-            return time_s > self.first_s - QUIET_S and hour - self.last_hour <= _STOPPED_HOURS
-        if time_s >= self.last_s + QUIET_S or time_s >= self.first_s + DAY_S:
+            return time_s > self.first_s - _QUIET_S and hour - self.last_hour <= _STOPPED_HOURS
+        if time_s >= self.last_s + _QUIET_S or time_s >= self.first_s + DAY_S:
             return False
-        if self.level == _WIDEST_LEVEL and time_s >= self.minute.since_s + _MINUTE_S:
+        if self.level == WIDEST_LEVEL and time_s >= self.minute.since_s + _MINUTE_S:
             # The widest incident could hide anything, so it lasts only while each minute is crowded.
-            return self.flows - self.minute.flows_before >= _WIDEST.crowd and time_s < self.last_s + _MINUTE_S
+            return self.flows - self.minute.flows_before >= WIDEST.crowd and time_s < self.last_s + _MINUTE_S
         return True
 
     def begin_a_minute(self, time_s: float) -> None:
@@ -156,7 +119,7 @@ class Incident:
         del self.members[member]
         is_most_of_it = 2 * flows > self.flows - flows_before
         # A live alert goes out before the later victims are known, so each that is hit hard gets its own.
-        is_hit_hard = self.level == _SWEEP_LEVEL and abs(time_s - since_s) < _HIT_HARD_S
+        is_hit_hard = self.level == SWEEP_LEVEL and abs(time_s - since_s) < _HIT_HARD_S
         self.breakouts += is_most_of_it or is_hit_hard
         return is_most_of_it or is_hit_hard
 
@@ -168,40 +131,6 @@ class Crowd:
     since_s: float
     last_hour: int
     members: list[str]
-
-
-Entry = TypeVar("Entry", Incident, Crowd)
-
-
-class Recent(Generic[Entry]):
-    """The entries of the keys that were last used, and which keys have changed since they were stored."""
-
-    def __init__(self, *, is_stored: bool) -> None:
-        self.entries: OrderedDict[Key, list[Entry]] = OrderedDict()
-        self.changed: set[Key] = set()
-        self.latest: Key | None = None  # To use this key again changes nothing.
-        self._is_stored = is_stored
-
-    def note_as_stored(self) -> None:
-        self.changed.clear()
-        self.latest = None
-
-    def use(self, key: Key) -> None:
-        self.latest = key
-        self.entries.move_to_end(key)
-        if self._is_stored:
-            self.changed.add(key)
-
-    def add(self, key: Key, entry: Entry) -> None:
-        self.entries[key] = [entry, *self.entries.get(key, ())][:_MOST_CLOCKS]
-        self.use(key)
-        while len(self.entries) > _MOST_KEYS or self._oldest_hour() < entry.last_hour - _FORGOTTEN_HOURS:
-            forgotten, _ = self.entries.popitem(last=False)
-            if self._is_stored:
-                self.changed.add(forgotten)
-
-    def _oldest_hour(self) -> int:
-        return max(entry.last_hour for entry in next(iter(self.entries.values())))
 
 
 class Incidents:
@@ -237,7 +166,7 @@ class Incidents:
             incident.begin_a_minute(time_s)
         elif not minute.is_settling and minute.is_surging(incident.flows):
             return self._replace_for_surge(incident, minute, record)
-        for place in _VARYING[incident.level]:
+        for place in VARYING[incident.level]:
             if incident.loses(str(record[place]), time_s):
                 return self._break_out(incident, place, record)
 
@@ -250,16 +179,16 @@ class Incidents:
     def _find(self, record: Record) -> tuple[Key, Incident] | None:
         """The narrowest open incident that the record fits."""
         entries = self.open.entries
-        for key in _keys(record):
+        for key in keys_of(record):
             if key in entries:
                 for incident in entries[key]:
-                    if incident.is_open(record[_TIME], record[_HOUR]):
+                    if incident.is_open(record[TIME], record[HOUR]):
                         return key, incident
         return None
 
     def _level_for(self, record: Record) -> int:
         """For a new incident: the widest grouping that is crowded."""
-        keys = _keys(record)
+        keys = keys_of(record)
         crowded = [level for level in range(1, len(keys)) if self._joins_a_crowd(level, keys[level], record)]
         return max(crowded, default=0)
 
@@ -273,7 +202,7 @@ class Incidents:
         return self._replace(earlier, because, record)
 
     def _break_out(self, wide: Incident, place: int, record: Record) -> Incident:
-        keys = _keys(record)
+        keys = keys_of(record)
         narrower = (*keys[wide.level][:place], record[place], *keys[wide.level][place + 1 :])
         incident = self._follow(wide, "persistence", keys.index(narrower), record)
         incident.takes_over = ROLES[place], str(record[place])
@@ -292,7 +221,7 @@ class Incidents:
 
     def _replace(self, earlier: Incident, because: str, record: Record) -> Incident:
         """The new incident keeps the earlier one's limits, or two sorts of record would take turns at alerting."""
-        self.open.entries[_keys(record)[earlier.level]].remove(earlier)
+        self.open.entries[keys_of(record)[earlier.level]].remove(earlier)
         incident = self._follow(earlier, because, earlier.level, record)
         incident.large_bytes = max(incident.large_bytes, earlier.large_bytes)
         incident.minute.surge = earlier.minute.surge
@@ -324,17 +253,17 @@ class Incidents:
             long_window=Pace(time_s),
         )
         self.next_id += 1
-        self.open.add(_keys(record)[level], incident)
+        self.open.add(keys_of(record)[level], incident)
         return incident
 
     def _joins_a_crowd(self, level: int, key: Key, record: Record) -> bool:
         """Count a record that begins an incident. True if enough other members have lately done so."""
         kind, source, destination, port, time_s, hour, _, _ = record
-        grouping = _GROUPINGS[level]
-        if key[_SOURCE] is None and key[_DESTINATION] == "":  # The sources of a table share no destination.
+        grouping = GROUPINGS[level]
+        if key[SOURCE] is None and key[DESTINATION] == "":  # The sources of a table share no destination.
             return False
         member = source
-        if key[_SOURCE] is not None:
+        if key[SOURCE] is not None:
             member = f"{destination} {port}"
             # The records of one scan often get several classes, and each must not begin with a crowd of its own.
             key = (kind.partition(" ")[0], *key[1:])

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from fedids.base import Array
 from fedids_detect.community import WITH_PORTS
-from fedids_detect.incidents import ROLES
+from fedids_detect.groupings import ROLES
 from fedids_detect.store import Store
 
 MOST_KEPT = 100_000  # Of each role. Without a limit, one spoofed flood would push every other alert out of the store.

@@ -6,7 +6,8 @@ from typing import Any
 
 import orjson
 
-from fedids_detect.incidents import Crowd, Incident, Incidents, Pace, Recent
+from fedids_detect.incidents import Crowd, Incident, Incidents, Pace
+from fedids_detect.recent import Recent
 from fedids_detect.store import Store
 
 

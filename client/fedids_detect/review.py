@@ -16,7 +16,7 @@ from fedids.addresses import Hosts
 from fedids.errors import InputError
 from fedids.labels import label_key
 from fedids_detect import samples
-from fedids_detect.incidents import ROLES
+from fedids_detect.groupings import ROLES
 from fedids_detect.involved import MOST_NAMED, all_names, coverage_of
 from fedids_detect.store import Store
 from fedids_detect.verdict_names import NO_VERDICT, stored_verdict

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedids.base import Array
+from fedids.columns import CODES
 from fedids.model import Model
 from fedids.space import Coded
 
@@ -22,10 +23,14 @@ def drivers(model: Model, rows: Coded, count: int) -> Array:
     credit = np.full(rows.codes.shape, -np.inf)
     row, column = np.nonzero(rows.codes != rows.space.usual)
     if len(row):
-        alone = np.eye(len(rows.space.columns), dtype=bool)[column]
-        copies = _mixed(rows.take(np.tile(row, 2)), np.vstack([alone, ~alone]))
-        without_it, only_it = model.verdicts(copies).suspicion.reshape(2, -1)
-        credit[row, column] = only_it - without_it
+        is_column = np.eye(len(rows.space.columns), dtype=bool)[column]
+        # A usual row has no past of its own, so rows that have a value in common share the second half of the work.
+        _, first, same = np.unique(column * CODES + rows.codes[row, column], return_index=True, return_inverse=True)
+        copies = _mixed(rows.take(np.concatenate([row, row[first]])), np.vstack([is_column, ~is_column[first]]))
+        if copies.past:
+            copies.past.present[len(row) :] = False
+        without_it, only_it = np.split(model.verdicts(copies).suspicion, [len(row)])
+        credit[row, column] = only_it[same] - without_it
     return np.argsort(-credit.round(4), axis=1, kind="stable")[:, :count]
 
 
