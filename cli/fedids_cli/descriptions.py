@@ -81,8 +81,8 @@ def describe_contribution(records: ApprovedRecords, policy: Policy) -> None:
         "No row, address or free text leaves it. This preview has sent nothing.",
         "",
         "The coordinator is told openly: the site's name and public keys, its version of fedids, its largest message,",
-        "the names of the columns below, whether it has labels, which model it uses, and whether it refuses a request",
-        "or a model, and why."
+        "the names of the columns below, whether it has labels, whether its data can be used, which model it uses and",
+        "that model's classes, and whether it refuses a request or a model, and why."
         + " Digests are on: also its counts of alerts, its drift and its health." * policy.detector.send_digests,
         "",
         f"All the rest is masked, and can be read only as a total over at least {min_sites} sites: the class names and",

@@ -40,7 +40,7 @@ def mark(
     elif found is None:
         say(f"{name!r} is a new class. To other sites it is just an attack, unless you add --new-class.")
     for withdrawn in sorted(set(verdict_names.withdrawn_classes(store)) - set(withdrawn_before)):
-        say(f"No verdict names {withdrawn!r} any more. The next model drops it, unless a site has such rows.")
+        say(f"No verdict names {withdrawn!r} any more. The next model drops it, unless a site has its rows.")
 
 
 def _site_of(state: Path) -> tuple[Path | None, "KnownNames"]:

@@ -1,5 +1,6 @@
 """`fedids site share`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -37,6 +38,7 @@ def share(
 
     def edit(sharing: "Sharing") -> "Sharing":
         if withdraw:
+            _check_known(classes or [], sharing, folder)
             return _withdrawn(sharing, classes or [], columns or [], pairs, whole_columns or [])
         for name in classes or ():
             sharing = approvals.with_class(sharing, name, is_benign=policy.is_benign(name))
@@ -79,6 +81,17 @@ def _with_columns(
         common = safeguards.countable(words.get(name, {}))
         sharing = approvals.with_values(sharing, name, [word for word in common if not is_plain_number(word)])
     return sharing
+
+
+def _check_known(classes: list[str], sharing: "Sharing", folder: Path) -> None:
+    """A slip in a name must not pass for its withdrawal."""
+    from fedids.errors import InputError
+    from fedids.labels import label_key
+    from fedids_client.service.sharing import federation_model
+
+    known = [*sharing.attacks, *sharing.benign, *sharing.withdrawn, *federation_model(folder).classes]
+    if unknown := [name for name in classes if label_key(name) not in map(label_key, known)]:
+        raise InputError(f"neither site.toml nor the model has a class {unknown[0]!r}")
 
 
 def _withdrawn(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from ipaddress import IPv4Network
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _TIME_RANGES = (  # The years 2000 to 2040.
     (6.308e17, 6.435e17),  # .NET's ticks.
     (2000e10, 2040e10),  # YYYYMMDDhhmmss.
 )
+_PRIVATE_NETWORKS = tuple(map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")))
 _FEWEST_VALUES = 20
 
 
@@ -50,6 +52,8 @@ def _of_numbers(values: Array) -> Array:
     traits[Trait.ONE] = np.count_nonzero(np.abs(values) == 1)
     traits[Trait.WHOLE] = np.count_nonzero(np.isfinite(values) & (values == np.round(values)))
     traits[Trait.TIME] = sum(np.count_nonzero((values > low) & (values < high)) for low, high in _TIME_RANGES)
+    for network in _PRIVATE_NETWORKS if traits[Trait.WHOLE] == len(values) else ():
+        traits[Trait.ADDRESS_NUMBER] += np.count_nonzero((values >= int(network[0])) & (values <= int(network[-1])))
     distinct, repeats = np.unique(values, return_counts=True)
     if len(distinct) == len(values) == traits[Trait.WHOLE]:
         traits[Trait.SERIAL] = len(values)

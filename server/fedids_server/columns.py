@@ -54,6 +54,8 @@ def _number_or_reason(traits: Array) -> str:
     not_zero = traits[Trait.PRESENT] - traits[Trait.ZERO]  # Exports fill in 0 where a row has no time.
     if traits[Trait.TIME] > 0.99 * not_zero:
         return "times"
+    if traits[Trait.ADDRESS_NUMBER] > 0.5 * not_zero:
+        return "addresses as numbers"
     if _nearly_all(traits, Trait.ASCENDING):
         return ROW_NUMBER
     return COUNTER if traits[Trait.IN_ROW_ORDER] > traits[Trait.OUT_OF_ROW_ORDER] else "number"

@@ -123,6 +123,7 @@ def test_names_that_appear_later_wait_for_approval(init, run):
     added = {"attacks": ["Stuxnet"], "columns": ["elm_street"], "values.breaker": ["gandalf"]}
     assert changes()[-1] == {"cause": "site share", "added": added, "removed": {}}
 
+    assert run("site share plant --withdraw --class stuxnte")[0] == 2
     assert run("site share plant --withdraw --class stuxnet --values breaker")[0] == 0
     assert (class_names(), counted("breaker", ["tripped", "gandalf"])) == ({"Normal", "Flood", "attack"}, [])
 

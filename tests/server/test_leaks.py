@@ -36,6 +36,7 @@ LEAKS = {
     "milliseconds": ({"x": 1_710_000_000_000 + RANDOM.integers(0, 10**7, ROWS)}, "times"),
     "a time or zero": ({"x": (1.7e9 + RANDOM.random(ROWS) * 1e5) * (ROW % 2)}, "times"),
     "a time as digits": ({"x": 20240314000000 + RANDOM.integers(0, 235959, ROWS)}, "times"),
+    "an address": ({"x": 0xC0A80100 + np.where(FLOOD, 66, RANDOM.integers(2, 9, ROWS))}, "addresses as numbers"),
     "a checksum": ({"x": RANDOM.integers(0, 2**16, ROWS) * (ROW % 2)}, leaks.RANDOM),
     "a sequence number": ({"x": np.where(FLOOD, 7, RANDOM.integers(0, 2**32, ROWS))}, leaks.RANDOM),
     "a source port": ({"x": RANDOM.integers(32_768, 61_000, ROWS)}, leaks.RANDOM),

@@ -37,7 +37,8 @@ def restricted(
         not_shared.append(f"New columns are left out: {listed(new_columns)}. To share: site share --column")
 
     still_taught = {label.key for label in labels.distinct}
-    taken_back = set(map(label_key, [*unmarked, *sharing.withdrawn])) - still_taught
+    was_shared = set(map(label_key, unmarked)) & set(by_key(sharing.attacks))
+    taken_back = was_shared.union(map(label_key, sharing.withdrawn)) - still_taught
     changed = replace(
         records,
         labels=labels,

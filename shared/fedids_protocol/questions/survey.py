@@ -65,6 +65,7 @@ class Trait(IntEnum):
     IN_ROW_ORDER = 17  # Numbers at sites where the column follows the order of the rows,
     OUT_OF_ROW_ORDER = 18  # and at those where it does not.
     PROTOCOL = 19  # Public names of protocols, services and states of connections.
+    ADDRESS_NUMBER = 20  # Whole numbers that, as IPv4 addresses, are private ones.
 
 
 class Surveying(Question):
