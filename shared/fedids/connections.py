@@ -52,6 +52,8 @@ class Connections:
     def of(cls, record: pa.Table, flaws: Flaws, columns: list[str]) -> Self:
         """`record` has a row for each of the input's, which has these columns."""
         opener = np.arange(len(record))
+        # A stream may go on in another sensor's format.
+        flaws = Flaws(flaws.is_one_way and _may_be_one_way(columns), flaws.is_shuffled)
         if not flaws:
             return cls(record, opener, opener)
         if len(record) >= MAX_SORTED_FLOWS and is_shuffled(record.take(opener[:: len(record) // JUDGED_ROWS])):
@@ -74,7 +76,7 @@ class Connections:
 
 def is_one_way(columns: list[str]) -> bool:
     """Whether, in any table with these columns, replies may be rows of their own."""
-    return recognise(columns) is NFDUMP or (_may_be_one_way(columns) and not _columns_back(columns))
+    return _may_be_one_way(columns) and not _columns_back(columns)
 
 
 def is_shuffled(record: pa.Table) -> bool:
@@ -105,10 +107,11 @@ def _has_no_replies(table: pa.Table) -> bool:
 
 def _may_be_one_way(columns: list[str]) -> bool:
     parts = _parts(columns)
-    return recognise(columns) is FLOW_TABLE and "start" in parts and not parts & {"state", "zeek_state"}
+    return recognise(columns) in (NFDUMP, FLOW_TABLE) and "start" in parts and not parts & {"state", "zeek_state"}
 
 
 def _columns_back(columns: list[str]) -> list[str]:
+    """Not nfdump's, which it prints whether the exporter fills them or not."""
     return [name for part, name in FLOW_TABLE.columns(columns).items() if part in ("packets_back", "bytes_back")]
 
 

@@ -24,6 +24,7 @@ from fedids.sensor_columns import ARGUS, recognise
 # Zeek's packages that report connections while they last. In JSON, only the name tells their logs from conn.log.
 _OTHER_LOG = re.compile(r"(json_streaming_)?(conn_long|conn_bulk|conn_red|open_conn)\b")
 _LABELS = {"label", "target", "traffic", "class", "attack", "attack_type", "attack_cat", "category"}
+_COPIED_SHARE = 0.995  # One form of a log may lack a torn line, or round a time to the next second.
 _MOST_REASONS = 5
 _IDENTITY = ["source", "destination", "source_port", "destination_port"]
 
@@ -100,8 +101,12 @@ def copies_among(logs: Iterable[Glimpse]) -> list[Path]:
     for group in (group for first_flow, group in alike.items() if first_flow and len(group) > 1):
         flows = {found.path: _all_identities(found.path) for found in group}
         best, *others = sorted(group, key=lambda found: (-len(flows[found.path]), not found.has_labels))
-        copies += [found.path for found in others if np.isin(flows[found.path], flows[best.path]).all()]
+        copies += [found.path for found in others if _share_in(flows[found.path], flows[best.path]) >= _COPIED_SHARE]
     return copies
+
+
+def _share_in(some: Array, others: Array) -> float:
+    return int(np.isin(some, others).sum()) / max(1, len(some))
 
 
 def _glimpses(files: Iterable[Path]) -> tuple[list[Glimpse], dict[str, list[str]]]:

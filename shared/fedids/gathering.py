@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fedids.connections import JUDGED_ROWS, Flaws, is_one_way
 from fedids.limits import MAX_SORTED_FLOWS
-from fedids.readers import concatenated
+from fedids.readers import concatenated, json_lines
 from fedids.readers.lines import Batch
 
 PAUSE_S = 2.0  # After which an export is taken to be whole.
@@ -51,7 +51,7 @@ class Gathering:
     def take(self) -> list[Batch]:
         batches, self._held, self._rows = self._held, [], 0
         if self._holds:
-            full = groupby((batch for batch in batches if len(batch.table)), lambda batch: batch.format)
+            full = groupby((batch for batch in batches if len(batch.table)), _layout)
             batches = [_joined(list(run)) for _, run in full] + [batch for batch in batches if not len(batch.table)]
         return [_marked(batch, self._flaws) for batch in batches] if self._flaws else batches
 
@@ -70,6 +70,10 @@ def flaws_of(table: pa.Table) -> Flaws:
     """For a table that `Gathering.take` gave, or any other part of a stream."""
     about = table.schema.metadata or {}
     return Flaws(_ONE_WAY in about or is_one_way(table.column_names), _SHUFFLED in about)
+
+
+def _layout(batch: Batch) -> tuple[str, ...]:
+    return (batch.format,) if batch.format in json_lines.FORMATS else (batch.format, *batch.table.column_names)
 
 
 def _joined(batches: list[Batch]) -> Batch:

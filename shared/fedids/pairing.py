@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedids import cells, icmp, services, tcp
 from fedids.base import Array
@@ -47,7 +48,8 @@ def with_replies(record: pa.Table, opener: Array, *, has_flags: bool) -> pa.Tabl
         back[is_half_seen] = _ORDERLY  # Its peer must have sent these, although the exporter did not see them.
     else:
         sent, back = (way * is_tcp for way in tcp.guessed(columns["packets_sent"], columns["packets_back"]))
-        service = services.by_port(columns["destination_port"] * (~is_tcp | (sent & tcp.ACK > 0)))
+        guessed = services.by_port(columns["destination_port"], is_tcp, sent)
+        service = pc.if_else(pc.equal(service, ""), guessed, service)
     back = tcp.as_zeek_counts(back)
     state = tcp.states(sent, back, is_tcp, protocols.among(["udp"]), columns["packets_back"] > 0)
     changed = columns | {"flags_sent": sent, "flags_back": back, "service": service, "state": state}

@@ -13,6 +13,7 @@ _NEEDED = {
     "bytes": {"bytes_sent"},
     "packets": {"packets_sent", "packets"},
 }
+_NEEDED_BACK = {"the replies' bytes": {"bytes_back", "bytes"}, "the replies' packets": {"packets_back", "packets"}}
 NO_FLOWS = "it holds no flows: it is not a Zeek conn log, Suricata EVE, nfdump, Argus or a flow table with addresses"
 RA_COMMAND = "ra -n -u -Z b -c , -s stime dur proto saddr sport daddr dport spkts dpkts sbytes dbytes state"
 _MISPRINTED = {
@@ -103,6 +104,8 @@ def _why_no_flows(columns: frozenset[str]) -> str | None:
         return NO_FLOWS
     if not (parts & {"duration", "duration_ms"} or parts >= {"start", "end"}):
         lacking += ["time"] * ("start" not in parts and not sensor.is_log) + ["duration"]
+    is_two_way = sensor in (ZEEK, ARGUS) or parts & {"packets_back", "bytes_back"}
+    lacking += [name for name, givers in _NEEDED_BACK.items() if is_two_way and not parts & givers]
     if not lacking:
         return None
     advice = f"; use `{RA_COMMAND}`" if sensor is ARGUS else ""

@@ -84,7 +84,7 @@ class _Rows:
         if "service" in self._parts:
             service = services.named(self._parts["service"])
         else:
-            service = services.by_port(destination_port * (~self._is_tcp | (sent & tcp.ACK > 0)))
+            service = services.by_port(destination_port, self._is_tcp, sent)
         columns = counters | {
             "start_s": start_s,
             "duration_s": self._duration_s(start_s).round(6),  # Zeek's JSON has digits that its tabs do not.

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedids import cells
+from fedids import cells, tcp
 from fedids.base import Array
 
 _RENAMED = {
@@ -24,9 +24,10 @@ def named(column: pa.ChunkedArray) -> pa.Array:
     return cells.words(column).mapped(_main)
 
 
-def by_port(ports: Array) -> pa.Array:
-    """For sensors that do not look at payloads."""
-    known = pc.index_in(pa.array(ports), pa.array(_AT_PORT, pa.float64()))
+def by_port(ports: Array, is_tcp: Array, flags_sent: Array) -> pa.Array:
+    """For sensors that do not look at payloads. As in Zeek, a connection that was never opened has no service."""
+    is_open = ~is_tcp | (flags_sent & tcp.ACK > 0)
+    known = pc.index_in(pa.array(ports * is_open), pa.array(_AT_PORT, pa.float64()))
     return pc.fill_null(pa.array(_AT_PORT.values()).take(known), "")
 
 

@@ -19,6 +19,7 @@ _ZONE = r"(?i):\d\d(?:\.\d+)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
 _TIME_OF_DAY = re.compile(r"(?i)(?<!\d)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[+-]\d\d:?(?:\d\d)?$)?")
 _MONTH = re.compile(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 _HOUR = r"(?:^|[^\d:])(?P<hour>\d\d?):\d\d"
+_SERIAL_DAY = r"^\s*4\d{4}(\.\d+)?\s*$"  # The years 2009 to 2036. Seconds would not have so many decimals.
 _NOON_STEP_S = 6 * 3600  # From 12:59 to 1:00 is twelve hours back, less a break for lunch.
 _EARLIEST_UNIX_S = 1e8
 _OFFSET_STEP_S = 900  # Every zone changes its offset on a quarter of an hour.
@@ -60,9 +61,11 @@ def typed(column: pa.ChunkedArray, name: str, *, as_end: bool = False) -> Array:
 
 
 def check_clock(column: pa.ChunkedArray, name: str) -> None:
-    """Refuse a column of 12-hour times without AM or PM, by which the afternoon would come before the morning."""
+    """Refuse what only a whole column shows: a spreadsheet's numbers for dates, or 12 hours without AM and PM."""
     if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
         return
+    if pc.all(pc.match_substring_regex(column, _SERIAL_DAY)).as_py() and pc.max(pc.utf8_length(column)).as_py() > 12:
+        raise InputError(f"column {name!r} holds a spreadsheet's numbers for dates; save it as 2024-01-31 12:00:00")
     hours = pc.struct_field(pc.extract_regex(column, _HOUR), "hour").drop_null().cast(pa.int8()).to_numpy()
     is_explicit = pc.any(pc.match_substring_regex(column, rf"{_ZONE}|[ap]\.?m\b")).as_py()
     if not len(hours) or is_explicit or hours.min() < 1 or hours.max() > 12:

@@ -7,11 +7,10 @@ import subprocess
 import pytest
 
 from capture import ACK, CLIENT, RST, SERVER, START_S, SYN, Capture
-from fedids import InputError
+from fedids import InputError, sensor_columns
 from fedids.loading import Source
 from fedids.readers import read_table
 from fedids.records import Choices
-from fedids.sensor_columns import RA_COMMAND
 from guides import blocks
 
 PATH = f"{os.environ['PATH']}:/usr/sbin"
@@ -74,7 +73,7 @@ def assert_is_the_capture(flows):
 
 def test_the_page_has_a_command_for_each():
     assert [sum(f"{name} -" in block for block in DOCUMENTED) for name in ("nfdump", "ra")] == [2, 1]
-    assert RA_COMMAND.removeprefix("ra ") in DOCUMENTED[-1]
+    assert sensor_columns.RA_COMMAND.removeprefix("ra ") in DOCUMENTED[-1]
 
 
 @pytest.mark.parametrize("command", DOCUMENTED, ids=range(len(DOCUMENTED)))

@@ -137,6 +137,17 @@ def test_flows_without_times_are_refused(log, flow_run, lacking, cause):
         flow_run.model.score(pd.DataFrame(without(rows, "time_flow_start_ns")).assign(duration=1))
 
 
+def test_a_log_without_its_replies_counters_is_refused(log):
+    with pytest.raises(InputError, match="the replies' bytes"):
+        flows_of(log(as_tabs(without(ROWS[:3], "resp_ip_bytes"))))
+
+
+def test_a_comment_or_a_torn_line_may_stand_above_json(log):
+    expected = flows_of(log(as_json(ROWS[:9])))[0]
+    for top in ("# exported, with care\n", '0.0.0.1", "id.orig_p": 4}\n'):
+        assert flows_of(log(top + as_json(ROWS[:9])))[0] == expected
+
+
 def test_wrapped_values_are_repaired_and_counted(log):
     changes = [{"td": 4294967.295}, {"td": 4294966.296}, {"ipkt": 2**32 - 1, "ibyt": 300}, {"td": 86400.0}]
     flows, notes = flows_of(log(as_csv([one_way(ROWS)[2] | {"sp": at} | new for at, new in enumerate(changes)])))

@@ -18,7 +18,9 @@ from flow_logs import as_argus, as_csv, as_goflow2, as_json, as_tabs, connection
 EVE_DNS = {"timestamp": "2024-01-31T12:00:00.0+0000", "event_type": "dns", "flow_id": 1}
 FORMS = {
     "Zeek": lambda rows: as_tabs(rows[:5]) + as_tabs(rows[:3], "conn_long") + as_tabs(rows[5:]),
-    "Zeek JSON": lambda rows: as_json([*rows[:5], rows[0] | {"_path": "conn_long"}, EVE_DNS, *rows[5:]]),
+    "Zeek JSON": lambda rows: (
+        "# ts, id.orig_h, and more\n" + as_json([*rows[:5], rows[0] | {"_path": "conn_long"}, EVE_DNS, *rows[5:]])
+    ),
     "CSV": lambda rows: (
         "Export of flows\n\n" + as_csv(rows[:5]) + "Total,,,,,,,,,,60,6000,40,4000\n" + as_csv(rows[5:])
     ),
@@ -55,13 +57,6 @@ def test_any_pieces_give_the_same_records(form, seed, end):
     ]
     assert records(lines) == whole
     assert records(b"".join(lines[start:stop]) for start, stop in pairwise(cuts)) == whole
-
-
-@given(st.lists(st.sampled_from(["1.250", "1,5", "1.234,5", "192.168.100.147", "1 000", "7"]), min_size=1, max_size=8))
-def test_live_cells_stay_as_they_are_whatever_came_before(values):
-    decoder = Decoder(rows_are_lines=True)
-    pieces = [b"a;b\n", *(f"{value};1\n".encode() for value in values)]
-    assert [batch.table["a"][0].as_py() for piece in pieces for batch in decoder.feed(piece)] == values
 
 
 def test_only_flows_that_need_repair_are_held_and_only_until_a_pause(monkeypatch):

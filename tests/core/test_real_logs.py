@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fedids import InputError
-from fedids.readers import read_numbered
+from fedids.readers import read_table
 from fedids.sensors import to_flows
 
 LOGS = (
@@ -82,7 +82,7 @@ def with_times(path, folder):
     if path.suffix == ".gz" or "XXXXXXXXXX.XXXXXX" not in (text := path.read_text()):
         return path
     with pytest.raises(InputError, match="'ts'"):
-        to_flows(next(read_numbered(path)).table)
+        to_flows(read_table(path))
     (folder / "conn.log").write_text(text.replace("XXXXXXXXXX.XXXXXX", "1700000000.25"))
     return folder / "conn.log"
 
@@ -93,11 +93,10 @@ def test_real_logs(data, tmp_path, pattern):
     assert paths
     for path in paths:
         log = with_times(path, tmp_path)
-        expected, batches = plain_reading(log), list(read_numbered(log))
-        assert [line for batch in batches for line in batch.lines] == list(expected), path
-        records = [to_flows(batch.table) for batch in batches]
+        expected, record = plain_reading(log), to_flows(read_table(log))
+        assert len(record) == len(expected), path
         for name, wanted in zip(FIELDS, zip(*expected.values(), strict=True), strict=True):
-            found = np.concatenate([record[name.replace("bytes", "ip_bytes")].to_numpy() for record in records])
+            found = record[name.replace("bytes", "ip_bytes")].to_numpy()
             if name in ("source", "destination"):
                 assert list(found) == list(wanted), (path, name)
             else:

@@ -19,7 +19,8 @@ from fedids.addresses import Hosts
 from fedids.lists import read_list
 from fedids.loading import read_records
 from fedids.model import Stream
-from fedids.readers import read_numbered, read_table
+from fedids.readers import read_table
+from fedids.readers.decoder import Decoder
 from fedids.records import Choices
 from samples import meters
 
@@ -54,6 +55,13 @@ def test_addresses_are_no_sign_of_decimal_commas(tmp_path_factory, addresses, se
     text = f"host{separator}seconds\n" + "".join(f"{address}{separator}1.250\n" for address in addresses)
     read = read_table(written(tmp_path_factory.getbasetemp(), text))
     assert read.to_pydict() == {"host": addresses, "seconds": ["1.250"] * len(addresses)}
+
+
+@given(st.lists(st.sampled_from(["1.250", "1,5", "1.234,5", "192.168.100.147", "1 000", "7"]), min_size=1, max_size=8))
+def test_live_cells_stay_as_they_are_whatever_came_before(values):
+    decoder = Decoder(rows_are_lines=True)
+    pieces = [b"a;b\n", *(f"{value};1\n".encode() for value in values)]
+    assert [batch.table["a"][0].as_py() for piece in pieces for batch in decoder.feed(piece)] == values
 
 
 def test_a_large_number_may_look_like_an_address(tmp_path):
@@ -131,7 +139,7 @@ def test_each_row_knows_its_line(tmp_path_factory, seed, end, block_bytes):
         )
     path = tmp_path_factory.getbasetemp() / "lines.csv"
     path.write_bytes(end.join(lines).encode())
-    for batch in read_numbered(path, block_bytes=block_bytes):
+    for batch in readers.read_numbered(path, block_bytes=block_bytes):
         assert list(batch.lines) == list(map(int, batch.table["line"].to_pylist()))
 
 
@@ -170,6 +178,11 @@ def test_a_12_hour_clock_needs_its_am_and_pm(tmp_path, hours):
     with pytest.raises(InputError, match="12-hour clock"):
         order([""] * 4)
     assert order([" AM", " PM" if hours[1] == 12 else " AM", " PM", " PM"]) == ["0", "1", "2", "3"]
+
+
+def test_a_spreadsheets_numbers_for_dates_are_no_seconds(tmp_path):
+    with pytest.raises(InputError, match="numbers for dates"):
+        read_records(written(tmp_path, "at,n,label\n45301.5208333333,1,x\n45301.5625,2,x\n"), Choices(time="at"))
 
 
 def test_a_stream_takes_what_a_model_takes(flow_run, flow_files):

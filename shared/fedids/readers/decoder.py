@@ -1,6 +1,7 @@
 """Text in any known layout into batches. Files, pipes and brokers all come through here."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from fedids.sensor_columns import ZEEK, recognise
 
 NOT_UTF8 = "is not UTF-8 text; save it as CSV UTF-8 or as Parquet"
 TOO_LONG = f"is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+_ABOVE_JSON = re.compile(rb'(#[^\n]*\n)*[^\n]*\n\s*\{ ?"')
 _UNKNOWN = "it is in no known format"
 
 
@@ -91,7 +93,7 @@ class Decoder:
             return b""
         try:
             found = ZeekLayout.at_start(rest) or JsonLayout.at_start(rest.lstrip(), self._complaint)
-            found_or_table = found or DelimitedLayout.at_start(rest[: zeek.next_directive(rest)], self._origin)
+            found_or_table = found or DelimitedLayout.at_start(_before_a_log(rest), self._origin)
             if found_or_table is None:
                 raise InputError(_UNKNOWN)
             layout, rows_start = found_or_table
@@ -137,6 +139,11 @@ class Decoder:
         step = MAX_LINE_BYTES // 2
         may_be_long = any(block.find(b"\n", at, at + step) < 0 for at in range(0, len(block) - step, step))
         return (_without(block, _fault, rejected) if may_be_long or not _is_text(block) else block), rejected
+
+
+def _before_a_log(block: bytes) -> bytes:
+    """A comment or a torn line above a sensor's lines is no table's header."""
+    return b"" if _ABOVE_JSON.match(block) else block[: zeek.next_directive(block)]
 
 
 def _is_text(content: bytes) -> bool:

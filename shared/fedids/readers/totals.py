@@ -11,6 +11,7 @@ from fedids.base import Array
 
 _TOTAL = r"(?i)^\s*((\S+ ){0,3}(sub-?)?totals?( \S+){0,2}|sum|summe|gesamt\w*|somme|suma|soma|totale|totaal)\s*:?\s*$"
 _STATISTIC = r"(?i)^\s*(average|avg\.?|mean|median|count|min(imum)?|max(imum)?|std\.? ?(dev)?|summary|all)\s*:?\s*$"
+_PROSE = r"[^\W\d]{3}\S* +\S"
 _FOOT_ROWS = 10
 _ROWS_FOR_A_SUM = 5
 
@@ -68,7 +69,7 @@ def _is_named_summary(row: _Row, above: pa.Table) -> bool:
 
 
 def _is_footnote(row: _Row, above: pa.Table) -> bool:
-    is_lone_text = len(row) > 2 and row.count(None) == len(row) - 1 and 0 in _words(row)
+    is_lone_text = len(row) > 2 and row.count(None) == len(row) - 1 and bool(re.search(_PROSE, row[0] or ""))
     return is_lone_text and not _is_category(row, above)
 
 
