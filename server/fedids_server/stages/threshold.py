@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedids.alarm import Alarm, percentiles
+from fedids.alarm import Alarm, highest, percentiles
 from fedids.base import Array
 from fedids.fusion import Fusion
 from fedids_protocol.questions.judging import TryGates
@@ -20,11 +20,16 @@ def alarm_for(fusion: Fusion, histograms: Array, budget: float, earlier: Alarm |
     log_odds, anomaly, attacks = histograms
     if not fusion.weights:  # Without classifiers, the log-odds are the anomaly score, and labels play no part.
         return Alarm.within(budget, log_odds, None)
-    reached = percentiles(attacks)
-    if earlier and (before := earlier.attack_log_odds):
-        # Attacks that are away score as they did, while the others' scores grow and would take the threshold along.
-        reached = tuple(np.minimum(reached, before).tolist()) if reached else before
-    return Alarm.within(budget, log_odds, anomaly if fusion.anomaly_weights else None, reached)
+    anomaly, reached = anomaly if fusion.anomaly_weights else None, percentiles(attacks)
+    if earlier is None or budget < earlier.budget:
+        return Alarm.within(budget, log_odds, anomaly, reached)
+    # Attacks that are away score as they did, while the others' scores grow and would take an estimate along.
+    if before := earlier.attack_log_odds:
+        reached = tuple(np.minimum(reached or before, before).tolist())
+    alarm = Alarm.within(budget, log_odds, anomaly, reached)
+    level = min(alarm.log_odds, max(earlier.log_odds, float(highest(log_odds, 1))))
+    held = alarm.model_copy(update={"log_odds": level, "least_log_odds": min(alarm.least_log_odds, level)})
+    return held.tried_on(log_odds, anomaly)
 
 
 def set_gates(fusion: Fusion, alarm: Alarm) -> Stage[tuple[Fusion, float]]:
