@@ -89,7 +89,7 @@ def _check_known(classes: list[str], sharing: "Sharing", folder: Path) -> None:
     from fedids.labels import label_key
     from fedids_client.service.sharing import federation_model
 
-    known = [*sharing.attacks, *sharing.benign, *sharing.withdrawn, *federation_model(folder).classes]
+    known = [*sharing.attacks, *sharing.benign, *sharing.withdrawn, *federation_model(folder).known_attacks]
     if unknown := [name for name in classes if label_key(name) not in map(label_key, known)]:
         raise InputError(f"neither site.toml nor the model has a class {unknown[0]!r}")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedids.base import Array
+from fedids.class_names import UNNAMED_ATTACK
 from fedids.errors import InputError
 from fedids.labels import BENIGN_KEY, label_key
 from fedids.limits import MAX_CLASSES
@@ -42,6 +43,8 @@ def settle_classes(labels: list[str], counts: Array, known: Sequence[str] = ()) 
         # A model of an earlier release can have two spellings as two classes. The second keeps its place, unused.
         earlier[f"{key} {position}" if key in earlier else key] = name
     names |= earlier
+    if unnamed := groups.pop(label_key(UNNAMED_ATTACK), None):
+        groups[GENERAL_ATTACK] += unnamed
     small = [key for key, group in groups.items() if sum(distinct[label] for label in group) < MIN_ROWS]
     folded = sorted(set(small) - {BENIGN_KEY, GENERAL_ATTACK, *earlier})
     for key in folded:

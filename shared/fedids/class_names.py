@@ -9,6 +9,7 @@ from fedids.limits import MAX_NAME_BYTES
 from fedids.private_text import is_address
 
 BENIGN, ATTACK = "benign", "attack"  # Names that say nothing about a site.
+UNNAMED_ATTACK = "unnamed attack"  # Stands in for a class that a site has not approved. It is learned as ATTACK.
 _MAX_LETTERS = 40
 _MAX_WORDS = 4
 _MAX_DIGITS = 5  # Enough for a port or ms17-010.

@@ -14,8 +14,10 @@ from fedids.columns import CategoryColumn, NumberColumn, value_hash
 from fedids.space import FeatureSpace
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
-from fedids_client.service import approvals, audit
-from fedids_client.service.policy import ANSWERED, Data, Policy
+from fedids_certs.site import SiteIdentity
+from fedids_client.service import audit, models, policy
+from fedids_client.service.policy import Data, Policy
+from fedids_client.service.station import Station
 from fedids_client.site import Site
 from fedids_detect import review
 from fedids_detect.store import Store
@@ -68,7 +70,8 @@ def site():
 
 
 def class_names():
-    return {label[1:] for label in in_the_clear(list_names(), [site()]).labels}
+    """As they leave the site, and with the stand-in for a class that is not approved as it is learned."""
+    return {label[1:].removeprefix("unnamed ") for label in in_the_clear(list_names(), [site()]).labels}
 
 
 def counted(column, words):
@@ -88,9 +91,18 @@ def edit(old, new):
     (PLANT / "site.toml").write_text(text.replace(old, new))
 
 
-def adopt(packed, authority):
+def signed(packed, authority):
     release = Release(version=1, manifest_sha256=model_file.manifest_sha256(packed))
-    (PLANT / "model.fedids").write_bytes(model_file.with_signature(packed, authority.sign(release).model_dump_json()))
+    return model_file.with_signature(packed, authority.sign(release).model_dump_json())
+
+
+def hello(authority):
+    authority.admit(PLANT / "request.json")
+    return messages.pack(messages.Hello(run="run", roster=authority.sign(authority.roster()).model_dump_json()))
+
+
+def adopt(packed, authority):
+    (PLANT / "model.fedids").write_bytes(signed(packed, authority))
 
 
 def test_init_lists_what_it_shows_and_holds_back_what_could_be_a_machines_name(init, run):
@@ -150,7 +162,7 @@ def test_without_the_table_nothing_is_approved(init):
     init(table())
     (PLANT / "site.toml").write_text((PLANT / "site.toml").read_text().partition("\n[sharing]")[0])
     names = in_the_clear(list_names(), [site()])
-    assert (names.columns, names.labels) == ([], ["aattack", "bbenign"])
+    assert (names.columns, names.labels) == ([], ["aunnamed attack", "bbenign"])
 
 
 def test_no_question_counts_a_value_that_is_rare_or_not_approved(init):
@@ -175,7 +187,7 @@ def test_a_kind_of_question_that_is_not_listed_is_refused():
     request = messages.Request(run="run", attempt=0, trip=0, cohort=list("abc"), questions=[])
     with pytest.raises(ProtocolError, match="does not answer this kind of question"):
         Policy(data=Data(files=["x"])).check(request.model_copy(update={"questions": [SendRows()]}), 0, 100)
-    assert set(AnyQuestion.__args__) == ANSWERED
+    assert set(AnyQuestion.__args__) == policy.ANSWERED
 
 
 @pytest.mark.parametrize(
@@ -216,6 +228,20 @@ def test_a_new_class_leaves_only_on_purpose_and_can_be_taken_back(init, alerts, 
     assert set(in_the_clear(list_names(), [site()]).withdrawn) == {NOTE, "cryptomining"}
 
 
+def test_a_class_is_withdrawn_from_a_model_that_the_site_refused_too(init, run, table_run):
+    init(table())
+    refused = models.Judged(verdict="refused")
+    models.shelve(PLANT, 1, signed(table_run.model_bytes, init.authority), refused)
+    assert run("site share plant --withdraw --class Spoof")[0] == 0
+    surveyed = in_the_clear(survey(), [site()])
+    assert (surveyed.withdrawn, surveyed.plan.classes, surveyed.folded) == (
+        ["Spoof"],
+        ["Normal", "attack", "Flood"],
+        [],
+    )
+    assert "aattack" not in surveyed.plan.class_of, "the coordinator would insist on that class in later trainings"
+
+
 def test_the_sites_own_word_for_benign_is_a_benign_verdict(init, alerts, run):
     init(table().replace({"Normal": "stable"}), "--benign stable")
     alerts()
@@ -250,14 +276,14 @@ def test_a_released_site_keeps_its_policy_and_its_old_verdicts_stay_home(run, re
     detect(model_path, Path("live"), PLANT, state=PLANT)
     store = Store(PLANT)
 
-    for verdict, expected in ((NOTE, {"attack"}), ("bengin", set()), ("stable", set()), ("Spoof", {"Spoof"})):
+    for verdict, expected in ((NOTE, {"unnamed attack"}), ("bengin", set()), ("stable", set()), ("Spoof", {"Spoof"})):
         review.mark(store, [1], verdict)
         records, is_marked = Policy.read(PLANT).own_records(PLANT)
         marked = records.labels.take(np.flatnonzero(is_marked)).distinct
         assert {label.spelling for label in marked if label.is_attack} == expected
     review.mark(store, [1], "none")
 
-    approvals.migrate(PLANT)
+    Station(PLANT, SiteIdentity(PLANT), 10**6).handlers()[messages.HELLO](hello(authority))
     assert (PLANT / "site.toml").read_text().startswith(before.replace("format_version = 1", "format_version = 2"))
     assert changes()[0]["cause"] == "site.toml was migrated"
     # What its model does not hold has never left, and so waits for approval.

@@ -8,8 +8,6 @@ import pytest
 
 from fedids.loading import read_records
 from fedids.records import Choices
-from fedids_server import leaks
-from fedids_server.columns import COUNTER
 from fedids_server.stages.survey import survey
 from fedids_sim.survey import survey_alone
 from samples import in_the_clear, meters, sites_of
@@ -25,6 +23,10 @@ NETFLOW = pd.DataFrame(
 ).assign(Label=(~BENIGN).astype(int), Attack=np.where(BENIGN, "Benign", LABEL))
 IN_CAPTURE = np.concatenate([np.arange(1, rows + 1) for rows in (90, 210, 40, 460, 150, 250)])
 
+COUNTER = "a counter or a clock: it follows the order of the rows"
+IDENTIFIER = "an identifier: random numbers, like checksums or source ports"
+RESTATES, TOGETHER = "restates the label", "restates the label, together with other columns"
+
 LEAKS = {
     "a counter that restarts": ({"x": IN_CAPTURE}, COUNTER),
     "an offset in the file": ({"x": 24 + 104 * IN_CAPTURE + RANDOM.integers(0, 60, ROWS)}, COUNTER),
@@ -37,15 +39,15 @@ LEAKS = {
     "a time or zero": ({"x": (1.7e9 + RANDOM.random(ROWS) * 1e5) * (ROW % 2)}, "times"),
     "a time as digits": ({"x": 20240314000000 + RANDOM.integers(0, 235959, ROWS)}, "times"),
     "an address": ({"x": 0xC0A80100 + np.where(FLOOD, 66, RANDOM.integers(2, 9, ROWS))}, "addresses as numbers"),
-    "a checksum": ({"x": RANDOM.integers(0, 2**16, ROWS) * (ROW % 2)}, leaks.RANDOM),
-    "a sequence number": ({"x": np.where(FLOOD, 7, RANDOM.integers(0, 2**32, ROWS))}, leaks.RANDOM),
-    "a source port": ({"x": RANDOM.integers(32_768, 61_000, ROWS)}, leaks.RANDOM),
-    "a label": ({"x": np.where(BENIGN, "---", LABEL)}, leaks.RESTATES),
-    "the protocol of the attack": ({"x": np.where(BENIGN, "-", np.where(FLOOD, "udp", "tcp"))}, leaks.RESTATES),
-    "flags": ({"x": FLOOD * 1, "y": SPOOF & (ROW % 2 > 0), "z": SPOOF & (ROW % 4 < 3)}, leaks.RESTATE_TOGETHER),
-    "words": ({"x": np.where(FLOOD, "burst", ""), "y": np.where(SPOOF, "yes", "no")}, leaks.RESTATE_TOGETHER),
-    "flags that fall": ({"x": np.where(FLOOD, -1, 1), "y": ~SPOOF * 1}, leaks.RESTATE_TOGETHER),
-    "one class": ({"is_flood": FLOOD * 1}, leaks.RESTATES_A_CLASS),
+    "a checksum": ({"x": RANDOM.integers(0, 2**16, ROWS) * (ROW % 2)}, IDENTIFIER),
+    "a sequence number": ({"x": np.where(FLOOD, 7, RANDOM.integers(0, 2**32, ROWS))}, IDENTIFIER),
+    "a source port": ({"x": RANDOM.integers(32_768, 61_000, ROWS)}, IDENTIFIER),
+    "a label": ({"x": np.where(BENIGN, "---", LABEL)}, RESTATES),
+    "the protocol of the attack": ({"x": np.where(BENIGN, "-", np.where(FLOOD, "udp", "tcp"))}, RESTATES),
+    "flags": ({"x": FLOOD * 1, "y": SPOOF & (ROW % 2 > 0), "z": SPOOF & (ROW % 4 < 3)}, TOGETHER),
+    "words": ({"x": np.where(FLOOD, "burst", ""), "y": np.where(SPOOF, "yes", "no")}, TOGETHER),
+    "flags that fall": ({"x": np.where(FLOOD, -1, 1), "y": ~SPOOF * 1}, TOGETHER),
+    "one class": ({"is_flood": FLOOD * 1}, "restates one class"),
 }
 FEATURES = {
     "a tank that fills slowly": {"x": np.interp(ROW % 100, [0, 85, 100], [20, 90, 20])},
@@ -82,7 +84,7 @@ def test_a_strong_feature_stays(tmp_path, case):
 def test_flags_are_found_where_each_site_has_one_of_the_attacks(tmp_path):
     table = TABLE.assign(x=FLOOD, y=SPOOF, z=FLOOD * RANDOM.integers(1, 9, ROWS))
     found = in_the_clear(survey(), sites_of(tmp_path, [table[:400], table[400:800], table[800:]]))
-    assert found.left_out == dict.fromkeys("xy", leaks.RESTATE_TOGETHER)
+    assert found.left_out == dict.fromkeys("xy", TOGETHER)
 
 
 def test_a_site_with_only_a_flood_does_not_take_its_count_for_a_counter(tmp_path):

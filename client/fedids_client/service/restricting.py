@@ -7,7 +7,7 @@ import numpy as np
 
 from fedids import cells, context, flows
 from fedids.base import Array
-from fedids.class_names import ATTACK, BENIGN, may_mean_benign, name_problem
+from fedids.class_names import ATTACK, BENIGN, UNNAMED_ATTACK, may_mean_benign, name_problem
 from fedids.errors import listed
 from fedids.labels import Label, Labels, label_key
 from fedids.model import UNKNOWN
@@ -50,7 +50,7 @@ def restricted(
         values={cells.plain(name): frozenset(map(cells.canonical, words)) for name, words in sharing.values.items()},
         standard_columns=frozenset(map(cells.plain, sharing.standard_words)),
         # A name that breaks the rules got into the model under an earlier release.
-        withdrawn=tuple(name for name in model.classes[1:] if label_key(name) in taken_back or name_problem(name)),
+        withdrawn=tuple(name for name in model.known_attacks if label_key(name) in taken_back or name_problem(name)),
     )
     not_shared += _unapproved_values(approved)
     return replace(approved, not_shared=tuple(not_shared), notes=(*records.notes, *not_shared))
@@ -72,7 +72,7 @@ def _class_names(sharing: Sharing, from_the_model: Collection[str]) -> dict[str,
     """By key, the spelling in which each class may leave."""
     names = by_key([*from_the_model, *sharing.benign, *sharing.attacks])
     withdrawn = set(map(label_key, sharing.withdrawn))
-    return {key: name for key, name in names.items() if key not in withdrawn} | {BENIGN: BENIGN, ATTACK: ATTACK}
+    return {key: name for key, name in names.items() if key not in withdrawn} | by_key([BENIGN, ATTACK, UNNAMED_ATTACK])
 
 
 def _shared_labels(labels: Labels, is_marked: Array, sharing: Sharing, model: ModelNames) -> tuple[Labels, list[str]]:
@@ -93,7 +93,7 @@ def _shared_labels(labels: Labels, is_marked: Array, sharing: Sharing, model: Mo
             shared.append(None)
             lines.append(f"The verdict {label.spelling!r} is unclear, and is not used. Mark its alerts again.")
         else:
-            shared.append(Label(True, ATTACK))
+            shared.append(Label(True, UNNAMED_ATTACK))
             lines.append(f"The class {label.spelling!r} ({count:,} rows) counts as {ATTACK!r}. {_advice(label)}")
     return labels.replaced(shared), lines
 

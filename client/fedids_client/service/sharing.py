@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -18,6 +18,7 @@ from fedids.labels import label_key
 from fedids.records import Records
 from fedids.stored import Stored
 from fedids_client import suggestions
+from fedids_client.service import models
 from fedids_client.standard_words import is_standard
 
 _LONGEST_LINE = 100
@@ -65,13 +66,21 @@ class ModelNames:
     """What the federation's model holds, and every member therefore knows. All empty before the first model."""
 
     classes: tuple[str, ...] = ()  # The first is benign.
+    known_attacks: tuple[str, ...] = ()  # Also those of a later model, which the site has refused or holds.
     features: frozenset[str] = frozenset()
     hashes: frozenset[tuple[str, int]] = frozenset()  # A column, and one of its values or words.
 
 
 def federation_model(folder: Path) -> ModelNames:
+    """Of the model that the site uses."""
+    in_use, shelf = _names_of(folder / models.CURRENT), models.Shelf.of(folder)
+    later = [_names_of(models.kept_file(folder, number)) for number in (shelf.latest, shelf.federation_model) if number]
+    attacks = dict.fromkeys(name for model in (in_use, *later) for name in model.classes[1:])
+    return replace(in_use, known_attacks=tuple(attacks))
+
+
+def _names_of(path: Path) -> ModelNames:
     try:
-        path = folder / "model.fedids"
         found = path.stat()
         return _names_in(path.resolve(), (found.st_ino, found.st_mtime_ns, found.st_size))
     except (FileNotFoundError, InputError):  # A damaged model is replaced by the next training.
@@ -90,7 +99,7 @@ def _names_in(path: Path, stamp: tuple[int, int, int]) -> ModelNames:
             hashes.update((column.source, value) for value in column.hashes)
         elif isinstance(column, TokenColumn):
             hashes.add((column.source, column.hash))
-    return ModelNames(tuple(model.classes), frozenset(model.space.names), frozenset(hashes))
+    return ModelNames(tuple(model.classes), features=frozenset(model.space.names), hashes=frozenset(hashes))
 
 
 def first_approvals(records: Records, model: ModelNames) -> Sharing:
