@@ -10,10 +10,15 @@ from fedids.history import History
 DEPTH = 16
 _SIZES = 1 << 35
 SUMMARY_PREFIX = "recent_"
-NAMES = (
-    *("host_gap_s", "recent_4_span_s", "recent_16_span_s", "recent_peer_gap_s"),
-    *("recent_same_peer", "recent_same_port", "recent_same_size", "recent_unanswered"),
-)
+COUNTS = ("recent_same_peer", "recent_same_port", "recent_same_size", "recent_unanswered")
+NAMES = ("host_gap_s", "recent_4_span_s", "recent_16_span_s", "recent_peer_gap_s", *COUNTS)
+# The counts of a flow without history. It is no gap, so a model's bins show whether it has learned from any.
+NOT_COUNTED = -1
+
+
+def unknown(rows: int) -> dict[str, Array]:
+    """For flows whose order means nothing."""
+    return {name: np.full(rows, NOT_COUNTED, np.int8) if name in COUNTS else np.full(rows, np.nan) for name in NAMES}
 
 
 class TableContext:

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fedids import cells, datasets, sensors
+from fedids import cells, sensors
 from fedids.alarm import Alarm
 from fedids.base import Array
 from fedids.connections import Connections, Flaws
+from fedids.context import COUNTS, NOT_COUNTED
 from fedids.context import NAMES as CONTEXT_NAMES
 from fedids.ensemble import Ensemble
 from fedids.errors import InputError, listed, naming
@@ -95,11 +96,17 @@ class Model:
     def uses_history(self) -> bool:
         return self.view.has_hosts and not set(self.space.sources).isdisjoint(CONTEXT_NAMES)
 
+    @cached_property
+    def _needs_times(self) -> bool:
+        """Unless some of the flows that it learned from had no history either."""
+        counts = [column for column in self.space.columns if column.name in COUNTS]
+        return self.uses_history and all(column.code_of(NOT_COUNTED) == column.code_of(0) for column in counts)
+
     def complaint(self, columns: Collection[str]) -> str | None:
         """Why the model cannot score rows with these columns, if so."""
         view = self.view
         if view.kind == "flows":
-            return why_no_flows(columns) or (_NO_TIMES if self.uses_history and _lacks_times(columns) else None)
+            return why_no_flows(columns) or (_NO_TIMES if self._needs_times and _lacks_times(columns) else None)
         needed = {*self.space.sources, view.time or "", view.entity or ""} - {"", *(CONTEXT_NAMES * view.has_hosts)}
         missing = sorted(needed - set(columns))
         return f"it lacks the column{'s' * (len(missing) > 1)} {listed(missing)}" if missing else None
@@ -226,9 +233,8 @@ def _line_by_line(scored: Iterable[tuple[Batch, pd.DataFrame]]) -> Iterator[pd.D
 
 
 def _lacks_times(columns: Collection[str]) -> bool:
-    """Public datasets that were published without times are the exception, as models are trained on them so."""
     sensor = recognise(columns)
-    return sensor is not None and "start" not in sensor.columns(columns) and not datasets.recognise(columns)
+    return sensor is not None and "start" not in sensor.columns(columns)
 
 
 def _as_arrow(table: object) -> pa.Table:

@@ -7,9 +7,8 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from fedids import cells, flows, sensors, times
+from fedids import cells, context, flows, sensors, times
 from fedids.base import Array, Strict
-from fedids.context import NAMES as CONTEXT_NAMES
 from fedids.context import FlowContext, TableContext
 from fedids.errors import InputError, listed
 
@@ -95,8 +94,7 @@ class Extractor:
 
 
 def without_history(record: pa.Table) -> Inputs:
-    """For flows whose order means nothing."""
-    return Inputs(pa.table(flows.features(record) | dict.fromkeys(CONTEXT_NAMES, pa.nulls(len(record), pa.float64()))))
+    return Inputs(pa.table(flows.features(record) | context.unknown(len(record))))
 
 
 def require(table: pa.Table, names: list[str], complaint: str = "it lacks") -> None:

@@ -14,7 +14,9 @@ from fedids.model import Stream
 from fedids.readers import read_table
 from fedids.records import Choices
 from fedids_detect import scoring
+from fedids_sim.simulation import simulate
 from flow_logs import ZEEK, as_argus, as_csv, as_goflow2, as_json, as_tabs, connections, one_way
+from samples import QUICK
 
 ROWS = connections(300)
 SHUFFLE = random.Random(0).sample(range(300), 300)
@@ -116,7 +118,8 @@ def test_in_training_a_shuffled_log_is_sorted_and_a_shuffled_table_has_no_histor
     )
     table = read_records(log(as_csv(shuffled)), Choices()).inputs
     assert table.hosts is None
-    assert table.columns["recent_same_peer"].null_count == len(ROWS)
+    assert np.isnan(table.columns["host_gap_s"].to_numpy()).all()
+    assert set(table.columns["recent_same_peer"].to_pylist()) == {-1}
     dataset = read_records(
         log(as_csv([row | {"SrcJitter": 1.0, "Target": 0} for row in as_argus(shuffled)])), Choices()
     )
@@ -135,6 +138,17 @@ def test_flows_without_times_are_refused(log, flow_run, lacking, cause):
     assert cause in scoring.complaint(flow_run.model, rows[0])
     with pytest.raises(InputError, match="have no time"):
         flow_run.model.score(pd.DataFrame(without(rows, "time_flow_start_ns")).assign(duration=1))
+
+
+def test_a_model_that_has_learned_from_flows_without_times_scores_them(log, flow_files):
+    names = {"id.orig_h": "src_ip", "id.resp_h": "dst_ip", "orig_pkts": "spkts", "resp_pkts": "dpkts"}
+    names |= {"id.resp_p": "dport", "orig_ip_bytes": "sbytes", "resp_ip_bytes": "dbytes"}
+    table = read_table(flow_files[1]).to_pandas().sample(600, random_state=0).drop(columns="ts").rename(columns=names)
+    model = simulate([flow_files[1], log(table.to_csv(index=False))], settings=QUICK).model
+    assert model.uses_history
+    scores = model.score(table)
+    assert ((scores["prediction"] == "Benign") == (table["label"] == "Benign")).mean() > 0.95
+    pd.testing.assert_frame_equal(model.score(table[::-1]), scores[::-1], atol=1e-5)
 
 
 def test_a_log_without_its_replies_counters_is_refused(log):
