@@ -13,7 +13,7 @@ from fedids.labels import Labels, label_key
 from fedids.output import write_files
 from fedids.pooling import pooled
 from fedids.records import Records
-from fedids_client.service.marks import as_records, row_keys
+from fedids_client.service.marks import as_records
 from fedids_detect import samples
 
 NAME = "attacks.arrow"
@@ -45,14 +45,14 @@ def forget(folder: Path, classes: Collection[str]) -> None:
 
 def with_kept(records: Records, folder: Path, class_names: Mapping[str, str]) -> Records:
     """With the kept flows from before the site's logs begin. For any later time, the logs have the last word."""
-    table, keys, times_s = _read(folder), row_keys(records.inputs), records.inputs.times_s
+    table, keys, times_s = _read(folder), samples.record_keys(records.inputs), records.inputs.times_s
     if table is None or keys is None or times_s is None or records.view.kind != "flows":
         return records
     table = table.filter(table[samples.TIME].to_numpy() < np.nanquantile(times_s, _EARLY_SHARE))
     table = table.filter(
         ~_is_among(table, [label.spelling for label in records.labels.distinct if not label.is_attack])
     )
-    if (kept_keys := row_keys(samples.as_inputs(table))) is None:
+    if (kept_keys := samples.record_keys(samples.as_inputs(table))) is None:
         return records
     table = table.filter(~np.isin(kept_keys, keys))
     # Kept names have been mapped once already.

@@ -13,7 +13,6 @@ from fedids.class_names import BENIGN
 from fedids.labels import Labels
 from fedids.pooling import pooled
 from fedids.records import Records
-from fedids.view import Inputs
 from fedids_detect import review, samples, store, verdict_names
 
 
@@ -24,7 +23,7 @@ def with_sample(records: Records, state: Path) -> Records:
     for table in samples.recent(stored) if stored else ():
         parts += as_records(table, records, Labels([], np.full(len(table), -1)))
     both = pooled(parts)
-    if (keys := row_keys(both.inputs)) is None:
+    if (keys := samples.record_keys(both.inputs)) is None:
         return both
     return both.take(np.flatnonzero((np.arange(len(both)) < len(records)) | ~np.isin(keys, keys[: len(records)])))
 
@@ -47,7 +46,7 @@ def with_verdicts(
         return records, np.zeros(len(records), bool)
     both, count = pooled([records, *parts]), len(records)
     index, is_marked, is_new = both.labels.index.copy(), np.arange(len(both)) >= count, np.ones(len(both), bool)
-    if (keys := row_keys(both.inputs)) is not None:
+    if (keys := samples.record_keys(both.inputs)) is not None:
         marked = pd.Series(np.arange(count, len(both)), keys[count:])
         twin = marked[~marked.index.duplicated(keep="last")].reindex(keys[:count], fill_value=-1).to_numpy()
         index[:count], is_marked[:count] = np.where(twin < 0, index[:count], index[twin]), twin >= 0
@@ -72,9 +71,3 @@ def as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]:
         return []
     inputs = replace(inputs, columns=inputs.columns.select(names))
     return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]
-
-
-def row_keys(inputs: Inputs) -> Array | None:
-    if inputs.hosts is None or inputs.times_s is None or np.isnan(inputs.times_s).all():
-        return None
-    return np.asarray(pd.util.hash_array(pd.util.hash_array(inputs.hosts) ^ inputs.times_s.view(np.uint64)))
