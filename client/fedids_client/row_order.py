@@ -15,7 +15,7 @@ _LEAST_RANK_CORRELATION = 0.98
 _NAME_OF_A_CLOCK = re.compile(r"time|clock|elapsed|tick|offset|seq|count(er)?$|total|cum")
 
 
-def follows_row_order(column: Array, name: str) -> bool:
+def follows_row_order(column: Array, name: str, *, may_restart: bool) -> bool:
     """`column` has a number or NaN for each row."""
     rows = np.flatnonzero(~np.isnan(column))
     values = column[rows]
@@ -28,7 +28,7 @@ def follows_row_order(column: Array, name: str) -> bool:
         values, steps = values[::-1], -steps[::-1]
     if (steps > 0).all():
         return bool(_NAME_OF_A_CLOCK.search(name)) or not _has_tails(values)
-    return _counts_up_and_restarts(steps, len(values)) or _grows_throughout(values)
+    return (may_restart and _counts_up_and_restarts(steps, len(values))) or _grows_throughout(values)
 
 
 def _has_tails(ascending: Array) -> bool:

@@ -82,13 +82,16 @@ def _of_words(words: cells.Words, approved: Collection[str]) -> Array:
 
 
 def _of_order(values: Array, is_attack: Array, name: str) -> Array:
-    """Judged without the attacks where that leaves enough. A number that climbs only in a flood is a true sign."""
+    """Judged without the attacks where that leaves enough. A number that climbs in each flood is a true sign."""
     traits = np.zeros(len(Trait), np.int64)
     values = np.where(np.isfinite(values) & (values != 0), values, np.nan)  # Exports fill in 0 for a missing field.
     benign_values = int(np.count_nonzero(~np.isnan(values[~is_attack])))
+    is_in_attacks_only = safeguards.is_rare(benign_values)
+    if is_in_attacks_only and np.count_nonzero(~is_attack) < _FEWEST_VALUES:
+        return traits
     if benign_values >= _FEWEST_VALUES:
         values = values[~is_attack]
-    judged = np.count_nonzero(~np.isnan(values))
-    if judged >= _FEWEST_VALUES and not safeguards.is_rare(benign_values):
-        traits[Trait.IN_ROW_ORDER if follows_row_order(values, name) else Trait.OUT_OF_ROW_ORDER] = judged
+    if (judged := np.count_nonzero(~np.isnan(values))) >= _FEWEST_VALUES:
+        follows = follows_row_order(values, name, may_restart=not is_in_attacks_only)
+        traits[Trait.IN_ROW_ORDER if follows else Trait.OUT_OF_ROW_ORDER] = judged
     return traits

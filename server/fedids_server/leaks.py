@@ -20,6 +20,7 @@ RANDOM = "an identifier: random numbers, like checksums or source ports"
 
 _LEAK_ERROR = 0.005
 _FEW_VALUES = 32
+_FEWEST_BINS = 20
 _FEWEST_ROWS = ENOUGH_TO_JUDGE // 2
 _UNSET = frozenset(map(value_hash, (*USUAL_BENIGN, "", "--", "---", "n", "f", "ok", "off", "clean", "safe")))
 # Fields of 16, 32 and 64 bits, with and without a sign, and the source ports that Linux and Windows choose.
@@ -88,13 +89,14 @@ def _numbers_shuffled_rows(candidate: Candidate) -> bool:
 
 
 def _is_random(candidate: Candidate) -> bool:
-    """Judged without attacks: the ports of a scan are spread evenly too, and are a true sign of it."""
+    """Judged without the attacks, if other rows have the field. The ports of a scan are spread evenly too."""
     column, traits = candidate.column, candidate.traits
     if not isinstance(column, NumberColumn) or traits[Trait.WHOLE] < traits[Trait.NUMBER]:
         return False
-    rows = (candidate.counts[0] + candidate.counts[2])[: column.bins]
-    rows[[0, column.code_of(0)]] = 0  # Gaps, and the 0 that exports put in their place.
-    if rows.sum() < ENOUGH_TO_JUDGE or np.count_nonzero(rows) <= _FEW_VALUES:
+    counts = candidate.counts[:, : column.bins].copy()
+    counts[:, [0, column.code_of(0)]] = 0  # Gaps, and the 0 that exports put in their place.
+    rows = counts[0] + counts[2] if counts[[0, 2]].any() else counts[1]
+    if rows.sum() < ENOUGH_TO_JUDGE or np.count_nonzero(rows) < _FEWEST_BINS:
         return False
     share_below = np.cumsum(rows)[1:-1] / rows.sum()
     allowed = 0.02 + 1.63 / np.sqrt(rows.sum())  # Kolmogorov and Smirnov's test, at 1%.

@@ -34,6 +34,7 @@ LEAKS = {
     "the latest first": ({"x": 46_000.5 - ROW / 86_400}, COUNTER),
     "interleaved streams": ({"x": np.maximum(ROW // 4 - RANDOM.integers(0, 9, ROWS), 0)}, COUNTER),
     "a stream of some packets": ({"x": np.where(RANDOM.random(ROWS) < 0.3, ROW, 0)}, COUNTER),
+    "a checksum of one attack's packets": ({"x": FLOOD * RANDOM.integers(0, 2**16, ROWS)}, IDENTIFIER),
     "the number of the capture": ({"x": 1 + ROW // 70}, COUNTER),
     "milliseconds": ({"x": 1_710_000_000_000 + RANDOM.integers(0, 10**7, ROWS)}, "times"),
     "a time or zero": ({"x": (1.7e9 + RANDOM.random(ROWS) * 1e5) * (ROW % 2)}, "times"),
@@ -53,6 +54,7 @@ FEATURES = {
     "a tank that fills slowly": {"x": np.interp(ROW % 100, [0, 85, 100], [20, 90, 20])},
     "a random walk": {"x": 50 + np.cumsum(RANDOM.normal(0, 1, ROWS))},
     "a count that climbs in a flood": {"x": np.cumsum(FLOOD) * FLOOD},
+    "a count that climbs in each attack": {"x": np.maximum(ROW % 100 - 10, 0) * ~BENIGN},
     "a window that fills": {"x": np.minimum(ROW + 1, 100)},
     "a sorted measurement": {"x": np.sort(RANDOM.lognormal(3, 1, ROWS)).round(2)},
     "the ports of a scan": {"x": np.where(FLOOD, RANDOM.integers(1, 2**16, ROWS), RANDOM.choice([53, 502], ROWS))},
@@ -85,6 +87,11 @@ def test_flags_are_found_where_each_site_has_one_of_the_attacks(tmp_path):
     table = TABLE.assign(x=FLOOD, y=SPOOF, z=FLOOD * RANDOM.integers(1, 9, ROWS))
     found = in_the_clear(survey(), sites_of(tmp_path, [table[:400], table[400:800], table[800:]]))
     assert found.left_out == dict.fromkeys("xy", TOGETHER)
+
+
+def test_a_counter_that_only_one_attack_has_is_found(tmp_path):
+    table = meters(ROWS)
+    assert surveyed(tmp_path, table.assign(x=3 * ROW * (table["Label"] == "Flood"))).left_out == {"x": COUNTER}
 
 
 def test_a_site_with_only_a_flood_does_not_take_its_count_for_a_counter(tmp_path):
