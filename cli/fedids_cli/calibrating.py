@@ -52,9 +52,10 @@ def calibrate(
 def _incidents(found: "Outcome") -> list[str]:
     from fedids_detect.forecast import LEAST_HOURS
 
-    false = "" if found.false is None else f", and those known to be benign make {found.false.incidents:,}"
-    lines = [f"At that threshold, these records make {found.every.incidents:,} incidents{false}."]
-    for kind, count in (("incidents", found.every), ("false incidents", found.false)):
+    false = None if found.false == found.every else found.false
+    among_benign = "" if false is None else f", and those known to be benign make {false.incidents:,}"
+    lines = [f"At that threshold, these records make {found.every.incidents:,} incidents{among_benign}."]
+    for kind, count in (("incidents", found.every), ("false incidents", false)):
         if count and (forecast := count.forecast):
             lines.append(
                 f"Expect {forecast.low:,} to {forecast.high:,} {kind} a day, on nine days in ten."

@@ -99,6 +99,7 @@ class Replay:
         self._clock = Clock()
         self._periods = Periods()
         self._records = 0
+        self._marked_records = 0
         self._has_times = True
 
     def add(self, scored: scoring.Scored, classes: Array) -> None:
@@ -128,6 +129,9 @@ class Replay:
             raise InputError("it holds no records")
         if wanted and not self._has_times:
             raise InputError("the records have no times, so the budget can only be a share of them")
+        if self._request.state:
+            found = f"Verdicts label {self._marked_records:,} of these records."
+            notes = [*notes, found if self._marked_records else f"{found} They are found by host and time."]
         covered_s = sum(period.to_s - period.from_s for period in self._periods.covered())
         days = max(covered_s, _LEAST_COVERED_S) / times.DAY_S
         budgets = _BUDGETS.tolist() if wanted else [self._request.budget or self._model.alarm.budget]
@@ -176,6 +180,7 @@ class Replay:
             truth = np.where((truth == _UNLABELLED) & (times_s >= from_s) & (times_s <= to_s), _BENIGN, truth)
         if self._marked and (keys := samples.record_keys(scored.inputs)) is not None:
             truth = np.array(list(map(self._marked.get, keys.tolist(), truth.tolist())))
+            self._marked_records += sum(map(self._marked.__contains__, keys.tolist()))
         return truth
 
     def _passing_any(self, alarms: list[Alarm]) -> Spool:

@@ -105,7 +105,7 @@ def test_a_verdict_does_not_reach_the_hosts_other_flows_of_that_second(run, flow
     append("conn.log", [flow(0), *(flow(0, "10.9.9.9", 80, "tcp", orig_ip_bytes=500) for _ in range(5))])
     run(f"detect {alarming_model(flow_model, tmp_path)} conn.log --state s --out eve.json")
     run("alerts mark s 1 --as benign")
-    run(f"calibrate {model} conn.log --state s")
+    assert "Verdicts label 1 of these records." in run(f"calibrate {model} conn.log --state s")[1]
     (threshold,) = Thresholds.of(model).by_model.values()
     assert threshold.alarm.benign_rows == 1
 

@@ -12,7 +12,10 @@ import pytest
 import fedids
 from detector_rig import Running, read_alerts
 from federation_rig import wait_for
+from fedids.loading import read_records
+from fedids.records import Choices
 from fedids_cli.terminal import log_to_stderr
+from fedids_client.service.marks import with_verdicts
 from fedids_detect import review
 from fedids_detect.store import Store
 from incident_rig import HOST, START_S, alarming_model, append, burst, flow, in_order, trickle
@@ -204,3 +207,10 @@ def test_eve_has_suricatas_names(detect):
     sent = detect([*rows, flow(9, protocol="unknown_transport")])
     assert [alert.get("app_proto") for alert in sent] == [*names.values(), None]
     assert [alert.get("proto") for alert in sent] == ["TCP"] * 5 + [None]
+
+
+def test_a_training_does_not_extend_a_verdict_to_the_hosts_other_flows_of_that_second(run, detect):
+    detect([flow(0), *(flow(0, VICTIM, 80, "tcp", orig_ip_bytes=500) for _ in range(5))])
+    run("alerts mark s 1 --as benign")
+    _, is_marked = with_verdicts(read_records(Path("conn.log"), Choices(unlabelled=True)), Path("s"), {})
+    assert list(is_marked) == [True] + [False] * 5
