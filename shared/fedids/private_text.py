@@ -5,19 +5,23 @@ No pattern finds every such word. These only catch the evident ones; a site's po
 
 import re
 
-_ADDRESS = re.compile(
+_IP_OR_MAC = re.compile(
     r"\d{1,3}(\.\d{1,3}){3}"  # IPv4, anywhere in the value.
     r"|[0-9a-f]*::[0-9a-f]|[0-9a-f]::|([0-9a-f]{1,4}:){3}"  # IPv6, and MAC with colons.
     r"|([0-9a-f]{2}-){5}[0-9a-f]{2}|([0-9a-f]{4}[.-]){2}[0-9a-f]{4}"  # MAC, as Windows and switches write it.
-    r"|://|\w@\w|[\w-]\.[a-z]{2}|^/[^/]*/|\\"  # URLs, mail, host names and paths.
 )
+_NAMED_ADDRESS = re.compile(r"://|\w@\w|[\w-]\.[a-z]{2}|^/[^/]*/|\\")  # URLs, mail, host names and paths.
 TCP_FLAGS = re.compile(r"([c.][e.])?[u.][a.][p.][r.][s.][f.]")  # As nfdump prints them, which is like a host name.
 _MAX_WORDS = 3
 _MAX_LETTERS = 40
 
 
+def has_ip_or_mac(word: str) -> bool:
+    return bool(_IP_OR_MAC.search(word))
+
+
 def is_address(word: str) -> bool:
-    return bool(_ADDRESS.search(word)) and not TCP_FLAGS.fullmatch(word)
+    return has_ip_or_mac(word) or (bool(_NAMED_ADDRESS.search(word)) and not TCP_FLAGS.fullmatch(word))
 
 
 def is_free_text(word: str) -> bool:

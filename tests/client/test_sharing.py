@@ -149,6 +149,11 @@ def test_no_approval_lets_an_address_out(init, run):
     assert counted("zone", MACHINES) == ["WIN-DC01", "plc-substation-07", "hmi-north", "gandalf"]
 
 
+def test_a_column_named_after_an_address_is_not_listed(init):
+    assert "left out: 'rtu 10.2.0.13 amps'" in init(table(**{"RTU 10.2.0.13 amps": [1, 2], "tcp.len": [3, 4]}))
+    assert in_the_clear(list_names(), [site()]).columns == ["hertz", "load", "packets", "proto", "tcp.len", "volts"]
+
+
 def test_an_edit_by_hand_is_logged_before_the_next_message(init):
     init(table())
     edit('attacks = ["Flood", "Spoof"]', 'attacks = ["Flood", "Worm"]')

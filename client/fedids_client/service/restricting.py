@@ -34,7 +34,7 @@ def restricted(
         approved_columns = {*map(cells.plain, sharing.columns), *records.kept, *records.text}
         new_columns = [column for column in table.column_names if column not in approved_columns]
     if new_columns:
-        not_shared.append(f"New columns are left out: {listed(new_columns)}. To share: site share --column")
+        not_shared.append(f"These columns are left out: {listed(new_columns)}. To share: site share --column")
 
     still_taught = {label.key for label in labels.distinct}
     was_shared = set(map(label_key, unmarked)) & set(by_key(sharing.attacks))

@@ -15,6 +15,7 @@ from fedids.class_names import name_problem
 from fedids.columns import CategoryColumn, TokenColumn, value_hash
 from fedids.errors import InputError
 from fedids.labels import label_key
+from fedids.private_text import has_ip_or_mac
 from fedids.records import Records
 from fedids.stored import Stored
 from fedids_client import suggestions
@@ -113,7 +114,10 @@ def first_approvals(records: Records, model: ModelNames) -> Sharing:
         for column, listed in values.items():
             values[column] = [word for word in listed if (column, value_hash(word)) in model.hashes]
 
-    columns = records.inputs.columns.column_names
+    # A historian's tags can hold addresses, and the names of columns leave openly.
+    columns = [
+        name for name in records.inputs.columns.column_names if name in model.features or not has_ip_or_mac(name)
+    ]
     if records.view.kind == "flows":
         standard_words = [column for column in columns if column in suggestions.FLOW_CATEGORIES]
     else:
