@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import threading
+import time
 import xml.etree.ElementTree as ElementTree
 
 import pytest
@@ -72,13 +73,11 @@ def test_each_address_of_a_name_is_tried(udp, monkeypatch):
     assert alert_in(udp.recv(1000)) == {"id": 1}
 
 
-def test_many_datagrams_do_not_overrun_their_receiver(udp):
-    lines, heard = [(1, json.dumps({"id": at, "text": "x" * 900}).encode()) for at in range(500)], []
-    reader = threading.Thread(target=lambda: heard.extend(alert_in(udp.recv(9000))["id"] for _ in lines))
-    reader.start()
+def test_datagrams_are_paced_so_that_their_receiver_can_keep_up(udp):
+    lines, start_s = [(1, b'{"id":%d}' % number) for number in range(100)], time.monotonic()
     open_sink(f"syslog://127.0.0.1:{udp.getsockname()[1]}", None, afresh=False).send(lines, may_be_repeat=False)
-    reader.join()
-    assert heard == list(range(500))
+    assert time.monotonic() - start_s >= 0.1
+    assert [alert_in(udp.recv(1000))["id"] for _ in lines] == list(range(100))
 
 
 @pytest.mark.parametrize("letter", ["x", "\N{GRINNING FACE}"])

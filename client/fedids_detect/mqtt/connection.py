@@ -9,7 +9,7 @@ from contextlib import suppress
 
 PATIENCE_S = 5
 _CHUNK_BYTES = 1 << 20
-_MOST_TAKEN_BYTES = 16 << 20
+_MOST_TAKEN_BYTES = 2 << 20
 _MOST_HELD_BYTES = 128 << 20  # Then the socket is left unread, and the other end has to hold the rest.
 
 

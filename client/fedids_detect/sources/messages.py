@@ -1,5 +1,6 @@
 """Records from an MQTT broker."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,9 @@ from fedids_detect.sources.inbox import Inbox
 from fedids_detect.sources.subscription import Subscription
 from fedids_detect.store import Store
 
+_BURST = 500  # Messages in one read.
+_LONGEST_DELAY_S = 3  # Of scoring, while a burst is stored.
+
 
 class Messages(Source):
     """Each read takes all that has arrived, scores one block, and stores the rest, so that all can be acknowledged."""
@@ -30,12 +34,18 @@ class Messages(Source):
 
     def read(self) -> Iterator[list[Batch] | None]:
         inbox, subscription, gathering = self._inbox, self._subscription, Gathering()
+        scored_s = time.monotonic()
         yield []  # Stores the subscription.
         while True:
-            if not inbox.is_full:
-                for payload in subscription.payloads(0 if inbox.waiting_bytes else IDLE_S):
-                    inbox.add(_as_lines(payload))
+            payloads = [] if inbox.is_full else subscription.payloads(0 if inbox.waiting_bytes else IDLE_S)
+            for payload in payloads:
+                inbox.add(_as_lines(payload))
             self.problem = subscription.problem
+            # A burst is first stored and acknowledged, since the broker drops what gets too far ahead of that.
+            if len(payloads) >= _BURST and time.monotonic() - scored_s < _LONGEST_DELAY_S:
+                yield []
+                continue
+            scored_s = time.monotonic()
             if block := inbox.take():
                 gathering.add(self._decoder.feed(block, opens=block.startswith((b"{", b"#"))))
             batches = []
