@@ -89,6 +89,9 @@ def test_a_log_whose_rotated_copy_is_out_of_sight_is_reported(run, flow_model, z
     with Running(tmp_path, flow_model, logs / "conn.log", "--follow") as detector:
         detector.await_count(500)
         detector.kill()
+        detector.start()  # A run in which nothing arrives must not make it forget the log.
+        detector.await_ticks()
+        detector.kill()
         (logs / "conn.log").rename(tmp_path / "elsewhere.log")
         write(logs / "conn.log", zeek(700, 800))
         detector.start()

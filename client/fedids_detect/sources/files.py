@@ -9,7 +9,7 @@ from typing import Any
 
 from fedids import folders
 from fedids.database import StorageError
-from fedids.errors import InputError, printable
+from fedids.errors import InputError
 from fedids.readers import packed
 from fedids.readers.lines import Batch
 from fedids_detect.losses import Losses
@@ -19,6 +19,7 @@ from fedids_detect.sources.place import Place
 from fedids_detect.sources.positions import Position, Positions
 from fedids_detect.sources.reading import Reading, TruncatedError
 from fedids_detect.sources.tree import Entry
+from fedids_detect.sources.unfinished import Unfinished
 from fedids_detect.sources.unread import Unread
 from fedids_detect.store import Store
 
@@ -40,8 +41,15 @@ class Files(Source):
         if not path.exists() and not (follow and self._positions.by_id):
             raise InputError(f"{path}: No such file or directory")
         self._unread = Unread(store, choice)
-        self._place, self._since_s, self._followed_id = self._resumed()
-        self._unfinished_id = self._followed_id if follow else 0  # A log whose end may lie in a rotated copy.
+        stored = self._stored_input()
+        self._since_s: float = min(stored["since_s"], time.time())  # A clock that was ahead must not hide every copy.
+        is_folder = path.is_dir() if path.exists() else stored.get("is_folder", False)
+        has_copies = follow or "path" in stored  # A first replay reads only what it is given.
+        self._place = Place(path, is_folder=is_folder, since_s=self._since_s if has_copies else None)
+        self._unfinished = Unfinished(
+            self._place, self._positions, losses, stored.get("unfinished", ()) if follow else ()
+        )
+        self._followed_id = 0  # The position of the file that has the input's name.
         self._waiting: dict[Path, Entry] = {}  # Files that have changed, and are open or still to be opened.
         self._open: dict[str, Reading] = {}  # By inode.
         self._moved: Position | None = None
@@ -49,17 +57,11 @@ class Files(Source):
         self._is_starting = True
         self._next_scan_s = self._next_tidy_s = self._scan_cost_s = 0.0
 
-    def _resumed(self) -> tuple[Place, float, int]:
-        """Also since when this input has been read, and the position of the file that last had its name."""
-        now_s, stored = time.time(), self._store.fact("input")
+    def _stored_input(self) -> dict[str, Any]:
+        stored: dict[str, Any] | None = self._store.fact("input")
         if stored is None and self.is_live:  # Format version 1 stored only the time.
-            stored = {"path": str(self._path.absolute()), "since_s": self._store.fact("following_since_s", now_s)}
-        if stored is None or stored["path"] != str(self._path.absolute()):
-            stored = {"since_s": now_s}
-        since_s = min(stored["since_s"], now_s)  # A clock that was ahead must not hide every rotated copy.
-        is_folder = self._path.is_dir() if self._path.exists() else stored.get("is_folder", False)
-        place = Place(self._path, is_folder=is_folder, since_s=since_s if self.is_live or since_s < now_s else None)
-        return place, since_s, stored.get("position", 0)
+            return {"since_s": self._store.fact("following_since_s", time.time())}
+        return stored if stored and stored["path"] == str(self._path.absolute()) else {"since_s": time.time()}
 
     def read(self) -> Reads:
         while True:
@@ -85,7 +87,8 @@ class Files(Source):
             self._positions.save(self._moved)
         self._unread.save()
         about = {"path": str(self._path.absolute()), "is_folder": self._place.is_folder, "since_s": self._since_s}
-        self._store.set_fact("input", about | {"position": self._followed_id})
+        unfinished = self._unfinished.ids + ([self._followed_id] if self._followed_id else [])
+        self._store.set_fact("input", about | {"unfinished": unfinished})
 
     def confirm(self) -> None:
         self._moved = None
@@ -106,7 +109,8 @@ class Files(Source):
         for path, entry in (yield from self._in_order(self._to_open())):
             yield from self._read_file(path, entry)
         self._unread.settle(self._place, self._header)
-        self._check_unfinished()
+        if not self._unread.is_waiting:
+            self._unfinished.check()
         self._tidy()
         self.problem = self._problem()
 
@@ -120,9 +124,12 @@ class Files(Source):
         return {
             path: entry
             for path, entry in due.items()
-            if entry.size and entry.signature not in self._positions.signatures
+            if entry.size and (entry.signature not in self._positions.signatures or self._is_followed(entry))
             if not self._unread.was_passed_over(entry)
         }
+
+    def _is_followed(self, entry: Entry) -> bool:
+        return self.is_live and self._place.is_followed(entry.inode)
 
     def _in_order(self, files: dict[Path, Entry]) -> Generator[None, None, list[tuple[Path, Entry]]]:
         """Oldest first, and the followed file last. It yields, since a first look at a large folder takes long."""
@@ -167,6 +174,8 @@ class Files(Source):
         if is_new and not self._place.is_folder and (not self._is_starting or self._positions.has_inode(inode)):
             reading.decoder.resume(self._header)  # A writer whose file was truncated does not repeat its header.
         self._open[inode], self._waiting[path] = reading, reading.entry
+        if self._is_followed(reading.entry):
+            self._followed_id = reading.position.id
         is_old = time.time() - entry.written_s > _QUIET_S and not self._may_grow(reading)
         is_over = not self.is_live or not reading.can_grow or is_old or len(self._open) > _MOST_OPEN
         try:
@@ -186,7 +195,7 @@ class Files(Source):
                     continue
                 self._positions.add(position)
                 self._moved, self._header = position, reading.decoder.header or self._header
-                if self._place.is_followed(reading.entry.inode):
+                if self._is_followed(reading.entry):
                     self._followed_id = position.id
                 elif to_the_end and self._followed_id == position.id:
                     self._followed_id = 0
@@ -197,8 +206,7 @@ class Files(Source):
             self._open.pop(reading.entry.inode).close()
             self._next_scan_s, self._followed_id = 0.0, 0
             if reading.was_behind:
-                self._unfinished_id = position.id
-                self._positions.matched.discard(position.id)
+                self._unfinished.add(position.id)
         else:
             if to_the_end:
                 self._close(reading)
@@ -230,16 +238,6 @@ class Files(Source):
 
     def _is_over(self, reading: Reading) -> bool:
         return time.monotonic() - reading.grew_s > _QUIET_S and not self._may_grow(reading)
-
-    def _check_unfinished(self) -> None:
-        if not self._unfinished_id or self._unread.is_waiting:
-            return
-        position, self._unfinished_id = self._positions.by_id.get(self._unfinished_id), 0
-        if position is None or position.id in self._positions.matched:
-            return
-        if all(entry.signature != position.seen for entry in self._place.entries()):
-            cause = "was replaced while the detector was not reading, and no copy was found to read its end from"
-            self._losses.add(f"{printable(str(self._path))} {cause}", None)
 
     def _tidy(self) -> None:
         if time.monotonic() < self._next_tidy_s or not (entries := self._place.entries()):
