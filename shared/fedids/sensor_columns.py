@@ -104,7 +104,7 @@ def _why_no_flows(columns: frozenset[str]) -> str | None:
         return NO_FLOWS
     if not (parts & {"duration", "duration_ms"} or parts >= {"start", "end"}):
         lacking += ["time"] * ("start" not in parts and not sensor.is_log) + ["duration"]
-    is_two_way = sensor in (ZEEK, ARGUS) or parts & {"packets_back", "bytes_back"}
+    is_two_way = parts & {"packets_back", "bytes_back"}
     lacking += [name for name, givers in _NEEDED_BACK.items() if is_two_way and not parts & givers]
     if not lacking:
         return None

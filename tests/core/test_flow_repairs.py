@@ -151,7 +151,7 @@ def test_a_model_that_has_learned_from_flows_without_times_scores_them(log, flow
     pd.testing.assert_frame_equal(model.score(table[::-1]), scores[::-1], atol=1e-5)
 
 
-def test_a_log_without_its_replies_counters_is_refused(log):
+def test_a_log_with_half_of_its_replies_counters_is_refused(log):
     with pytest.raises(InputError, match="the replies' bytes"):
         flows_of(log(as_tabs(without(ROWS[:3], "resp_ip_bytes"))))
 

@@ -60,7 +60,7 @@ class Decoder:
             yield Batch("", pa.table({}), [Rejected(repr(block[:20]), reason.removeprefix("it "))])
             return
         block, rejected = self._readable(block.removeprefix(codecs.BOM_UTF8))
-        size, lines_before = len(block), self._lines
+        uncounted, lines_before = block, self._lines
         rejected = [replace(line, number=line.number + lines_before) for line in rejected]
         self._lines += count_lines(block)
         is_at_header = False
@@ -75,8 +75,8 @@ class Decoder:
             # A header that could not be used is passed over, and rejected below as the line that it is.
             start = line_end(block, 0) if is_at_header and self.refusal else 0
             cut = start + self._layout.next_header(block[start:] if start else block)
-            if len(block) < size:
-                lines_before = self._lines - count_lines(block)
+            above, uncounted = uncounted[: len(uncounted) - len(block)], block
+            lines_before += count_lines(above.rstrip(b" \t"))
             for batch in self._parse(self._layout, block[:cut]):
                 yield batch.after(lines_before)
             block, is_at_header = block[cut:], True
