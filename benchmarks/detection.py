@@ -67,7 +67,7 @@ def latency(folder: Path, seconds: int = 30) -> dict:
             detector.await_count(len(lines))
             time.sleep(0.5)
         client.loop_stop()
-    stamps = (round(datetime.fromisoformat(alert["timestamp"]).timestamp() * 1e6) for _, alert in heard)
+    stamps = (round(datetime.fromisoformat(alert["flow"]["start"]).timestamp() * 1e6) for _, alert in heard)
     delays_ms = [1000 * (at_s - sent_s[stamp]) for (at_s, _), stamp in zip(heard, stamps, strict=True)]
     return {"alerts": len(heard), "median": np.median(delays_ms), "p99": np.quantile(delays_ms, 0.99)}
 
