@@ -38,9 +38,14 @@ def federate(
         apps[nodes[site.name]] = client_app({messages.TRAIN: answers}, refusals.append)
     unlabelled = [site.name for site in sites if not site.records.labels.distinct]
     start = Checkpoint(cohort=sorted(nodes), unlabelled=unlabelled)
+
+    def stop(line: str) -> None:
+        """A real federation goes on without a site whose data is bad. Here that would change the experiment."""
+        raise ProtocolError(line)
+
     try:
         with site_workers() as workers:
-            return train(LocalGrid(apps, workers), Sites(nodes), settings, start, Listener(progress), earlier)
+            return train(LocalGrid(apps, workers), Sites(nodes), settings, start, Listener(progress, stop), earlier)
     except ProtocolError as error:
         if refusals:  # Here the user runs the sites too, and may see the whole cause.
             raise min(refusals, key=str) from error
