@@ -2,7 +2,7 @@
 
 import shutil
 
-from detector_rig import detect
+from detector_rig import detect, split_log
 from fedids_client.service.digests import digest
 from fedids_protocol.messages import Call, Standing
 from fedids_server.service.alert_counts import AlertCounts
@@ -10,7 +10,9 @@ from fedids_server.service.alert_counts import AlertCounts
 
 def test_every_alert_is_counted_once_also_after_the_detector_begins_a_new_store(tmp_path, flow_model, flow_files):
     counts, state, made = AlertCounts(tmp_path), tmp_path / "state", []
-    for log in flow_files[:2]:
+    header, lines = split_log(flow_files[1])
+    (tmp_path / "half.log").write_text(header + "".join(lines[: len(lines) // 2]))
+    for log in (tmp_path / "half.log", flow_files[1]):
         shutil.rmtree(state, ignore_errors=True)
         state.mkdir()
         (out := tmp_path / log.stem).mkdir()
