@@ -24,18 +24,19 @@ class Grouping(NamedTuple):
 
 
 _SWEEP = Grouping("source and port", (DESTINATION,), 3)
+_SCAN = Grouping("source", (DESTINATION, PORT), 8)
 WIDEST = Grouping("class", (SOURCE, DESTINATION), 100, 60)
 GROUPINGS = (  # A place in this list is a level, from 0 for the narrowest.
     Grouping("source, destination and port"),
     Grouping("source and destination", (PORT,), 3),
     _SWEEP,
-    Grouping("source", (DESTINATION, PORT), 8),
+    _SCAN,
     Grouping("destination and port", (SOURCE,), 10),
     Grouping("destination", (SOURCE, PORT), 20),
     WIDEST,
 )
 VARYING = [grouping.varying for grouping in GROUPINGS]
-SWEEP_LEVEL, WIDEST_LEVEL = GROUPINGS.index(_SWEEP), GROUPINGS.index(WIDEST)
+SWEEP_LEVEL, SCAN_LEVEL, WIDEST_LEVEL = map(GROUPINGS.index, (_SWEEP, _SCAN, WIDEST))
 
 
 def keys_of(record: Record) -> tuple[Key, ...]:

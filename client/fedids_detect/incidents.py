@@ -14,6 +14,7 @@ from fedids_detect.groupings import (
     GROUPINGS,
     HOUR,
     ROLES,
+    SCAN_LEVEL,
     SOURCE,
     SWEEP_LEVEL,
     TIME,
@@ -154,6 +155,8 @@ class Incidents:
             key, incident = found
         else:
             return self._begin(self._level_for(record), record)
+        if severity < incident.severity and 0 < incident.level < SCAN_LEVEL:
+            key, incident = self._scan_as_serious(record) or (key, incident)
         if key != self.open.latest:
             self.open.use(key)
 
@@ -184,6 +187,15 @@ class Incidents:
                 for incident in entries[key]:
                     if incident.is_open(record[TIME], record[HOUR]):
                         return key, incident
+        return None
+
+    def _scan_as_serious(self, record: Record) -> tuple[Key, Incident] | None:
+        """Once a source's scan has alerted at a severity, each port or host within it need not do so again."""
+        *_, severity, _ = record
+        key = keys_of(record)[SCAN_LEVEL]
+        for scan in self.open.entries.get(key, ()):
+            if scan.severity <= severity and scan.is_open(record[TIME], record[HOUR]):
+                return key, scan
         return None
 
     def _level_for(self, record: Record) -> int:

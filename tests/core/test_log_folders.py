@@ -47,6 +47,12 @@ def test_logs_that_only_begin_alike_are_both_read(tmp_path):
     assert len(read(tmp_path)[0]) == 61
 
 
+def test_a_log_that_a_filter_has_split_by_direction_is_read_whole(tmp_path):
+    (tmp_path / "conn-local.log").write_text(as_tabs(ROWS[:30], "conn-local"))
+    (tmp_path / "conn-remote.log").write_text(as_tabs(ROWS[30:], "conn-remote"))
+    assert read(tmp_path)[0] == times_of(ROWS)
+
+
 def test_another_log_is_refused_by_its_path(tmp_path):
     (tmp_path / "conn.log").write_text(as_tabs(ROWS, "conn_long"))
     with pytest.raises(InputError, match="Zeek's 'conn_long' log"):

@@ -27,6 +27,14 @@ def count(records):
     return incidents.next_id - 1
 
 
+def test_a_sweep_within_a_serious_scan_does_not_escalate_by_itself():
+    sweep = [record("a", host, 23, host) for host in range(8)]
+    scan = [record("a", 100 + at, 1000 + at, 10 + at, severity=2) for at in range(8)]
+    later = [record("a", 50, 23, 20, severity=2)]
+    assert count(sweep + later) == count(sweep) + 1
+    assert count(sweep + scan + later) == count(sweep + scan)
+
+
 STORMS = {
     "flood": (lambda at: ("a", "b", 80), 2),
     "sweep": (lambda at: ("a", at, 23), 4),

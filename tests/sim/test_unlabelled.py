@@ -78,7 +78,11 @@ def test_the_trial_in_the_guide_goes_from_a_folder_of_logs_to_alerts(run):
     alerts = read_alerts(Path("trial/eve.json"))
     assert {alert["alert"]["signature"] for alert in alerts} == {"FEDIDS unknown"}
     assert max(int(alert["alert"]["metadata"]["flows"][0]) for alert in alerts) > 100
-    assert len(alerts) < 10
+    flows = pd.DataFrame(row.split("\t") for row in split_log(Path("all.log"))[1])
+    scanned = set(flows[flows.iloc[:, -1].str.contains("scan")][4])
+    of_the_scan = sum(alert["dest_ip"] in scanned for alert in alerts)
+    assert of_the_scan < 10
+    assert len(alerts) - of_the_scan < 5
 
 
 FEDERATION = Alarm(budget=0.001, log_odds=3, least_log_odds=-3, attack_log_odds=tuple(np.linspace(5, 20, 100)))

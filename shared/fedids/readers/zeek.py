@@ -17,7 +17,8 @@ DIRECTIVES = re.compile(
 )
 FIELDS = b"#fields\t"
 PATH = b"#path\t"
-_CONN = re.compile(r"conn(-\d+)?")  # Zeek numbers the path where two filters write one log.
+# Zeek numbers the path where two filters write one log, and a filter may split the log by the connections' direction.
+_CONN = re.compile(r"conn(-\d+|[-_](local|remote|internal|external|inbound|outbound))*")
 _JOINT = "   "  # IoT-23 appends its labels with three spaces where a tab belongs.
 
 
