@@ -89,8 +89,8 @@ def test_a_class_outlives_its_log_in_a_full_training(rig):
     old.with_name("conn.2.log").write_text(header + "".join(later))
     old.unlink()
     rig.train()
-    assert (last_kind(rig), "'flood', 'scan' from earlier logs are kept" in rig.log("north")) == ("training", True)
     assert_east_catches(rig, "flood")
+    assert (last_kind(rig), "'flood', 'scan' from earlier logs are kept" in rig.log("north")) == ("training", True)
 
 
 def test_a_class_that_leaves_with_its_site_in_a_training_is_kept_by_an_update(rig):
@@ -121,7 +121,8 @@ def test_a_site_whose_data_has_gone_says_so_and_the_others_train(rig):
     assert status(rig, "south")["passes"]
     (rig.root / "south-logs").rename(rig.root / "elsewhere")
     facts = status(rig, "south")
-    assert (facts["passes"], "south-logs: no such file" in facts["problem"]) == (False, True)
+    assert not facts["passes"]
+    assert "south-logs: no such file" in facts["problem"]
     wait_for(lambda: "its data or its policy cannot be used" in str(as_coordinator_sees(rig, "south")["problem"]))
 
     assert "Training with east, north, west" in rig.train("--update")
