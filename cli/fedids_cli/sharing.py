@@ -25,6 +25,7 @@ def share(
     withdraw: Annotated[bool, Option("--withdraw", help="Take these approvals back.")] = False,
 ) -> None:
     """Approve names that may leave this site. Each option can be repeated, and the audit log has each change."""
+    from fedids.cells import plain
     from fedids.errors import InputError
     from fedids_cli.descriptions import describe_approvals
     from fedids_client.service import approvals
@@ -33,6 +34,9 @@ def share(
     if not (classes or columns or values or whole_columns):
         raise InputError("name what to share, with --class, --column, --value or --values")
     policy = Policy.read(folder)
+    kept = set(map(plain, [*policy.data.keep, *policy.data.text]))
+    if withdraw and (still_used := [name for name in columns or () if plain(name) in kept]):
+        raise InputError(f"first take {still_used[0]!r} out of keep and text in site.toml, which approve it too")
     records = policy.records(folder) if (columns or values or whole_columns) and not withdraw else None
     pairs = [_column_and_value(text) for text in values or ()]
 

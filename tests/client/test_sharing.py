@@ -154,6 +154,12 @@ def test_a_column_named_after_an_address_is_not_listed(init):
     assert in_the_clear(list_names(), [site()]).columns == ["hertz", "load", "packets", "proto", "tcp.len", "volts"]
 
 
+def test_a_kept_column_is_shared_whole_and_is_not_withdrawn_by_halves(init, run):
+    init(table(Zone=MACHINES), "--keep Zone")
+    assert counted("zone", MACHINES) == ["WIN-DC01", "plc-substation-07", "hmi-north", "gandalf"]
+    assert "out of keep" in run("site share plant --withdraw --column zone")[2]
+
+
 def test_an_edit_by_hand_is_logged_before_the_next_message(init):
     init(table())
     edit('attacks = ["Flood", "Spoof"]', 'attacks = ["Flood", "Worm"]')
