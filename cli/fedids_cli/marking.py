@@ -62,7 +62,7 @@ def _site_of(state: Path) -> tuple[Path | None, "KnownNames"]:
         if (folder / policy.detector.state).resolve() == state:
             sharing, classes = policy.sharing or Sharing(), federation_model(folder).classes
             benign = [*policy.data.benign, *sharing.benign, *classes[:1]]
-            return folder, KnownNames(benign, [*classes[1:], *sharing.attacks], policy.classes)
+            return folder, KnownNames(benign, [*classes[1:], *sharing.attacks], policy.classes, sharing.withdrawn)
     return None, KnownNames()
 
 

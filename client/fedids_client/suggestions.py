@@ -12,7 +12,7 @@ import numpy as np
 
 from fedids import cells
 from fedids.base import Array
-from fedids.private_text import is_address, is_free_text
+from fedids.private_text import is_address, is_free_text, mentions_a_machine
 from fedids.records import Records
 from fedids.tokens import tokens
 from fedids_client import safeguards
@@ -26,7 +26,6 @@ _COLUMN_OF_NAMES = re.compile(
     r"|site|station|plant|location|street|name$|(^|[\W_])(id|tag|plc|rtu|ied|meter|sensor|source|src|destination|dst)$"
 )
 _COLUMN_OF_KINDS = re.compile(r"(type|kind|role|state|status|mode|action|(weird|func|function|event|proto)_?name)$")
-_MACHINE = re.compile(r"(plc|rtu|hmi|ied|srv|server|host|pc|ws|win|dc|gw|sw|fw|desktop|laptop|substation)\d*")
 _NUMBERED_KIND = re.compile(
     r"(mode|state|stage|phase|step|level|type|kind|class|cat|code|fc|func|version)[\W_]?\d{1,3}"
 )
@@ -80,9 +79,9 @@ def suggested_values(records: Records, column: str, rows: Mapping[str, int]) -> 
 def could_be_a_name(word: str) -> bool:
     if is_address(word) or is_free_text(word):
         return True
-    parts = re.findall(r"[^\W_]+", word)
-    if any(map(_MACHINE.fullmatch, parts)) and not word.isalpha():
+    if mentions_a_machine(word) and not word.isalpha():
         return True
+    parts = re.findall(r"[^\W_]+", word)
     has_a_number = any(re.search(r"\d", part) and not is_standard(part) for part in parts)
     return has_a_number and len(word) >= _SHORTEST_NUMBERED_NAME and not _NUMBERED_KIND.fullmatch(word)
 

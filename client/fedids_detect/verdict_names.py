@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from fedids.class_names import ATTACK, BENIGN, misspelt_benign, name_problem
+from fedids.class_names import ATTACK, BENIGN, may_mean_benign, name_problem
 from fedids.errors import InputError, listed
 from fedids.labels import USUAL_BENIGN, label_key
 from fedids.limits import MAX_NAME_BYTES
@@ -35,13 +35,15 @@ class KnownNames:
     benign: Sequence[str] = ()
     attacks: Sequence[str] = ()
     renamed: Mapping[str, str] = field(default_factory=dict)  # The site's name for a class: the federation's.
+    withdrawn: Sequence[str] = ()  # Not offered as choices.
 
     def with_those_of(self, store: Store) -> "KnownNames":
         model = store.fact("classes") or []
         alerted = [row[0] for row in store.execute("SELECT DISTINCT class FROM alerts") if row[0] != UNKNOWN]
         attacks = [*self.attacks, *model[1:], *alerted, *store.fact(_OWN_CLASSES, [])]
         fit = [name for name in attacks if not name_problem(name) and label_key(name) not in _PLAIN_VERDICTS]
-        return KnownNames([*self.benign, *model[:1]], list(dict.fromkeys(fit)), self.renamed)
+        withdrawn = [*self.withdrawn, *withdrawn_classes(store)]
+        return KnownNames([*self.benign, *model[:1]], list(dict.fromkeys(fit)), self.renamed, withdrawn)
 
     def find(self, typed: str) -> str | None:
         """The verdict that this stands for, in its usual spelling, or None if it is not known."""
@@ -58,23 +60,28 @@ class KnownNames:
     def new_class(self, typed: str, *, is_deliberate: bool) -> str:
         """The name for a class that `find` does not know."""
         name = " ".join(typed.split())
-        if name_problem(name) or not (is_deliberate or label_key(name) in map(label_key, _COMMON_ATTACKS)):
+        if _new_name_problem(name) or not (is_deliberate or label_key(name) in map(label_key, _COMMON_ATTACKS)):
             raise self._refusal(name)
         return name
 
     def _refusal(self, typed: str) -> InputError:
-        choices = [BENIGN, ATTACK, NO_VERDICT, *self.attacks]
+        withdrawn = set(map(label_key, self.withdrawn))
+        choices = [BENIGN, ATTACK, NO_VERDICT, *(name for name in self.attacks if label_key(name) not in withdrawn)]
         by_key = {label_key(name): name for name in (*_COMMON_ATTACKS, *choices, *self.benign)}
         near = [by_key[key] for key in get_close_matches(label_key(typed), by_key, 1, 0.7)]
-        if misspelt_benign(typed):
+        if may_mean_benign(typed):
             near = [BENIGN]
         advice = f"Did you mean {near[0]!r}? " if near else ""
         advice += f"Choose from {listed(choices, 30)}."
-        if problem := name_problem(typed):
+        if problem := _new_name_problem(typed):
             advice += f" Nor can it name a new class: {problem}."
         else:
             advice += " To make it a new class, whose name other sites may get to see, add --new-class."
         return InputError(f"{typed[:60]!r} is no verdict. {advice}")
+
+
+def _new_name_problem(name: str) -> str | None:
+    return name_problem(name) or ("it could mean that there was no attack" if may_mean_benign(name) else None)
 
 
 def add_own_class(store: Store, name: str) -> None:

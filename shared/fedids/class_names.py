@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from fedids.cells import plain
 from fedids.labels import label_key
 from fedids.limits import MAX_NAME_BYTES
-from fedids.private_text import is_address
+from fedids.private_text import is_address, mentions_a_machine
 
 BENIGN, ATTACK = "benign", "attack"  # Names that say nothing about a site.
 UNNAMED_ATTACK = "unnamed attack"  # Stands in for a class that a site has not approved. It is learned as ATTACK.
@@ -16,6 +16,10 @@ _MAX_DIGITS = 5  # Enough for a port or ms17-010.
 _CVE = re.compile(r"cve-(19|20)\d\d-\d{4,6}")
 _HEX_ADDRESS = re.compile(r"[0-9a-f]{8}|(?<![a-z])([0-9a-f]{2}[\W_]){3}[0-9a-f]{2}")
 _BENIGN_WORDS = ("benign", "normal", "legitimate")
+_NO_ATTACK = (
+    r"false[ _-]?(alarm|alert|pos)|\b(no|non|not|not an?)[ _-](attack|threat|incident|malicious)"
+    r"|\b(fp|ok|okay|fine|safe|harmless|innocent|legit|expected|authori[sz]ed|allowed|whitelisted|maintenance|ignore)\b"
+)
 # Suricata's stock categories that are longer than other names may be.
 _SURICATA_CATEGORIES = {
     "a client was using an unusual port",
@@ -51,6 +55,8 @@ def name_problem(name: str) -> str | None:
     has_many_digits = len(digit_groups) > 2 or len("".join(digit_groups)) > _MAX_DIGITS
     if is_address(word) or has_many_digits or _HEX_ADDRESS.search(word):
         return "it could hold an address"
+    if digit_groups and mentions_a_machine(re.sub("win(32|64)", "", word)):
+        return "it could hold the name of a machine"
     words = [part for part in word.split() if any(letter.isalnum() for letter in part)]
     if len(word) > _MAX_LETTERS or len(words) > _MAX_WORDS or len(name.encode()) > MAX_NAME_BYTES:
         return f"it is longer than {_MAX_WORDS} words or {_MAX_LETTERS} letters"
@@ -71,6 +77,6 @@ def misspelt_benign(name: str) -> str | None:
 
 def may_mean_benign(text: str) -> bool:
     """Whether an analyst's free text could be saying that an alert was false."""
-    if re.search(r"false[ _-]?(alarm|alert|pos)|\bfp\b|\bok\b|harmless|\bno(t an)? attack", plain(text)):
+    if re.search(_NO_ATTACK, plain(text)):
         return True
     return any(word in _BENIGN_WORDS or misspelt_benign(word) for word in re.findall(r"\w+", plain(text)))

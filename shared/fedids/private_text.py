@@ -12,6 +12,7 @@ _IP_OR_MAC = re.compile(
 )
 _NAMED_ADDRESS = re.compile(r"://|\w@\w|[\w-]\.[a-z]{2}|^/[^/]*/|\\")  # URLs, mail, host names and paths.
 TCP_FLAGS = re.compile(r"([c.][e.])?[u.][a.][p.][r.][s.][f.]")  # As nfdump prints them, which is like a host name.
+_MACHINE = re.compile(r"(plc|rtu|hmi|ied|srv|server|host|pc|ws|win|dc|gw|sw|fw|desktop|laptop|substation)\d*")
 _MAX_WORDS = 3
 _MAX_LETTERS = 40
 
@@ -22,6 +23,11 @@ def has_ip_or_mac(word: str) -> bool:
 
 def is_address(word: str) -> bool:
     return has_ip_or_mac(word) or (bool(_NAMED_ADDRESS.search(word)) and not TCP_FLAGS.fullmatch(word))
+
+
+def mentions_a_machine(word: str) -> bool:
+    """As `plc-north` and `win-dc01` do."""
+    return any(map(_MACHINE.fullmatch, re.findall(r"[^\W_]+", word)))
 
 
 def is_free_text(word: str) -> bool:

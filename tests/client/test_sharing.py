@@ -207,7 +207,11 @@ def test_a_kind_of_question_that_is_not_listed_is_refused():
         ("bengin", "Did you mean 'benign'?"),
         ("bengin --new-class", "slip for 'benign'"),
         ("Flod", "Did you mean 'Flood'?"),
-        ("maintenance", "add --new-class"),
+        ("wiper", "add --new-class"),
+        ("harmless --new-class", "Did you mean 'benign'?"),
+        ("'not an attack' --new-class", "there was no attack"),
+        ("WIN-DC01 --new-class", "name of a machine"),
+        ("plc-substation-07 --new-class", "name of a machine"),
         (f"'{NOTE}' --new-class", "could hold an address"),
         ("'rtu 10 2 0 13' --new-class", "could hold an address"),
         ("'worm c0a8000d' --new-class", "could hold an address"),
@@ -237,6 +241,7 @@ def test_a_new_class_leaves_only_on_purpose_and_can_be_taken_back(init, alerts, 
     assert in_the_clear(list_names(), [site()]).withdrawn == [NOTE]
     assert "No verdict names 'cryptomining' any more" in run("alerts mark plant 1 --as none")[1]
     assert set(in_the_clear(list_names(), [site()]).withdrawn) == {NOTE, "cryptomining"}
+    assert "cryptomining" not in run("alerts mark plant 1 --as wiper")[2]
 
 
 def test_a_class_is_withdrawn_from_a_model_that_the_site_refused_too(init, run, table_run):
