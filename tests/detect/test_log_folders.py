@@ -178,6 +178,35 @@ def test_a_log_that_only_begins_like_another_is_scored(flow_model, flow_files, z
     assert len(detect(flow_model, logs, tmp_path)[1]) == 400
 
 
+@pytest.mark.parametrize("name", ["conn.2.log", "conn.2.log.gz"])
+def test_a_shorter_log_is_a_copy_only_if_it_ends_alike_too(flow_model, zeek, logs, tmp_path, name):
+    pack = gzip.compress if name.endswith(".gz") else bytes
+    write(logs / "conn.1.log", zeek(0, 400))
+    detect(flow_model, logs, tmp_path, state=tmp_path)
+    write(logs / f"copy.{name}", pack(zeek(0, 200)))
+    write(logs / name, pack(zeek(0, 100) + zeek(500, 550, with_header=False)))
+    detect(flow_model, logs, tmp_path, state=tmp_path)
+    assert count(tmp_path) == 400 + 150
+
+
+def test_a_copy_of_a_log_that_was_then_truncated_is_not_scored_again(flow_model, zeek, logs, tmp_path):
+    write(logs / "conn.log", zeek(0, 110))
+    detect(flow_model, logs, tmp_path, state=tmp_path)
+    write(logs / "conn.log.1", zeek(0, 100))
+    write(logs / "conn.log", zeek(110, 400))
+    for _ in range(2):
+        detect(flow_model, logs, tmp_path, state=tmp_path)
+    assert count(tmp_path) == 400
+
+
+def test_a_named_log_is_scored_although_it_begins_like_a_longer_one(flow_model, zeek, tmp_path):
+    write(tmp_path / "whole.log", zeek(0, 400))
+    write(tmp_path / "edited.log", zeek(0, 100) + zeek(500, 550, with_header=False))
+    for name in ("whole.log", "edited.log", "edited.log"):
+        detect(flow_model, tmp_path / name, tmp_path, state=tmp_path)
+    assert count(tmp_path) == 400 + 150
+
+
 def test_a_log_that_is_still_there_is_never_forgotten(flow_model, zeek, logs, tmp_path):
     write(logs / "conn.log", zeek(0, 100))
     detect(flow_model, logs, tmp_path, state=tmp_path)

@@ -1,6 +1,7 @@
 """A file with its rotated copies, or a folder of logs, read once or followed."""
 
 import math
+import os
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -30,6 +31,7 @@ _RECENT_S = 3600  # For which a file in a folder does.
 _UNFINISHED_S = {True: 20, False: 3}  # For which a packed file may lie cut off, when following and in a replay.
 _TIDY_S = 3600
 _MOST_OPEN = 200
+_COMPARED_BYTES = 1 << 16
 
 Reads = Iterator[list[Batch] | None]
 
@@ -168,7 +170,7 @@ class Files(Source):
     def _begin(self, path: Path, entry: Entry, *, is_input: bool) -> Reads:
         reading = Reading(path, self._positions, self._choice.complaint, is_saved=not self.is_live)
         inode, is_new = reading.entry.inode, not reading.position.offset
-        if reading.is_partial_copy or inode in self._open or (is_new and not is_input):
+        if inode in self._open or (is_new and not is_input) or self._is_partial_copy(reading):
             reading.close()
             return
         if is_new and not self._place.is_folder and (not self._is_starting or self._positions.has_inode(inode)):
@@ -183,6 +185,23 @@ class Files(Source):
         except Exception:
             self._close(reading)
             raise
+
+    def _is_partial_copy(self, reading: Reading) -> bool:
+        """A file that begins like a longer one is compared with it, where that is still possible."""
+        if not reading.may_be_partial_copy:
+            return False
+        with packed.unpacked(reading.path) as stream:
+            alike = self._positions.with_beginning_of(stream)
+            size = stream.seek(0, os.SEEK_END)
+        longer = [
+            path
+            for known in alike
+            for path in self._place.paths_of(known.inode)
+            if known.offset > size and _bytes_before(path, known.offset).endswith(known.tail)  # Not truncated since.
+        ]
+        if longer:
+            return _bytes_before(reading.path, size) in (_bytes_before(path, size) for path in longer)
+        return not (self._is_starting and reading.path == self._path)  # What the user names is no copy in the making.
 
     def _drain(self, reading: Reading, *, to_the_end: bool) -> Reads:
         position = reading.position
@@ -257,6 +276,15 @@ class Files(Source):
 
     def _nothing_to_read(self) -> str:
         return f"{self._path}: it holds no file that this model can read"
+
+
+def _bytes_before(path: Path, offset: int) -> bytes:
+    """Empty if the file cannot be read."""
+    size = min(offset, _COMPARED_BYTES)
+    with suppress(InputError, OSError, *packed.DAMAGE), packed.unpacked(path) as stream:
+        stream.seek(offset - size)
+        return stream.read(size)
+    return b""
 
 
 def _start_s(path: Path, entry: Entry) -> float:

@@ -43,6 +43,10 @@ class Place:
     def entries(self) -> list[Entry]:
         return self._below.entries() + self._rotated.entries() + ([self._entry] if self._entry else [])
 
+    def paths_of(self, inode: str) -> list[Path]:
+        own = [self.path] if self.is_followed(inode) else []
+        return own + [Path(path) for path in self._below.paths_of(inode) + self._rotated.paths_of(inode)]
+
     def unlisted_folders(self) -> dict[str, str]:
         """With the reasons. A log's own folder need not be readable."""
         failures = self._below.failures | self._rotated.failures

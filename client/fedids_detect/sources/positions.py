@@ -61,7 +61,7 @@ class Positions:
         return next(reversed(self.by_id.values())).header if self.by_id else b""
 
     def find(self, stream: IO[bytes], inode: str) -> Position | None:
-        """Where to go on, with the stream there. None if it holds only the beginning of what was read elsewhere."""
+        """Where to go on, with the stream there. None if it may hold only the beginning of another file."""
         head = stream.read(self._longest_head)
         is_part = False
         for known in sorted(self._beginning_like(head), key=lambda known: -known.offset):
@@ -73,6 +73,9 @@ class Positions:
             is_part |= len(tail) < len(known.tail) and known.inode != inode
         stream.seek(0)
         return None if is_part else Position(0, inode=inode)
+
+    def with_beginning_of(self, stream: IO[bytes]) -> list[Position]:
+        return list(self._beginning_like(stream.read(self._longest_head)))
 
     def with_head(self, head: bytes) -> Position | None:
         return next((known for known in self._beginning_like(head) if known.head == head), None)

@@ -47,7 +47,8 @@ class Reading:
             self._is_parquet = self._stream.read(len(packed.PARQUET)) == packed.PARQUET
             self._stream.seek(0)
             found = self._parquet_position() if self._is_parquet else positions.find(self._stream, self.entry.inode)
-            self.is_partial_copy, self.position = found is None, found or Position(0)
+            self.may_be_partial_copy = found is None
+            self.position = found or Position(0, inode=self.entry.inode)
             self.decoder.resume(self.position.header)
             if self.position.header and not self.decoder.header:  # Its next lines would all be rejected.
                 raise InputError(self.decoder.refusal)

@@ -83,6 +83,10 @@ class Tree:
     def entries(self) -> list[Entry]:
         return [entry for folder in self._folders.values() for entry in folder.files.values()]
 
+    def paths_of(self, inode: str) -> list[str]:
+        folders = self._folders.values()
+        return [path for folder in folders for path, entry in folder.files.items() if entry.inode == inode]
+
     def _next_in_turn(self, folders: dict[str, _Folder]) -> set[str]:
         if not self._turns:
             self._turns.extend(folders)
