@@ -1,6 +1,7 @@
 """`fedids calibrate`: replay a site's logs, and set its own threshold."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from fedids import model_file, times
 from fedids.alarm import Alarm
 from fedids.base import Array
 from fedids.calibration import Evidence, Threshold, Thresholds
-from fedids.errors import InputError, naming
+from fedids.errors import InputError, listed, naming
 from fedids.loading import Source
 from fedids.model import Model, Stream, Verdicts
 from fedids.readers import read_table
@@ -33,6 +34,7 @@ from fedids_detect.verdict_names import BENIGN
 _BUDGETS = np.geomspace(0.01, 1e-7, 51)  # Tried in turn, for a budget in incidents.
 _LEAST_COVERED_S = 600
 _BATCH_ROWS = 1 << 16
+_HIGH_SEVERITY = 1
 # What is known of a record.
 _UNLABELLED, _BENIGN, _ATTACK = -1, 0, 1
 
@@ -147,7 +149,7 @@ class Replay:
                 every=self._count(passing, alarm, [_UNLABELLED, _BENIGN, _ATTACK]),
                 false=self._count(passing, alarm, [_BENIGN]) if self._evidence.benign.any() else None,
                 is_met=first is not None,
-                notes=list(dict.fromkeys(notes)),
+                notes=[*dict.fromkeys(notes), *self._on_silenced_attacks(alarm)],
             )
 
     def baseline(self, alarm: Alarm) -> Baseline | None:
@@ -182,6 +184,24 @@ class Replay:
             truth = np.array(list(map(self._marked.get, keys.tolist(), truth.tolist())))
             self._marked_records += sum(map(self._marked.__contains__, keys.tolist()))
         return truth
+
+    def _on_silenced_attacks(self, alarm: Alarm) -> list[str]:
+        """One attack in a period that was declared quiet can lift the threshold above all attacks."""
+        silenced = Counter[str]()
+        for table in self._spool:
+            benign = table.drop_columns("codes").filter(table["truth"].to_numpy() == _BENIGN)
+            before = Alarming.of(benign, self._model, self._model.alarm, self._allowlist).table
+            is_silenced = (before["severity"].to_numpy() == _HIGH_SEVERITY) & ~passes(before, alarm)
+            silenced.update(before["class"].filter(is_silenced).to_pylist())
+        if not silenced:
+            return []
+        classes = listed(name for name, _ in silenced.most_common())
+        return [
+            f"The model is sure that {silenced.total():,} of the records given as benign are attacks: {classes}."
+            " The new threshold lets them pass, and so it will miss real attacks that score no higher."
+            " If they were attacks, label them or leave their time out of --quiet, and calibrate again."
+            " If they come from a few hosts, --allow costs less."
+        ]
 
     def _passing_any(self, alarms: list[Alarm]) -> Spool:
         lowest = {name: min(getattr(alarm, name) for alarm in alarms) for name in ("log_odds", "anomaly")}

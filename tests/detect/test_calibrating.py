@@ -101,6 +101,12 @@ def test_it_counts_the_incidents_that_the_detector_then_makes(run, model, flow_f
     assert numbers(r"make (\S+) incidents", printed) == [len(alerts)]
 
 
+def test_it_says_when_a_quiet_period_silences_attacks(run, model, flow_files):
+    with_attacks = run(f"calibrate {model} {flow_files[1]} --unlabelled --quiet all")[1]
+    assert re.search(r"sure that \d+ of the records given as benign are attacks: 'flood'", with_attacks)
+    assert "given as benign" not in run(f"calibrate {model} {flow_files[1]}")[1]
+
+
 def test_a_verdict_does_not_reach_the_hosts_other_flows_of_that_second(run, flow_model, model, tmp_path):
     append("conn.log", [flow(0), *(flow(0, "10.9.9.9", 80, "tcp", orig_ip_bytes=500) for _ in range(5))])
     run(f"detect {alarming_model(flow_model, tmp_path)} conn.log --state s --out eve.json")
