@@ -37,7 +37,7 @@ def detect(
     import sys
     from contextlib import ExitStack
 
-    from fedids.errors import InputError, naming
+    from fedids.errors import naming
     from fedids.output import check_folder
     from fedids.running import running
     from fedids_cli.terminal import log_to_stderr
@@ -45,11 +45,6 @@ def detect(
     from fedids_detect.detector import Detector, Options
     from fedids_detect.formats import Format
 
-    written = [file for file in (Path(out), scores) if file and file.is_file()]
-    if any(
-        given and given.exists() and file.samefile(given) for file in written for given in (model, Path(source), allow)
-    ):
-        raise InputError(f"{written[0]}: it would be written to, and is an input")
     log_to_stderr()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     style = Format("ecs" if form is Form.ECS else "eve", signature_base)

@@ -10,7 +10,7 @@ from typing import Any
 from fedids.errors import InputError
 from fedids.model import Stream
 from fedids.readers.lines import Batch, Rejected
-from fedids_detect import losses, outbox, retention, scoring
+from fedids_detect import losses, outbox, overwriting, retention, scoring
 from fedids_detect.alerting import Alerting
 from fedids_detect.drift import Monitor
 from fedids_detect.formats import Format
@@ -49,6 +49,8 @@ class Options:
 class Detector:
     def __init__(self, options: Options) -> None:
         self._options = options
+        written = list(filter(None, [Path(options.out), options.scores]))
+        overwriting.check_apart(written, list(filter(None, [options.model, Path(options.input), options.allow])))
         self._allowlist_file = Watched(options.allow)
         self.store = store = Store(options.state)
         self._choice = ModelChoice(options.model, store)
@@ -58,6 +60,8 @@ class Detector:
         self._alerting = Alerting(store)
         self._alerting.allow(options.allow, self._choice.model)
         self._sample = RecentSample(store)
+        if options.scores:
+            overwriting.check_replaceable(options.scores, self._choice.model)
         self._scores = ScoreLog(options.scores, store)
         self._losses = losses.Losses(store)
         self._source = open_source(
@@ -70,6 +74,8 @@ class Detector:
         )
         self._alerting.is_live = self._source.is_live
         is_one_off = not (store.is_lasting or self._source.is_live)
+        if is_one_off:
+            overwriting.check_replaceable(Path(options.out), self._choice.model)
         sink = open_sink(options.out, options.mqtt_authority, afresh=is_one_off)
         self._outbox = outbox.Outbox(store, options.format, sink)
         self.health = Health(store, options.stall_s, is_live=self._source.is_live)

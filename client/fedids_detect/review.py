@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedids.addresses import Hosts
-from fedids.errors import InputError
+from fedids.errors import InputError, listed
 from fedids.labels import label_key
+from fedids.model import UNKNOWN
 from fedids_detect import samples
 from fedids_detect.groupings import ROLES
 from fedids_detect.involved import MOST_NAMED, all_names, coverage_of
 from fedids_detect.store import Store
-from fedids_detect.verdict_names import NO_VERDICT, stored_verdict
+from fedids_detect.verdict_names import ATTACK, BENIGN, NO_VERDICT, stored_verdict
 
 _FROM_THE_ROW = (
     *("id", "time_s", "first_s", "last_s", "flows", "class", "severity"),
@@ -67,6 +68,8 @@ def alerts(store: Store, wanted: Filter, most: int | None, *, in_full: bool = Fa
     if unsure:
         latest = ", ".join(f"#{each}" for each in unsure[:10])
         log.warning("%d more may involve that host, as not all their hosts were kept: %s.", len(unsure), latest)
+    if not found:
+        _warn_of_unknown_names(store, wanted)
     return found[::-1]
 
 
@@ -109,6 +112,17 @@ def verdicts(store: Store) -> Iterator[tuple[str, pa.Table]]:
     )
     for verdict, content in store.execute(f"{query} ORDER BY records.id").fetchall():
         yield verdict, samples.unpacked(content)
+
+
+def _warn_of_unknown_names(store: Store, wanted: Filter) -> None:
+    """Or a slip in a name would read as an all-clear."""
+    classes = [*store.fact("classes", [])[1:], UNKNOWN]
+    classes += [row[0] for row in store.execute("SELECT DISTINCT class FROM alerts")]
+    marks = [row[0] for row in store.execute("SELECT DISTINCT verdict FROM alerts WHERE verdict > ''")]
+    verdicts = [BENIGN, ATTACK, NO_VERDICT, *marks, *classes]
+    for kind, name, known in (("class", wanted.name, classes), ("verdict", wanted.verdict, verdicts)):
+        if name is not None and label_key(name) not in map(label_key, known):
+            log.warning("%r is no %s here. There are %s.", name, kind, listed(dict.fromkeys(known), 30))
 
 
 def _name_first(store: Store, row: sqlite3.Row, hosts: Hosts, alert: dict[str, Any]) -> bool:
