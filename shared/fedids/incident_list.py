@@ -7,8 +7,11 @@ import numpy as np
 from fedids import cells, times
 from fedids.addresses import Hosts, as_address
 from fedids.base import Array
+from fedids.class_names import ATTACK, BENIGN, misspelt_benign
 from fedids.errors import InputError, listed, naming
+from fedids.labels import USUAL_BENIGN, label_key
 from fedids.lists import read_list
+from fedids.placeholders import names_no_class
 
 _COLUMNS = {
     "host": "host, address, ip, ip address, device, entity",
@@ -52,4 +55,7 @@ class IncidentList:
 
 
 def _class(written: str) -> str:
-    return written if written.strip("-") else "attack"
+    """An incident of an unknown kind is an attack all the same."""
+    if misspelt_benign(written) or label_key(written) in ("falsealarm", "falsepositive"):
+        raise InputError(f"the class {written!r} would count as an attack; write {BENIGN!r} if it was none")
+    return ATTACK if names_no_class(written) and label_key(written) not in USUAL_BENIGN else written

@@ -19,6 +19,11 @@ _NO_LABEL = re.compile(
 _DASHES = re.compile(r"-{2,}|[\N{EN DASH}\N{EM DASH}]+")
 
 
+def names_no_class(label: str) -> bool:
+    key = label_key(label)
+    return not key or cells.plain(label) in cells.GAPS or bool(_NO_LABEL.fullmatch(key))
+
+
 class Placeholders:
     """Replaces them in a site's label columns, and remembers which it met."""
 
@@ -49,7 +54,7 @@ class Placeholders:
                 return BENIGN
             if word in cells.GAPS:
                 return blank
-            if not key or _NO_LABEL.fullmatch(key) or misspelt_benign(value):
+            if names_no_class(value) or misspelt_benign(value):
                 self._without_label.add(word)
                 return ""
             return value

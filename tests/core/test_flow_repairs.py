@@ -226,6 +226,20 @@ def test_an_incident_labels_flows_to_its_host_whatever_its_address(log):
         attacks("plc-7")
 
 
+def test_an_incidents_class_is_no_placeholder_and_no_slip(log):
+    def classes(name):
+        incidents = log(f"host,from,to,class\n172.217.169.110,2024-01-01,2024-12-31,{name}\n", "incidents.csv")
+        labels = read_records(log(as_tabs(ROWS)), Choices(incidents=incidents)).labels
+        return [label.spelling for label in labels.distinct if label.is_attack], int((labels.classes() > 0).sum())
+
+    for name in ("", "-", "n/a", "unknown", "???"):
+        assert classes(name) == (["attack"], len(ROWS))
+    assert classes("none") == classes("Normal") == ([], 0)
+    for name in ("bengin", "False alarm"):
+        with pytest.raises(InputError, match="would count as an attack"):
+            classes(name)
+
+
 def test_suricatas_informational_and_policy_alerts_are_no_attacks(log):
     alerts = [
         {"signature": "ET SCAN inbound to a database", "category": "Potentially Bad Traffic"},

@@ -76,6 +76,8 @@ def read_numbered(
     Each table's metadata names the `format`, counts the lines so far that were `torn` or `passed_over`, and marks an
     `open_ended` file. A short list that `is_typed` keeps every cell as it is.
     """
+    if path.is_dir():
+        raise InputError("it is a folder; name one of its files")
     if path.exists() and not path.is_file():
         raise InputError("it is not a regular file")
     try:
