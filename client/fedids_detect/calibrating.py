@@ -34,7 +34,6 @@ from fedids_detect.verdict_names import BENIGN
 _BUDGETS = np.geomspace(0.01, 1e-7, 51)  # Tried in turn, for a budget in incidents.
 _LEAST_COVERED_S = 600
 _BATCH_ROWS = 1 << 16
-_HIGH_SEVERITY = 1
 # What is known of a record.
 _UNLABELLED, _BENIGN, _ATTACK = -1, 0, 1
 
@@ -187,17 +186,18 @@ class Replay:
 
     def _on_silenced_attacks(self, alarm: Alarm) -> list[str]:
         """One attack in a period that was declared quiet can lift the threshold above all attacks."""
+        highest = 1 if self._model.ensemble.classifiers else 2  # The severity that this model can give.
         silenced = Counter[str]()
         for table in self._spool:
             benign = table.drop_columns("codes").filter(table["truth"].to_numpy() == _BENIGN)
             before = Alarming.of(benign, self._model, self._model.alarm, self._allowlist).table
-            is_silenced = (before["severity"].to_numpy() == _HIGH_SEVERITY) & ~passes(before, alarm)
+            is_silenced = (before["severity"].to_numpy() == highest) & ~passes(before, alarm)
             silenced.update(before["class"].filter(is_silenced).to_pylist())
         if not silenced:
             return []
         classes = listed(name for name, _ in silenced.most_common())
         return [
-            f"The model is sure that {silenced.total():,} of the records given as benign are attacks: {classes}."
+            f"{silenced.total():,} of the records given as benign raised the model's most serious alerts: {classes}."
             " The new threshold lets them pass, and so it will miss real attacks that score no higher."
             " If they were attacks, label them or leave their time out of --quiet, and calibrate again."
             " If they come from a few hosts, --allow costs less."

@@ -103,7 +103,7 @@ def test_it_counts_the_incidents_that_the_detector_then_makes(run, model, flow_f
 
 def test_it_says_when_a_quiet_period_silences_attacks(run, model, flow_files):
     with_attacks = run(f"calibrate {model} {flow_files[1]} --unlabelled --quiet all")[1]
-    assert re.search(r"sure that \d+ of the records given as benign are attacks: 'flood'", with_attacks)
+    assert re.search(r"\d+ of the records given as benign raised .*: 'flood'", with_attacks)
     assert "given as benign" not in run(f"calibrate {model} {flow_files[1]}")[1]
 
 
