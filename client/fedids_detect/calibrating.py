@@ -34,6 +34,7 @@ from fedids_detect.verdict_names import BENIGN
 _BUDGETS = np.geomspace(0.01, 1e-7, 51)  # Tried in turn, for a budget in incidents.
 _LEAST_COVERED_S = 600
 _BATCH_ROWS = 1 << 16
+_LEAST_SILENCED = 5  # Fewer are stray false alarms, which a calibration is meant to silence.
 # What is known of a record.
 _UNLABELLED, _BENIGN, _ATTACK = -1, 0, 1
 
@@ -193,7 +194,7 @@ class Replay:
             before = Alarming.of(benign, self._model, self._model.alarm, self._allowlist).table
             is_silenced = (before["severity"].to_numpy() == highest) & ~passes(before, alarm)
             silenced.update(before["class"].filter(is_silenced).to_pylist())
-        if not silenced:
+        if silenced.total() < _LEAST_SILENCED:
             return []
         classes = listed(name for name, _ in silenced.most_common())
         return [
