@@ -50,13 +50,32 @@ def suspended(detector):
     detector.process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.parametrize("qos", [1, 0])
-def test_a_burst_of_100_000_messages_is_scored_whole(flow_model, broker, lines, tmp_path, qos):
+def test_a_burst_of_100_000_messages_is_scored_whole(flow_model, broker, lines, tmp_path):
     with subscriber(tmp_path, flow_model, broker) as detector:
-        publish(broker, "flows", repeated(lines, 100_000), qos=qos)
+        publish(broker, "flows", repeated(lines, 100_000))
         wait_for(lambda: count(detector.state) >= 100_000 or detector.status().get("losses"))
         detector.await_ticks()
         assert (count(detector.state), detector.status()["problem"]) == (100_000, None)
+
+
+def test_such_a_burst_at_qos_0_is_scored_whole_or_its_loss_is_counted(flow_model, broker, lines, tmp_path):
+    """Whether it is whole depends on the machine's load, since the broker never sends such a message again."""
+    with subscriber(tmp_path, flow_model, broker) as detector:
+        detector.await_ticks()
+        publish(broker, "flows", repeated(lines, 100_000), qos=0)
+        wait_for(lambda: count(detector.state) + count(detector.state, "lost_messages") >= 100_000)
+        detector.await_ticks()
+        assert count(detector.state) == 100_000 or "dropped" in detector.status()["problem"]
+
+
+def test_what_the_broker_drops_behind_a_full_socket_is_fetched_again(flow_model, broker, lines, tmp_path):
+    large = [line.replace("{", '{"note": "' + "x" * 10_000 + '", ', 1) for line in lines[:6000]]
+    with subscriber(tmp_path, flow_model, broker) as detector:
+        with suspended(detector):
+            publish(broker, "flows", large)
+        detector.await_count(len(large))
+        detector.await_ticks()
+        assert (count(detector.state), detector.status()["losses"]) == (len(large), [])
 
 
 def test_a_backlog_survives_a_kill_in_order(clean_run, flow_model, flow_files, broker, tmp_path):

@@ -3,6 +3,7 @@
 import queue
 import socket
 import ssl
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -19,6 +20,7 @@ class Connection:
     def __init__(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
         self._socket = socket.create_connection((host, port), PATIENCE_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        _enlarge_receive_buffer(self._socket)
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()  # An empty one is the last.
         self._received_bytes = self._taken_bytes = 0
         self._has_ended = self._is_closed = False
@@ -91,3 +93,13 @@ class Connection:
                     self._received_bytes += len(chunk)
                     self._chunks.put(chunk)
         self._chunks.put(b"")
+
+
+def _enlarge_receive_buffer(connection: socket.socket) -> None:
+    """Mosquitto drops messages behind a full socket, so the kernel must hold a burst while this process waits its turn.
+
+    Linux grows the buffer to fit a low-water mark, up to `tcp_rmem`. SO_RCVBUF would stop at the far lower `rmem_max`.
+    """
+    if sys.platform == "linux":
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _MOST_HELD_BYTES)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)

@@ -40,10 +40,22 @@ class Numbering:
     def trust(self) -> None:
         self._sequence.is_counting = True
 
+    @property
+    def last(self) -> int:
+        return self._sequence.last
+
+    def follows_a_gap(self, message: Message) -> bool:
+        """Whether a broker that counts up has left out messages before this one."""
+        sequence = self._sequence
+        gap = self._gap_before(message)
+        if not gap or not sequence.is_counting or sequence.is_reusing:
+            return False
+        return not (message.is_resent and (gap > LAST_NUMBER // 2 or self._keys.get(message.number) == _key(message)))
+
     def is_repeat(self, message: Message) -> bool:
         """After a reconnection, a broker first resends what it has no acknowledgement for, under the same numbers."""
-        key = message.number << 32 | zlib.crc32(message.payload)
-        gap = (message.number - self._sequence.last - 1) % LAST_NUMBER if self._sequence.last else None
+        key = _key(message)
+        gap = self._gap_before(message)
         is_next = gap == 0
         # The next number may well have held the same payload when it was last used.
         is_known = self._keys.get(message.number) == key and (self._sequence.is_reusing or not is_next)
@@ -72,6 +84,9 @@ class Numbering:
     def confirm(self) -> None:
         self._unsaved = []
 
+    def _gap_before(self, message: Message) -> int | None:
+        return (message.number - self.last - 1) % LAST_NUMBER if self.last else None
+
     def _advance(self, number: int, gap: int) -> None:
         sequence = self._sequence
         sequence.last = number
@@ -81,3 +96,7 @@ class Numbering:
             sequence.run = 0
         sequence.run += 1
         sequence.is_counting |= sequence.run >= _RUN_TO_TRUST
+
+
+def _key(message: Message) -> int:
+    return message.number << 32 | zlib.crc32(message.payload)

@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 
 from paho.mqtt.client import topic_matches_sub
@@ -21,7 +21,9 @@ _VERSION_TOPIC = b"$SYS/broker/version"
 _DROPPED_TOPIC = b"$SYS/broker/publish/messages/dropped"
 _RETRY_S = 1
 _QUIET_S = 1
+_RESEND_DELAY_S = 0.5  # For the broker to read the acknowledgements of what came before a gap.
 _BURST = 500  # Messages. A broker drops only behind a backlog, and that arrives all at once.
+_BURST_BYTES = 1 << 19  # Large messages fill the socket with fewer.
 _REPORT_DELAY_S = 30  # Mosquitto publishes its count of dropped messages every 10 seconds.
 
 _DROPPED = "messages that the broker dropped, at least"
@@ -56,6 +58,8 @@ class Subscription:
         self._since_probe = 0
         self._retry_s = self._heard_s = 0.0
         self._burst_s = -math.inf
+        self._resend_s: float | None = None  # When to reconnect, so that the broker fills a gap.
+        self._retried_after = 0  # The number before the last such gap.
         self.problem: str | None = None
         self.has_unsaved = False
         with naming(broker.name):
@@ -67,6 +71,11 @@ class Subscription:
             if not self._client and time.monotonic() >= self._retry_s:
                 self._earlier_topic = self._broker.topic
                 self._connect()
+            if self._client and self._resend_s is not None and time.monotonic() >= self._resend_s:
+                self._earlier_topic = self._broker.topic
+                # The old connection is closed last, since a broker keeps far less for a client that is away.
+                with closing(self._client):
+                    self._connect()
             if not self._client:
                 time.sleep(wait_s)
                 return []
@@ -93,6 +102,7 @@ class Subscription:
 
     def _connect(self) -> None:
         self._client = client = Client(self._broker, self._session)
+        self._resend_s = None
         self._numbering.begin_connection(has_session=client.has_session)
         if self._had_session and not client.has_session:
             self._losses.add(_SESSION_LOST, None)
@@ -126,13 +136,17 @@ class Subscription:
     def _fresh_payloads(self, messages: list[Message]) -> list[bytes]:
         self._heard_s, self.has_unsaved = time.monotonic(), True
         self._since_probe += len(messages)
-        self._unacknowledged = [message.number for message in messages if message.number]
-        if len(messages) - len(self._unacknowledged) >= _BURST:
+        sizes_at_qos_0 = [len(message.payload) for message in messages if not message.number]
+        if len(sizes_at_qos_0) >= _BURST or sum(sizes_at_qos_0) >= _BURST_BYTES:
             self._burst_s = self._heard_s
         payloads = []
         for message in messages:
-            if message.number and self._numbering.is_repeat(message):
-                continue
+            if message.number:
+                if self._awaits_resending(message):
+                    continue
+                self._unacknowledged.append(message.number)
+                if self._numbering.is_repeat(message):
+                    continue
             if not _matches(self._broker.topic, message.topic):
                 self._take_other(message)
             elif not message.is_retained:
@@ -143,6 +157,18 @@ class Subscription:
         if dropped := self._numbering.take_dropped():
             self._losses.add(_DROPPED, dropped)
         return payloads
+
+    def _awaits_resending(self, message: Message) -> bool:
+        """What Mosquitto drops behind a full socket, it sends again on the session's next connection.
+
+        So nothing after a gap is taken until then. Only a gap that is still there is a loss.
+        """
+        numbering = self._numbering
+        may_retry = self._resend_s is None and numbering.last != self._retried_after
+        if self._session and may_retry and numbering.follows_a_gap(message):
+            self._resend_s = time.monotonic() + _RESEND_DELAY_S
+            self._retried_after = numbering.last
+        return self._resend_s is not None
 
     def _take_other(self, message: Message) -> None:
         if message.topic == _VERSION_TOPIC:
