@@ -18,7 +18,7 @@ from common import FEDIDS, IOT23_CAPTURES, RUNS, kept_runs, publish
 from fedids_sim.traffic import generate
 from load import demo_model, spent, write_log
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from detector_rig import Mosquitto, Running, as_json
 
 _PREPARE = """

@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 RELEASE = "c88a47c"
-_ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 _SOURCES = ("shared", "certs", "client", "server", "simulations", "cli")
 
 
