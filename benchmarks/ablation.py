@@ -11,13 +11,13 @@ import tables
 from cases import CASES, sites_of, table_folder
 from common import IOT23_CAPTURES, SEEDS, kept_runs, publish
 from fedids.records import Choices
-from fedids_client.site import Site
-from fedids_protocol.questions.learning import Begin
+from fedids_client.dispatch import Site
+from fedids_protocol.queries.neural import Begin
 from fedids_protocol.settings import Settings
 from fedids_sim.demo import write_demo_sites
-from fedids_sim.federation import federate
+from fedids_sim.runtime.federation import federate
 from fedids_sim.simulation import compared
-from fedids_sim.sites import make_sites
+from fedids_sim.splits.sites import make_sites
 
 _TOKEN_HEADS = {"heads": {"generations": 1, "trees": 1}}  # Where only the networks are judged.
 VARIANTS = {
@@ -35,9 +35,9 @@ VARIANTS |= {name: {"members": Settings().members | {name: {}}} for name in FURT
 class ShuffledSite(Site):
     """Gives each row the history of another of the site's rows."""
 
-    def answer(self, question):
-        answer = super().answer(question)
-        if isinstance(question, Begin):
+    def answer(self, query):
+        answer = super().answer(query)
+        if isinstance(query, Begin):
             for part in (self.rows.training, self.rows.validation, self.rows.test):
                 past, order = part.rows.past, self.rows.random("shuffle").permutation(len(part))
                 past.index[:], past.present[:] = past.index[order], past.present[order]

@@ -6,11 +6,11 @@ import numpy as np
 
 from cases import sites_of, table_folder
 from common import caught_at_1_percent
-from fedids.pooling import pooled
-from fedids_client.site import Site
+from fedids.records.concat import pooled
+from fedids_client.dispatch import Site
+from fedids_networks.threads import one_thread
 from fedids_protocol.settings import Settings
-from fedids_protocol.threads import one_thread
-from fedids_sim.federation import federate
+from fedids_sim.runtime.federation import federate
 
 _ROWS = 10_000  # To learn from, and to test on. River takes a minute for many more.
 
@@ -57,7 +57,9 @@ def measure(case: str, seed: int) -> dict:
     model = federate([Site("site", learning.without_labels(), np.zeros(len(learning), bool))], Settings(seed=seed))[
         0
     ].model
-    dense = [model.space.dense(model.space.encode(part.inputs.columns)) for part in (learning, tested)]
+    dense = [
+        model.feature_schema.dense(model.feature_schema.encode(part.inputs.columns)) for part in (learning, tested)
+    ]
     found = {}
     with one_thread():
         scorers = {"fedids": lambda: model.score(tested.inputs.columns)["score"].to_numpy()}

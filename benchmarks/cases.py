@@ -6,9 +6,9 @@ import pandas as pd
 
 from common import DATA, RUNS
 from fedids.records import Choices
-from fedids_client.site import Site
-from fedids_sim.partitions import Partition
-from fedids_sim.sites import make_sites
+from fedids_client.dispatch import Site
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import make_sites
 
 CASES = {  # Table, sites, partition.
     "unsw-skew": ("unsw", 8, "dirichlet:0.1"),

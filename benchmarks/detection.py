@@ -15,7 +15,7 @@ import numpy as np
 
 import fedids
 from common import FEDIDS, IOT23_CAPTURES, RUNS, kept_runs, publish
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 from load import demo_model, spent, write_log
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
@@ -23,10 +23,10 @@ from detector_rig import Mosquitto, Running, as_json
 
 _PREPARE = """
 import sys, pathlib, torch
-from fedids.loading import read_records
+from fedids.records.loading import read_records
 from fedids.records import Choices
 from fedids_sim.comparing import pool_of
-from fedids_client.site import Site
+from fedids_client.dispatch import Site
 records = read_records(pathlib.Path(sys.argv[1]), Choices())
 pool_of([Site("site", records, records.labels.index < -1)], 0)
 """
@@ -83,7 +83,7 @@ def cascade(folder: Path) -> dict:
     }
     found = {}
     for name, (model, files, trained) in models.items():
-        whole = replace(model, fusion=model.fusion.model_copy(update={"sure_above": (1.0, 1.0)}))
+        whole = replace(model, fusion=model.fusion.model_copy(update={"early_exit_probs": (1.0, 1.0)}))
         differ = [(model.score(f) != whole.score(f))[["prediction", "alert"]].any(axis=1).to_numpy() for f in files]
         found[name] = np.concatenate([rows[round(trained * len(rows)) :] for rows in differ]).mean()
     return found

@@ -13,21 +13,21 @@ import pyarrow as pa
 
 import fedids
 from common import kept_runs, publish
-from fedids import sensors
-from fedids.loading import read_records
+from fedids.flows import normalise
 from fedids.model import Stream
-from fedids.readers import read_table
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids_client.site import Site
+from fedids.records.loading import read_records
+from fedids_client.dispatch import Site
 from fedids_detect import scoring
-from fedids_detect.detector import Detector, Options
-from fedids_detect.drift import Monitor
+from fedids_detect.drift.monitor import Monitor
+from fedids_detect.pipeline import Detector, Options
 from fedids_protocol.settings import Settings
 from fedids_report import charts
-from fedids_server.stages.update import Earlier
-from fedids_sim.federation import federate
+from fedids_server.stages.incremental.update import BaseModelState
+from fedids_sim.runtime.federation import federate
 from fedids_sim.simulation import simulate
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 from joining import CAPTURES
 from load import demo_model
 
@@ -40,7 +40,7 @@ def first_report(model, flows: pa.Table, batch: int) -> int | None:
     stream, monitor = Stream(model), Monitor(model)
     for at in range(0, len(flows), batch):
         for scored in scoring.score(stream, flows.slice(at, batch), []):
-            monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, scored.times_s())
+            monitor.add(scored.rows.bin_ids, scored.predictions, scored.inputs.hosts, scored.times_s())
         if monitor.facts()["detected"]:
             return min(at + batch, len(flows))
     return None
@@ -49,7 +49,7 @@ def first_report(model, flows: pa.Table, batch: int) -> int | None:
 def generated(flows: int, seed: int, attacks: list[str]) -> tuple[pa.Table, pa.Table]:
     with tempfile.TemporaryDirectory() as folder:
         generate(log := Path(folder, "conn.log"), flows, seed, attacks)
-        return sensors.to_flows(table := read_table(log)), table
+        return normalise.to_flows(table := read_table(log)), table
 
 
 def week(seed: int) -> pa.Table:
@@ -73,7 +73,7 @@ def steady(first: int) -> list:
 def captures() -> dict:
     model, benign = simulate(list(CAPTURES.values()), test_share=0).model, {}
     for name, file in CAPTURES.items():
-        benign[name] = sensors.to_flows(read_table(file)).filter(read_records(file, Choices()).labels.classes() == 0)
+        benign[name] = normalise.to_flows(read_table(file)).filter(read_records(file, Choices()).labels.classes() == 0)
     found = {name: first_report(model, flows, 50) for name, flows in benign.items()}
     for one, other in itertools.permutations([name for name in benign if len(benign[name]) > 1000], 2):
         before, after = (benign[name]["start_s"].to_numpy() for name in (one, other))
@@ -114,9 +114,9 @@ def adapting() -> dict:
             return read_records(file, Choices())
 
     def figures(model, parts) -> tuple[float, float]:
-        verdicts = [model.verdicts(Stream(model).coder.code(part.inputs)) for part in parts]
+        verdicts = [model.predict(Stream(model).binner.code(part.inputs)) for part in parts]
         truth = np.concatenate([np.array([x.spelling for x in p.labels.distinct])[p.labels.index] for p in parts])
-        said = np.array(model.classes)[np.concatenate([each.chances.argmax(axis=1) for each in verdicts])]
+        said = np.array(model.classes)[np.concatenate([each.log_probs.argmax(axis=1) for each in verdicts])]
         alerts, is_attack = np.concatenate([each.alerts for each in verdicts]), truth != "Benign"
         return (alerts & (said == truth))[is_attack].mean(), alerts[~is_attack].mean()
 
@@ -129,7 +129,7 @@ def adapting() -> dict:
         parts = [period(number, site) for site in range(3)]
         for line, outcome in zip(lines.values(), (first, latest), strict=True):
             line.append(figures(outcome.model, parts))
-        latest = federate(sites(parts), Settings(seed=number), earlier=Earlier(latest.model, latest.memory))[0]
+        latest = federate(sites(parts), Settings(seed=number), earlier=BaseModelState(latest.model, latest.memory))[0]
     return lines
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from common import DATA, kept_runs, publish
-from fedids.ensemble import log_softmax
-from fedids.fusion import attack_log_odds
+from fedids.model.ensemble import log_softmax
+from fedids.model.fusion import attack_log_odds
 from fedids.records import Choices
 from fedids_protocol.settings import Settings
 from fedids_sim.baselines import Pool, boosted
-from fedids_sim.federation import federate
-from fedids_sim.partitions import Partition
-from fedids_sim.sites import make_sites
+from fedids_sim.runtime.federation import federate
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import make_sites
 
 ROWS, SITES, SEEDS = 3000, 3, range(20)
 DATASETS = {  # File, and its columns that give the label away.
@@ -35,7 +35,7 @@ def measure(dataset: str, seed: int) -> dict:
         "caught": 1 - alerts.miss_rate,
         "false_alarms": alerts.false_alarm_rate,
         "pooled": caught_without_false_alarms(Pool.of([(site, site.rows) for site in sites])),
-        "vouched": outcome.model.alarm.vouched_rate,
+        "vouched": outcome.model.alert_thresholds.vouched_rate,
     }
 
 

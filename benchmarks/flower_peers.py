@@ -7,10 +7,10 @@ import numpy as np
 import torch
 import xgboost
 
-from fedids_protocol import flower  # Before Flower itself, to switch its telemetry off.
+from fedids_protocol import transport  # Before Flower itself, to switch its telemetry off.
 from fedids_sim.baselines import Pool
-from fedids_sim.federation import site_workers
-from fedids_sim.grid import LocalGrid
+from fedids_sim.runtime.federation import site_workers
+from fedids_sim.runtime.grid import LocalGrid
 
 # isort: split
 from flwr.app import ArrayRecord, MetricRecord
@@ -30,14 +30,14 @@ def run(strategy, pool: Pool, learn, start: ArrayRecord, rounds: int) -> ArrayRe
     """`learn(rows, weights, arrays)` gives a site's reply. Rows weigh `count ** -0.5`, as in the federation."""
     weights, apps = np.bincount(pool.classes[pool.is_learnable])[pool.classes] ** -0.5, {}
     weights /= weights[pool.is_learnable].mean()
-    for node, rows in enumerate(map(np.flatnonzero, pool.each_site()), flower.COORDINATOR_NODE + 1):
+    for node, rows in enumerate(map(np.flatnonzero, pool.each_site()), transport.COORDINATOR_NODE + 1):
 
         def reply(message, context, rows=rows):
             arrays = learn(rows, weights[rows], message.content["arrays"])
             content = {"arrays": arrays, "metrics": MetricRecord({"num-examples": len(rows)})}
-            return flower.Message(flower.RecordDict(content), reply_to=message)
+            return transport.Message(transport.RecordDict(content), reply_to=message)
 
-        apps[node] = flower.ClientApp()
+        apps[node] = transport.ClientApp()
         apps[node].train()(reply)
     logging.getLogger("flwr").setLevel(logging.ERROR)
     with site_workers() as workers:
@@ -45,7 +45,7 @@ def run(strategy, pool: Pool, learn, start: ArrayRecord, rounds: int) -> ArrayRe
 
 
 def fedavg(pool: Pool):
-    inputs, classes = torch.tensor(pool.space.dense(pool.codes)), torch.tensor(pool.classes)
+    inputs, classes = torch.tensor(pool.feature_schema.dense(pool.bin_ids)), torch.tensor(pool.classes)
 
     def network(arrays=None):
         sizes, layers = (inputs.shape[1], 128, 64, len(pool.names)), []
@@ -81,14 +81,16 @@ def trees(pool: Pool, *, in_turn: bool):
 
     def learn(rows, weights, arrays):
         if rows[0] not in matrices:
-            matrices[rows[0]] = xgboost.QuantileDMatrix(pool.codes[rows], pool.classes[rows], weight=weights, nthread=1)
+            matrices[rows[0]] = xgboost.QuantileDMatrix(
+                pool.bin_ids[rows], pool.classes[rows], weight=weights, nthread=1
+            )
         grown = xgboost.train(options, matrices[rows[0]], 1, xgb_model=booster(arrays))
         sent = grown if in_turn else grown[grown.num_boosted_rounds() - 1 :]
         return ArrayRecord([np.frombuffer(sent.save_raw("ubj" if in_turn else "json"), np.uint8)])
 
     strategy, rounds = (FedXgbCyclic, _CYCLIC_ROUNDS) if in_turn else (FedXgbBagging, _BAGGING_ROUNDS)
     final = booster(run(strategy, pool, learn, ArrayRecord([np.zeros(0, np.uint8)]), rounds))
-    return pool.judged(final.inplace_predict(pool.codes[pool.is_test], predict_type="margin").astype(float))
+    return pool.judged(final.inplace_predict(pool.bin_ids[pool.is_test], predict_type="margin").astype(float))
 
 
 PEERS = {

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common import DATA, IOT23_CAPTURES, kept_runs, publish
-from fedids import sensors
-from fedids.readers import read_table
+from fedids.flows import normalise
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids_detect.calibrating import Request, calibrate
-from fedids_detect.detector import Detector, Options
+from fedids_detect.calibration.replay import CalibrationOptions, calibrate
+from fedids_detect.pipeline import Detector, Options
 from fedids_sim.simulation import simulate
 from load import demo_model
 
@@ -37,7 +37,7 @@ LOGS = {
 
 def flows_of(name: str) -> tuple[pa.Table, np.ndarray]:
     """With the day of each, from 0. A log that has no second day is slowed down until it lasts two."""
-    flows = pa.concat_tables(sensors.to_flows(read_table(file)) for file in LOGS[name])
+    flows = pa.concat_tables(normalise.to_flows(read_table(file)) for file in LOGS[name])
     duration_s = flows["duration_s"].to_numpy()
     ends_s = flows["start_s"].to_numpy() + duration_s
     first_s, last_s = np.quantile(ends_s, [0.001, 0.999])
@@ -76,7 +76,7 @@ def measure(name: str, first_day: float, trained_on: str) -> list:
         else:
             simulate([earlier], choices=choices, test_share=0).save(folder)
         for budget in BUDGETS:
-            forecast = calibrate(model, [earlier], choices, Request(None, budget, ["all"])).every.forecast
+            forecast = calibrate(model, [earlier], choices, CalibrationOptions(None, budget, ["all"])).every.forecast
             detector = Detector(Options(model, str(whole), str(folder / "eve.json")))
             detector.run()
             times_s = np.array([row[0] for row in detector.store.execute("SELECT time_s FROM alerts")])

@@ -12,17 +12,17 @@ from scipy.stats import beta
 
 import fedids
 from common import IOT23_CAPTURES, kept_runs, publish
-from fedids import sensors
-from fedids.loading import read_records
-from fedids.readers import read_table
+from fedids.flows import normalise
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids_client.service.trial import Trial
-from fedids_client.site import Site
-from fedids_detect.activity import Alarming, activity, incident_times_s
-from fedids_detect.calibrating import Request, calibrate
+from fedids.records.loading import read_records
+from fedids_client.acceptance.checks import AcceptanceTest
+from fedids_client.dispatch import Site
+from fedids_detect.alerts.activity import Alarming, activity, incident_times_s
+from fedids_detect.calibration.replay import CalibrationOptions, calibrate
 from fedids_detect.clock import Clock
 from fedids_protocol.settings import Settings
-from fedids_sim.federation import federate
+from fedids_sim.runtime.federation import federate
 
 CAPTURES = {re.search(r"\d+-1", file.name)[0]: file for file in IOT23_CAPTURES}
 
@@ -31,21 +31,21 @@ def measure(capture: str) -> dict:
     file = CAPTURES[capture]
     parts = {name: read_records(path, Choices(unlabelled=name == capture)) for name, path in CAPTURES.items()}
     outcome, _ = federate([Site(name, part, np.zeros(len(part), bool)) for name, part in parts.items()], Settings())
-    classes, flows = read_records(file, Choices()).labels.classes(), sensors.to_flows(read_table(file))
-    trial = Trial(outcome.model, parts[capture], np.zeros(len(classes), bool))
+    classes, flows = read_records(file, Choices()).labels.classes(), normalise.to_flows(read_table(file))
+    trial = AcceptanceTest(outcome.model, parts[capture], np.zeros(len(classes), bool))
     trial.calibrate(None)
-    alerts, benign = trial.verdicts.alerts, classes == 0
+    alerts, benign = trial.predictions.alerts, classes == 0
     false = np.flatnonzero(alerts & benign)
     times = Clock().read(flows["start_s"].to_numpy() + flows["duration_s"].to_numpy())
-    table = activity(flows, trial.verdicts, times.own_s, times.hours).take(false)
-    incidents = incident_times_s([Alarming.of(table, outcome.model, trial.verdicts.alarm)])
+    table = activity(flows, trial.predictions, times.own_s, times.hours).take(false)
+    incidents = incident_times_s([Alarming.of(table, outcome.model, trial.predictions.alert_thresholds)])
 
     first = round(0.7 * len(classes))
     with tempfile.TemporaryDirectory() as scratch:
         model, earlier = Path(scratch, "model.fedids"), Path(scratch, "earlier.csv")
         model.write_bytes(outcome.packed)
         read_table(file).slice(0, first).to_pandas().to_csv(earlier, index=False)
-        calibrate(model, [earlier], Choices(), Request())
+        calibrate(model, [earlier], Choices(), CalibrationOptions())
         later = fedids.load(model).score(file)["alert"].to_numpy()[first:]
     return {
         "caught": alerts[~benign].sum(),

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as pacsv
 
 from common import FEDIDS, RUNS
-from fedids.readers import read_table
-from fedids_sim.traffic import generate
+from fedids.readers.table_files import read_table
+from fedids_sim.synthetic.traffic import generate
 
 _NETWORKS, _FLOWS_A_NETWORK = 1_000, 470
 

@@ -13,15 +13,16 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
 from common import DATA, IOT23_CAPTURES, SEEDS, kept_runs, publish
-from fedids.loading import read_records
-from fedids.pooling import pooled
 from fedids.records import Choices
-from fedids_client.site import Site
+from fedids.records.concat import pooled
+from fedids.records.loading import read_records
+from fedids_client.dispatch import Site
 from fedids_protocol.settings import Settings
-from fedids_sim import baselines, partitions
+from fedids_sim import baselines
 from fedids_sim.comparing import pool_of
-from fedids_sim.federation import federate
-from fedids_sim.sites import Splits
+from fedids_sim.runtime.federation import federate
+from fedids_sim.splits import partitions
+from fedids_sim.splits.sites import Splits
 
 PAPERS = {  # Recipe: data, the paper's measure, and its figure.
     "ae-xgb": ("grid", "accuracy", "97.73%"),

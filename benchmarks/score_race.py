@@ -13,7 +13,7 @@ import xgboost
 from cases import sites_of, table_folder
 from common import FEDIDS, RUNS
 from fedids_protocol.settings import Settings
-from fedids_sim.federation import federate
+from fedids_sim.runtime.federation import federate
 from load import spent
 
 ROWS = 1_000_000
@@ -35,10 +35,10 @@ def measure(case: str) -> dict:
     table = pd.read_parquet(table_folder() / case.partition("-")[0])
     classes = table.pop("target").astype("category")
     outcome = federate(sites_of(case, table_folder(), 0), Settings())[0]
-    used = table[[name for name in table if name.lower() in outcome.model.space.sources]]
+    used = table[[name for name in table if name.lower() in outcome.model.feature_schema.sources]]
     used = used.astype(dict.fromkeys(used.select_dtypes(exclude="number"), "category"))
     options = {"objective": "multi:softprob", "num_class": classes.nunique(), "max_depth": 8, "eta": 0.15}
-    booster = xgboost.train(options, xgboost.DMatrix(used, classes.cat.codes, enable_categorical=True), 100)
+    booster = xgboost.train(options, xgboost.DMatrix(used, classes.cat.bin_ids, enable_categorical=True), 100)
     names = list(classes.cat.categories)
     about = {"classes": names, "benign": names.index("normal")}
     about["columns"] = {

@@ -7,7 +7,7 @@ from scipy.stats import beta
 
 from cases import CASES
 from common import SEEDS, publish, spread
-from fedids.results import Results
+from fedids.evaluation.results import Results
 
 FLOW_CASES = ("iot-23", "synthetic")
 BALANCING_CASES = ("unsw-skew", "ton-solo", "netflow")

@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from common import DATA, caught_at_1_percent, kept_runs, publish
-from fedids.ensemble import log_softmax
-from fedids.fusion import attack_log_odds
+from fedids.model.ensemble import log_softmax
+from fedids.model.fusion import attack_log_odds
 from fedids.records import Choices
-from fedids_client.site import Site
+from fedids_client.dispatch import Site
 from fedids_protocol.settings import Settings
 from fedids_sim.baselines import Pool, boosted
-from fedids_sim.federation import federate
-from fedids_sim.partitions import Partition
-from fedids_sim.sites import make_sites
+from fedids_sim.runtime.federation import federate
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import make_sites
 
 FILE = DATA / "unsw-nb15/UNSW_NB15_training-set.zip"  # fedids leaves out its three TTL columns.
 CLASSES = ("Analysis", "Backdoor", "DoS", "Exploits", "Fuzzers", "Generic", "Reconnaissance", "Shellcode", "Worms")
@@ -32,7 +32,7 @@ def measure(left_out: str, seed: int) -> dict:
     model = federate(sites, Settings(seed=seed))[0].model
     pool, unseen = Pool.of([(site, site.rows) for site in sites]), np.concatenate(is_unseen)
     judged = unseen | (pool.is_test & (pool.classes == 0))
-    ours = np.concatenate([model.verdicts(site.rows.everything.rows).suspicion for site in sites])[judged]
+    ours = np.concatenate([model.predict(site.rows.everything.rows).alert_logit for site in sites])[judged]
     logits = boosted(replace(pool, is_test=judged), pool.is_learnable, pool.classes[pool.is_learnable])
     pooled = attack_log_odds(log_softmax(logits.astype(float)))
     return {"rows": unseen.sum()} | {

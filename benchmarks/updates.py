@@ -10,11 +10,11 @@ from sklearn.metrics import f1_score
 
 from cases import sites_of, table_folder
 from common import kept_runs, publish
-from fedids.space import Coded
-from fedids_client.site import Site
+from fedids.features.schema import BinnedBatch
+from fedids_client.dispatch import Site
 from fedids_protocol.settings import Settings
-from fedids_server.stages.update import Earlier
-from fedids_sim.federation import federate
+from fedids_server.stages.incremental.update import BaseModelState
+from fedids_sim.runtime.federation import federate
 
 CLASSES = ("backdoor", "ddos", "dos", "injection", "mitm", "password", "ransomware", "scanning", "xss")
 LABELLED_ROWS, UPDATES = 200, 50
@@ -42,15 +42,20 @@ class Federation:
             sites += [Site(site.name, site.records.take(rows), np.zeros(len(rows), bool))] * (at != away)
         start = time.perf_counter()
         outcome, results = federate(
-            sites, Settings(seed=self.seed + turn), earlier=earlier and Earlier(earlier.model, earlier.memory)
+            sites,
+            Settings(seed=self.seed + turn),
+            earlier=earlier and BaseModelState(earlier.model, earlier.incremental_state),
         )
         return outcome, {"seconds": time.perf_counter() - start, "trips": results.cost.round_trips}
 
     def figures(self, outcome, away: int) -> dict:
         model, tests = outcome.model, [site.records.take(np.flatnonzero(site.is_test)) for site in self.sites]
-        truth, codes = np.concatenate(list(map(names_of, tests))), [model.space.encode(t.inputs.columns) for t in tests]
-        verdicts = model.verdicts(Coded(model.space, np.vstack(codes)))
-        said, old = np.array(model.classes)[verdicts.chances.argmax(axis=1)], truth != self.new
+        truth, bin_ids = (
+            np.concatenate(list(map(names_of, tests))),
+            [model.feature_schema.encode(t.inputs.columns) for t in tests],
+        )
+        verdicts = model.predict(BinnedBatch(model.feature_schema, np.vstack(bin_ids)))
+        said, old = np.array(model.classes)[verdicts.log_probs.argmax(axis=1)], truth != self.new
 
         def macro_f1(classes) -> float:
             return f1_score(truth[old], said[old], labels=sorted(classes), average="macro")

@@ -11,7 +11,7 @@ from hypothesis import settings
 from detector_rig import detect
 from fedids_cli.main import main
 from fedids_sim.simulation import simulate
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 from released_rig import Released
 from samples import QUICK, meters
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from fedids_certs.documents import Document, IdentityError, key_pem, read_key, write_key, write_whole
 from fedids_certs.invitation import SIGNATURE, Invitation, Signed, signed_bytes
-from fedids_certs.roster import Request, Roster, checked_name
+from fedids_certs.roster import JoinRequest, Roster, checked_name
 
 _AUTHORITY_DAYS = 3653
 _SERVER_DAYS = 397
@@ -100,8 +100,8 @@ class Authority:
     def roster(self) -> Roster:
         return read_roster(self.folder, self.invitation)
 
-    def admit(self, request_file: Path, name: str | None = None) -> Request:
-        request = Request.read(request_file)
+    def admit(self, request_file: Path, name: str | None = None) -> JoinRequest:
+        request = JoinRequest.read(request_file)
         if request.federation != self.invitation.fingerprint:
             raise IdentityError(f"{request_file}: it answers the invitation of another federation")
         site = request.model_copy(update={"name": checked_name(name or request.name)})
@@ -109,7 +109,7 @@ class Authority:
             self.sign(self.roster().with_site(site)).write(self.folder / "roster.json")
         return site
 
-    def revoke(self, name: str) -> Request:
+    def revoke(self, name: str) -> JoinRequest:
         with FileLock(self.folder / "roster.lock"):
             roster = self.roster().without_site(name)
             self.sign(roster).write(self.folder / "roster.json")

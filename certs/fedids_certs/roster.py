@@ -24,7 +24,7 @@ def login_pem(key: ec.EllipticCurvePublicKey) -> str:
     return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
 
 
-class Request(Document):
+class JoinRequest(Document):
     """A site's public keys."""
 
     name: str = Field(pattern=_NAME)
@@ -51,15 +51,15 @@ class Request(Document):
 
 class Roster(Document):
     serial: int = 0  # Rises with each change, so that a site can refuse an older one.
-    sites: tuple[Request, ...] = ()
-    revoked: tuple[Request, ...] = ()
+    sites: tuple[JoinRequest, ...] = ()
+    revoked: tuple[JoinRequest, ...] = ()
 
     def reissued(self) -> Self:
         """The serial follows the clock, so that it also passes those that a restored coordinator has lost."""
         now_ms = time.time_ns() // 1_000_000
         return self.model_copy(update={"serial": max(self.serial + 1, now_ms)})
 
-    def with_site(self, site: Request) -> Self:
+    def with_site(self, site: JoinRequest) -> Self:
         if site in self.sites:
             return self
         for other in (*self.sites, *self.revoked):

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fedids_certs.documents import Document, IdentityError, read_key, write_key
 from fedids_certs.invitation import Invitation, Signed
-from fedids_certs.roster import Request, Roster, checked_name, login_pem
+from fedids_certs.roster import JoinRequest, Roster, checked_name, login_pem
 
 
 class Peers(Document):
@@ -27,7 +27,7 @@ class SiteIdentity:
             raise IdentityError(f"{folder}: it is not a site's folder; make one with fedids site init")
         self._peers_file = folder / "peers.json"
         self.invitation = Invitation.read(folder / "invitation.json")
-        self.request = Request.read(folder / "request.json")
+        self.request = JoinRequest.read(folder / "request.json")
         self.login_key = cast(ec.EllipticCurvePrivateKey, read_key(folder / "login.key"))
         self.mask_key = cast(X25519PrivateKey, read_key(folder / "mask.key"))
 
@@ -36,7 +36,7 @@ class SiteIdentity:
         if is_site(folder) or (folder / "authority.key").exists():
             raise IdentityError(f"{folder}: it already holds keys, which would be lost")
         login_key, mask_key = ec.generate_private_key(ec.SECP256R1()), X25519PrivateKey.generate()
-        request = Request(
+        request = JoinRequest(
             name=checked_name(name),
             federation=invitation.fingerprint,
             login_key=login_pem(login_key.public_key()),
@@ -59,7 +59,7 @@ class SiteIdentity:
                 return site.name
         raise IdentityError("the roster does not hold this site's keys")
 
-    def accept(self, signed: Signed) -> list[Request]:
+    def accept(self, signed: Signed) -> list[JoinRequest]:
         """Take a roster, and return the sites that are new on it."""
         roster, known = self.invitation.verified(Roster, signed), self.peers
         if roster.serial < known.roster.serial:

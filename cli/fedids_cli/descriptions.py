@@ -1,57 +1,61 @@
 """What `fedids inspect` and `fedids site preview` print."""
 
+from fedids.features.extractor import InputSpec
+from fedids.features.schema import FeatureSchema
 from fedids.model import Model
 from fedids.records import Records
-from fedids.space import FeatureSpace
-from fedids.view import View
 from fedids_cli.terminal import say, show
-from fedids_client.service.policy import Policy
-from fedids_client.service.preview import preview
-from fedids_client.service.sharing import Sharing
-from fedids_client.shared_values import ApprovedRecords
+from fedids_client.policy.preview import preview
+from fedids_client.policy.sharing import Sharing
+from fedids_client.policy.site_policy import Policy
+from fedids_client.privacy.shared_values import ApprovedRecords
 from fedids_report.summary import Table, left_out
-from fedids_sim.survey import survey_alone
+from fedids_sim.local_schema import discover_alone
 
 
 def describe_records(records: Records) -> None:
-    surveyed = survey_alone(records)
-    plan = surveyed.plan
-    say(f"Format: {records.format}", f"Rows: {len(records):,}", f"Order: {_order(records.view, plan.has_history)}")
+    discovered = discover_alone(records)
+    global_schema = discovered.global_schema
+    say(
+        f"Format: {records.format}",
+        f"Rows: {len(records):,}",
+        f"Order: {_order(records.input_spec, global_schema.has_history)}",
+    )
     source = "lists" if records.labels.distinct else "none found; name it with --label, or use --unlabelled"
     say(f"Label: {records.label_column or source}", *records.notes)
     classes = [
         [name, "attack" if position else "benign", f"{rows:,}"]
-        for position, (name, rows) in enumerate(zip(plan.classes, plan.class_rows, strict=True))
+        for position, (name, rows) in enumerate(zip(global_schema.classes, global_schema.class_rows, strict=True))
         if rows
     ]
     show(Table("Classes", ["class", "kind", "rows"], classes))
-    say(*surveyed.notes())
-    if classes and not plan.class_rows[0]:
+    say(*discovered.notes())
+    if classes and not global_schema.class_rows[0]:
         say("No class is known to be benign: name it with --benign.")
-    show(_columns(plan.space))
-    show(left_out(records.left_out | surveyed.left_out))
+    show(_columns(global_schema.feature_schema))
+    show(left_out(records.left_out | discovered.left_out))
 
 
 def describe_model(model: Model) -> None:
-    ensemble, fusion, (benign, attack) = model.ensemble, model.fusion, model.fusion.sure_above
+    ensemble, fusion, (benign, attack) = model.ensemble, model.fusion, model.fusion.early_exit_probs
     say(
-        f"Model for: {'flows from any sensor' if model.view.kind == 'flows' else 'tables'}",
+        f"Model for: {'flows from any sensor' if model.input_spec.kind == 'flows' else 'tables'}",
         f"Version: {model.version}",
-        f"Order: {_order(model.view, model.view.has_hosts)}",
+        f"Order: {_order(model.input_spec, model.input_spec.has_hosts)}",
         f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
-        f"Alerts: above {model.alarm.threshold:.6g}, for a budget of {model.alarm.budget * 100:g}% false alarms",
-        *model.alarm.doubts(),
+        f"Alerts: above {model.alert_thresholds.threshold:.6g}, for a budget of {model.alert_thresholds.budget * 100:g}% false alarms",
+        *model.alert_thresholds.doubts(),
         f"Fusion: {model.fusion.rule}. The first member decides alone above a probability of {benign:g} for benign"
         f" and of {attack:g} for an attack",
     )
     weights = dict(
         zip([*ensemble.classifiers, *ensemble.anomaly_members], [*fusion.weights, *fusion.anomaly_weights], strict=True)
     )
-    sizes = {name: f"{len(forest.shapes)} trees" for name, forest in ensemble.forests.items()}
+    sizes = {name: f"{len(forest.structures)} trees" for name, forest in ensemble.forests.items()}
     sizes |= {name: f"{len(network.graph) / 1e3:.0f} kB network" for name, network in ensemble.networks.items()}
     rows = [[name, size, f"{weights.get(name, 0):.3f}"] for name, size in sizes.items()]
     show(Table("Members", ["member", "size", "fusion weight"], rows))
-    show(_columns(model.space))
+    show(_columns(model.feature_schema))
 
 
 def describe_approvals(sharing: Sharing, records: ApprovedRecords | None = None) -> None:
@@ -96,9 +100,11 @@ def describe_contribution(records: ApprovedRecords, policy: Policy) -> None:
     _describe_not_shared(records)
 
 
-def _order(view: View, has_history: bool) -> str:
-    if view.time:
-        return f"by {view.time}" + (f", with history for each {view.entity}" if view.entity else ", without hosts")
+def _order(input_spec: InputSpec, has_history: bool) -> str:
+    if input_spec.time:
+        return f"by {input_spec.time}" + (
+            f", with history for each {input_spec.entity}" if input_spec.entity else ", without hosts"
+        )
     return (
         "as the sensor wrote them, with history for each host"
         if has_history
@@ -106,6 +112,8 @@ def _order(view: View, has_history: bool) -> str:
     )
 
 
-def _columns(space: FeatureSpace) -> Table:
-    rows = [[column.name, column.kind, str(column.bins - (column.kind == "number"))] for column in space.columns]
+def _columns(feature_schema: FeatureSchema) -> Table:
+    rows = [
+        [column.name, column.kind, str(column.bins - (column.kind == "number"))] for column in feature_schema.columns
+    ]
     return Table("Columns used", ["column", "kind", "bins"], rows)

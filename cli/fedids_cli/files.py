@@ -13,9 +13,9 @@ from fedids_cli.options import (
     Drop,
     Entity,
     Incidents,
+    IncrementalState,
     Keep,
     Label,
-    Memory,
     Seed,
     Text,
     Time,
@@ -33,7 +33,7 @@ def generate(
     ] = "all",
 ) -> None:
     """Write synthetic, labelled IoT and smart-grid flows."""
-    from fedids_sim import traffic
+    from fedids_sim.synthetic import traffic
 
     names = [name.strip() for name in attacks.casefold().split(",")]
     traffic.generate(out, flows, seed, None if names == ["all"] else [] if names == ["none"] else names)
@@ -54,11 +54,11 @@ def inspect(
     alerts: Alerts = None,
     as_flows: AsFlows = False,
     days: Days = None,
-    memory_mb: Memory = None,
+    memory_mb: IncrementalState = None,
 ) -> None:
     """Show how a data file is understood, or what a model holds."""
-    from fedids import model_file
-    from fedids.loading import read_records
+    from fedids.model import model_file
+    from fedids.records.loading import read_records
     from fedids_cli import descriptions
 
     if model_file.is_model_file(file):
@@ -77,7 +77,7 @@ def score(
     import sys
 
     import fedids
-    from fedids.scores_file import write_scores
+    from fedids.model.scores_csv import write_scores
 
     if out.exists() and any(given.exists() and out.samefile(given) for given in (model, file)):
         raise fedids.InputError(f"{out}: --out would overwrite an input")

@@ -7,20 +7,10 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from fedids_cli import (
-    alerts,
-    calibrating,
-    comparing,
-    detecting,
-    federation,
-    files,
-    marking,
-    models,
-    sharing,
-    site,
-    status,
-    training,
-)
+from fedids_cli import files, status
+from fedids_cli.detection import alerts, calibrate, detect, mark
+from fedids_cli.federation import coordinator, models, share, site
+from fedids_cli.simulation import compare, simulate
 
 
 def _group(summary: str, *commands: Callable[..., None], default: str = "") -> typer.Typer:
@@ -45,26 +35,26 @@ def _group(summary: str, *commands: Callable[..., None], default: str = "") -> t
 
 app = _group(
     "A federated intrusion detector for IoT and smart-grid networks.",
-    *(training.demo, files.generate, files.inspect, training.simulate, files.score),
-    *(detecting.detect, calibrating.calibrate, comparing.compare, comparing.partition),
-    *(federation.coordinator, federation.train, federation.console, status.status),
+    *(simulate.demo, files.generate, files.inspect, simulate.simulate, files.score),
+    *(detect.detect, calibrate.calibrate, compare.compare, compare.partition),
+    *(coordinator.coordinator, coordinator.train, coordinator.console, status.status),
 )
 app.add_typer(
     _group(
         "Set up a federation and keep its roster.",
-        federation.init,
-        federation.admit,
-        federation.revoke,
-        federation.renew,
+        coordinator.init,
+        coordinator.admit,
+        coordinator.revoke,
+        coordinator.renew,
     ),
     name="federation",
 )
 app.add_typer(
-    _group("Take part in a federation.", site.init, site.run, site.preview, sharing.share, site.approve, site.trust),
+    _group("Take part in a federation.", site.init, site.run, site.preview, share.share, site.approve, site.trust),
     name="site",
 )
 app.add_typer(
-    _group("List a detector's alerts, and give verdicts.", alerts.list_, marking.mark, default="list"), name="alerts"
+    _group("List a detector's alerts, and give verdicts.", alerts.list_, mark.mark, default="list"), name="alerts"
 )
 app.add_typer(
     _group(

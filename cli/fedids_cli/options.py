@@ -23,7 +23,9 @@ Incidents = Annotated[Path | None, Option(metavar="FILE", help="Labels from a CS
 Alerts = Annotated[list[Path] | None, Option(metavar="FILE", help="Labels from the alerts in Suricata's EVE file.")]
 AsFlows = Annotated[bool, Option("--as-flows", help="Read a table that has addresses as flows.")]
 Days = Annotated[float | None, Option(min=0.01, metavar="N", help="Of a folder, read so many days' logs (30).")]
-Memory = Annotated[float | None, Option(min=1, metavar="MB", help="Sample each site's flows to fit in this (2000).")]
+IncrementalState = Annotated[
+    float | None, Option(min=1, metavar="MB", help="Sample each site's flows to fit in this (2000).")
+]
 Allow = Annotated[Path | None, Option(metavar="FILE", help="An allowlist: a CSV of host, port, class and until.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="S", help="The same seed gives the same result.")]

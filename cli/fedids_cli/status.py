@@ -20,7 +20,8 @@ def status(
     """Show the state of a coordinator, a site or a detector."""
     from fedids.errors import InputError
     from fedids_cli.terminal import say
-    from fedids_detect import health, losses, store
+    from fedids_detect.monitoring import health
+    from fedids_detect.state import losses, store
 
     if acknowledge:
         losses.acknowledge(store.Store.existing(folder))
@@ -63,11 +64,11 @@ def _party(folder: Path, detector: dict[str, Any]) -> dict[str, Any]:
     from fedids_certs.site import is_site
 
     if is_federation(folder):
-        from fedids_server.service.overview import overview as federation_overview
+        from fedids_server.service.status import overview as federation_overview
 
         return federation_overview(folder)
     if not is_site(folder):
         return detector
-    from fedids_client.service.overview import overview as site_overview
+    from fedids_client.service.status import overview as site_overview
 
     return site_overview(folder) | ({"detector": detector, "drift": detector.get("drift")} if detector else {})

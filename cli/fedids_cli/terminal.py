@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from fedids.errors import printable
-from fedids.records import NOT_IN_FLOW_RECORD
-from fedids.results import Results
+from fedids.evaluation.results import Results
+from fedids.records.records import NOT_IN_FLOW_RECORD
 from fedids_report import summary
 from fedids_report.summary import Table
 
@@ -58,7 +58,7 @@ def log_to_stderr() -> None:
 
 
 @contextmanager
-def trip_progress() -> Iterator[Callable[[str, int, int], None]]:
+def round_progress() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal. Elsewhere a line for each stage after the survey, which is where bad input shows."""
     console = Console(stderr=True)
     columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
@@ -68,10 +68,10 @@ def trip_progress() -> Iterator[Callable[[str, int, int], None]]:
         task = bar.add_task("reading", total=None)
         announced = {"survey"}
 
-        def update(stage: str, trips: int, expected: int) -> None:
-            bar.update(task, description=stage, completed=trips, total=max(trips, expected))
+        def update(stage: str, rounds: int, expected: int) -> None:
+            bar.update(task, description=stage, completed=rounds, total=max(rounds, expected))
             if not console.is_terminal and stage not in announced:
                 announced.add(stage)
-                print(f"{stage} (after {trips} round trips)", flush=True)
+                print(f"{stage} (after {rounds} round trips)", flush=True)
 
         yield update

@@ -5,33 +5,33 @@ from functools import partial
 
 from fedids.errors import InputError
 from fedids_certs.documents import IdentityError
-from fedids_client.site import Site
-from fedids_protocol import flower, messages
+from fedids_client.dispatch import Site
+from fedids_protocol import messages, transport
 from fedids_protocol.errors import OutOfStepError, ProtocolError
-from fedids_protocol.masks import Masker
-from fedids_protocol.messages import Reply, Request
+from fedids_protocol.messages import Reply, RoundRequest
+from fedids_protocol.secagg.masking import Masker
 
 Handler = Callable[[bytes], Reply]
 
 
-def masked_answers(site: Site, masker: Masker, packed: bytes, request: Request | None = None) -> Reply:
-    request = request or messages.unpack(Request, packed)
-    answers = [values for question in request.questions for values in site.answer(question)]
+def masked_answers(site: Site, masker: Masker, packed: bytes, request: RoundRequest | None = None) -> Reply:
+    request = request or messages.unpack(RoundRequest, packed)
+    answers = [values for query in request.queries for values in site.answer(query)]
     return Reply(masked=masker.mask(request, packed, answers))
 
 
-def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception], None]) -> flower.ClientApp:
+def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception], None]) -> transport.ClientApp:
     """`handlers` are by type of message. `on_refusal` hears the whole cause, which may quote the site's data."""
 
-    def respond(handler: Handler, message: flower.Message, context: flower.Context) -> flower.Message:
+    def respond(handler: Handler, message: transport.Message, context: transport.Context) -> transport.Message:
         try:
-            reply = handler(flower.blob_of(message))
+            reply = handler(transport.blob_of(message))
         except Exception as error:  # Whatever the coordinator sent, the site answers and lives on.
             on_refusal(error)
             reply = refusal(error)
-        return flower.Message(flower.carrying(messages.pack(reply)), reply_to=message)
+        return transport.Message(transport.carrying(messages.pack(reply)), reply_to=message)
 
-    app = flower.ClientApp()
+    app = transport.ClientApp()
     for kind, handler in handlers.items():
         app.train(kind.removeprefix("train."))(partial(respond, handler))
     return app

@@ -1,12 +1,12 @@
 """How far a training has come. It holds only totals and what was made from them."""
 
 import secrets
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedids_server.memory import Memory
-from fedids_server.stages.survey import Surveyed
+from fedids_server.stages.incremental.state import IncrementalState
+from fedids_server.stages.schema.discovery import DiscoveredSchema
 
 
 class Checkpoint(BaseModel):
@@ -19,24 +19,24 @@ class Checkpoint(BaseModel):
     unlabelled: list[str] = Field(default_factory=list)
     dropped: list[str] = Field(default_factory=list)
 
-    trips: int = 0
+    rounds: Annotated[int, Field(alias="trips")] = 0
     bytes_to_a_site: int = 0
     bytes_from_a_site: int = 0
 
-    surveyed: Surveyed | None = None
+    discovered: Annotated[DiscoveredSchema | None, Field(alias="surveyed")] = None
     part_rows: list[list[int]] | None = None
     members: bytes | None = None  # A model file without its fusion and alarm.
     losses: dict[str, list[float]] = Field(default_factory=dict)
-    memory: Memory | None = None
+    incremental_state: Annotated[IncrementalState | None, Field(alias="memory")] = None
     notes: list[str] = Field(default_factory=list)
 
     @property
-    def teachers(self) -> list[str]:
+    def labelled_sites(self) -> list[str]:
         return [site for site in self.cohort if site not in self.unlabelled]
 
     def start_over(self) -> None:
         """From the survey on. The trips go on being counted, which keeps the masks fresh."""
-        self.surveyed = self.part_rows = self.members = self.memory = None
+        self.discovered = self.part_rows = self.members = self.incremental_state = None
         self.losses, self.notes = {}, []
 
     def start_attempt(self, gone: list[str]) -> None:

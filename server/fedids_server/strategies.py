@@ -1,8 +1,8 @@
 """How the sites' changes to a network are combined."""
 
-from fedids.base import Array
 from fedids.errors import InputError
-from fedids_protocol.members import installed
+from fedids.types import Array
+from fedids_networks import installed
 from fedids_protocol.settings import Settings
 
 

@@ -5,30 +5,31 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedids import model_file
-from fedids.alarm import Alarm
-from fedids.base import Array
 from fedids.errors import InputError, listed
-from fedids.model import UNKNOWN, Model
-from fedids.results import Evaluation
+from fedids.evaluation.results import Evaluation
+from fedids.model import Model, model_file
+from fedids.model.model import UNKNOWN
+from fedids.model.thresholds import AlertThresholds
+from fedids.types import Array
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions import Question
-from fedids_protocol.questions.judging import Evaluate, TryModel
-from fedids_protocol.questions.learning import Begin, Part, Plan
+from fedids_protocol.queries import Query
+from fedids_protocol.queries.evaluation import Evaluate, TryModel
+from fedids_protocol.queries.neural import Begin, GlobalSchema, Split
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
-from fedids_server.driver import Driver, InterruptedTripError
-from fedids_server.lineup import Lineup, check_recipe, for_anomalies
-from fedids_server.memory import Memory
-from fedids_server.stage import Stage, ask, drive, together
-from fedids_server.stages import adaptation, fusion, update
-from fedids_server.stages.members import Members
-from fedids_server.stages.survey import Surveyed, survey
-from fedids_server.stages.threshold import set_gates
+from fedids_server.engine.stage import Stage, ask, drive, together
+from fedids_server.rounds import RoundInterruptedError, RoundRunner
+from fedids_server.stages import fusion
+from fedids_server.stages.ensemble import Members
+from fedids_server.stages.ensemble_spec import EnsembleSpec, check_recipe, for_anomalies
+from fedids_server.stages.incremental import adaptation, update
+from fedids_server.stages.incremental.state import IncrementalState
+from fedids_server.stages.schema.discovery import DiscoveredSchema, discover_schema
+from fedids_server.stages.thresholds import set_early_exits
 
-_USUAL_TRIPS, _JUDGING_TRIPS = 88, 11
-_LEAST_BENIGN_ROWS = 200
-_MOST_RESTARTS = 20
+_USUAL_ROUNDS, _EVALUATION_ROUNDS = 88, 11
+_MIN_BENIGN_ROWS = 200
+_MAX_RESTARTS = 20
 
 # Hears the stage's name, the round trips so far, and how many there will be.
 Progress = Callable[[str, int, int], None]
@@ -36,171 +37,196 @@ Progress = Callable[[str, int, int], None]
 
 @dataclass(frozen=True)
 class Listener:
-    progress: Progress = lambda stage, trips, expected: None
+    progress: Progress = lambda stage, rounds, expected: None
     tell: Callable[[str], None] = lambda line: None
     save: Callable[[Checkpoint], None] = lambda checkpoint: None
-    review: Callable[[Surveyed], None] = lambda surveyed: None  # It may raise, before anything is learned.
+    review: Callable[[DiscoveredSchema], None] = lambda discovered: None  # It may raise, before anything is learned.
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     model: Model
     packed: bytes
-    surveyed: Surveyed
+    discovered: DiscoveredSchema
     begin: Begin
-    question: Evaluate
+    query: Evaluate
     evaluation: Evaluation
     unsure_share: float | None
     notes: list[str]
-    memory: Memory | None
+    incremental_state: IncrementalState | None
 
 
 class Training:
-    def __init__(self, driver: Driver, checkpoint: Checkpoint, settings: Settings, listener: Listener) -> None:
-        self._driver, self._at, self._settings, self._listener = driver, checkpoint, settings, listener
-        self._stage, self._expected_trips, self._restarts = "", 0, 0
+    def __init__(
+        self, round_runner: RoundRunner, checkpoint: Checkpoint, settings: Settings, listener: Listener
+    ) -> None:
+        self._round_runner, self._at, self._settings, self._listener = round_runner, checkpoint, settings, listener
+        self._stage, self._expected_rounds, self._restarts = "", 0, 0
 
-    def run(self, earlier: update.Earlier | None = None) -> Outcome:
+    def run(self, earlier: update.BaseModelState | None = None) -> TrainingResult:
         """Train afresh, or update an earlier model."""
-        if self._at.surveyed is None and earlier:
-            self._enter("survey", adaptation.trips(self._settings))
-            self._at.surveyed = drive(update.survey_classes(earlier), self._patient_trip)
-        elif self._at.surveyed is None:
+        if self._at.discovered is None and earlier:
+            self._enter("survey", adaptation.rounds(self._settings))
+            self._at.discovered = drive(update.discover_classes(earlier), self._round_with_retries)
+        elif self._at.discovered is None:
             check_recipe(self._settings)
-            self._enter("survey", _USUAL_TRIPS)
-            self._at.surveyed = _trainable(drive(survey(self._settings.scaling), self._patient_trip))
+            self._enter("survey", _USUAL_ROUNDS)
+            self._at.discovered = _trainable(drive(discover_schema(self._settings.scaling), self._round_with_retries))
             self._listener.save(self._at)
-        self._listener.review(self._at.surveyed)
+        self._listener.review(self._at.discovered)
         while True:
             try:
-                surveyed = self._at.surveyed
+                discovered = self._at.discovered
                 return drive(
-                    self._update(surveyed, earlier) if earlier else self._learn_and_judge(surveyed), self._trip
+                    self._update(discovered, earlier) if earlier else self._train_and_evaluate(discovered),
+                    self._run_round,
                 )
-            except InterruptedTripError as interruption:
+            except RoundInterruptedError as interruption:
                 self._start_attempt(interruption)
 
-    def _settings_for(self, plan: Plan) -> Settings:
+    def _settings_for(self, global_schema: GlobalSchema) -> Settings:
         settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(self._at.dropped)) % 2**32})
-        return settings if plan.is_supervised else for_anomalies(settings)
+        return settings if global_schema.is_supervised else for_anomalies(settings)
 
-    def _begin(self, plan: Plan, most_class_rows: int | None = None) -> Stage[Begin]:
+    def _begin(self, global_schema: GlobalSchema, max_class_rows: int | None = None) -> Stage[Begin]:
         at = self._at
-        if plan.is_supervised and not at.teachers:
+        if global_schema.is_supervised and not at.labelled_sites:
             raise ProtocolError("every site that has labels has gone")
-        settings = self._settings_for(plan)
-        begin = Begin(plan=plan, settings=settings, with_counts=at.part_rows is None, most_class_rows=most_class_rows)
+        settings = self._settings_for(global_schema)
+        begin = Begin(
+            global_schema=global_schema,
+            settings=settings,
+            with_counts=at.part_rows is None,
+            max_class_rows=max_class_rows,
+        )
         counts = yield from ask(begin)
         at.part_rows = at.part_rows or counts[0].tolist()
         return begin
 
-    def _update(self, surveyed: Surveyed, earlier: update.Earlier) -> Stage[Outcome]:
-        self._stage, self._expected_trips = "update", self._at.trips + 2 + adaptation.trips(self._settings)
+    def _update(self, discovered: DiscoveredSchema, earlier: update.BaseModelState) -> Stage[TrainingResult]:
+        self._stage, self._expected_rounds = "update", self._at.rounds + 2 + adaptation.rounds(self._settings)
         begin, (model, step) = yield from together(
-            self._begin(surveyed.plan, update.MOST_CLASS_ROWS),
-            update.update(earlier, surveyed.plan, self._at.teachers, self._settings_for(surveyed.plan)),
+            self._begin(discovered.global_schema, update.MAX_CLASS_ROWS),
+            update.update(
+                earlier, discovered.global_schema, self._at.labelled_sites, self._settings_for(discovered.global_schema)
+            ),
         )
-        self._at.memory, new = step.memory, model.classes[len(earlier.model.classes) :]
+        self._at.incremental_state, new = step.incremental_state, model.classes[len(earlier.model.classes) :]
         notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]
         rows = np.sum(self._at.part_rows or (), axis=0)
         if absent := [name for name, count in zip(model.classes, rows, strict=True) if not count]:
             notes.append(f"No site had rows of {listed(absent)}. The model keeps it, and the figures do not cover it.")
-        return (yield from self._evaluate(model, surveyed, begin, notes, with_importance=False))
+        return (yield from self._evaluate(model, discovered, begin, notes, with_importance=False))
 
-    def _learn_and_judge(self, surveyed: Surveyed) -> Stage[Outcome]:
-        at, plan = self._at, surveyed.plan
-        lineup = Lineup.of(self._settings, plan)
+    def _train_and_evaluate(self, discovered: DiscoveredSchema) -> Stage[TrainingResult]:
+        at, global_schema = self._at, discovered.global_schema
+        ensemble_spec = EnsembleSpec.of(self._settings, global_schema)
         self._stage = "fusion" if at.members else "encoders and heads"
-        begin = yield from self._begin(plan)
+        begin = yield from self._begin(global_schema)
         settings = begin.settings
-        members = Members(plan, lineup, at.cohort, at.teachers, settings)
-        self._enter(self._stage, 0 if at.members else members.trips())
+        members = Members(global_schema, ensemble_spec, at.cohort, at.labelled_sites, settings)
+        self._enter(self._stage, 0 if at.members else members.rounds())
 
         if at.members is None:
             learned = yield from members.learn()
-            at.losses, at.notes, at.memory = learned.losses, learned.notes, learned.memory
-            vote, alarm = fusion.equal_vote(learned.ensemble, len(plan.classes)), Alarm(budget=0.5, log_odds=0)
-            draft = Model(surveyed.view, plan.classes, plan.space, learned.ensemble, vote, alarm)
+            at.losses, at.notes, at.incremental_state = learned.losses, learned.notes, learned.incremental_state
+            vote, alert_thresholds = (
+                fusion.equal_vote(learned.ensemble, len(global_schema.classes)),
+                AlertThresholds(budget=0.5, log_odds=0),
+            )
+            draft = Model(
+                discovered.input_spec,
+                global_schema.classes,
+                global_schema.feature_schema,
+                learned.ensemble,
+                vote,
+                alert_thresholds,
+            )
             at.members = model_file.to_bytes(draft)
             self._listener.save(at)
 
         self._enter("fusion", 0)
         model = model_file.from_bytes(at.members)
-        (strangeness,) = yield from ask(TryModel(model=at.members, anomaly_members=len(lineup.anomaly_members)))
-        equal = fusion.equal_vote(model.ensemble, len(plan.classes), strangeness)
-        settled, alarm = yield from fusion.settle_fusion(model.ensemble, equal, plan, settings)
+        (anomaly_score,) = yield from ask(
+            TryModel(model=at.members, anomaly_members=len(ensemble_spec.anomaly_members))
+        )
+        equal = fusion.equal_vote(model.ensemble, len(global_schema.classes), anomaly_score)
+        settled, alert_thresholds = yield from fusion.settle_fusion(model.ensemble, equal, global_schema, settings)
         self._stage = "threshold"
-        settled, unsure_share = yield from set_gates(settled, alarm)
-        model, notes = replace(model, fusion=settled, alarm=alarm), [*lineup.notes, *at.notes]
-        outcome = yield from self._evaluate(model, surveyed, begin, notes, forecaster=lineup.forecaster)
+        settled, unsure_share = yield from set_early_exits(settled, alert_thresholds)
+        model, notes = (
+            replace(model, fusion=settled, alert_thresholds=alert_thresholds),
+            [*ensemble_spec.notes, *at.notes],
+        )
+        outcome = yield from self._evaluate(model, discovered, begin, notes, forecaster=ensemble_spec.forecaster)
         return replace(outcome, unsure_share=unsure_share)
 
     def _evaluate(
         self,
         model: Model,
-        surveyed: Surveyed,
+        discovered: DiscoveredSchema,
         begin: Begin,
         notes: list[str],
         *,
         forecaster: str | None = None,
         with_importance: bool = True,
-    ) -> Stage[Outcome]:
+    ) -> Stage[TrainingResult]:
         self._stage, part_rows = "evaluation", np.array(self._at.part_rows)
-        question = Evaluate(
+        query = Evaluate(
             fusion=model.fusion,
-            alarm=model.alarm,
-            part=Part.TEST if part_rows[Part.TEST].any() else Part.VALIDATION,
+            alert_thresholds=model.alert_thresholds,
+            part=Split.TEST if part_rows[Split.TEST].any() else Split.VALIDATION,
             classes=len(model.classes),
-            columns=len(model.space.columns) * with_importance,
+            columns=len(model.feature_schema.columns) * with_importance,
             forecaster=forecaster,
         )
-        figures, notes = question.figures((yield from ask(question)), model), [*surveyed.notes(), *notes]
-        notes += model.alarm.doubts()
+        figures, notes = query.figures((yield from ask(query)), model), [*discovered.notes(), *notes]
+        notes += model.alert_thresholds.doubts()
         packed = model_file.to_bytes(model)
-        model = replace(model, digest=model_file.manifest_sha256(packed), number=None)
-        return Outcome(model, packed, surveyed, begin, question, figures, None, notes, self._at.memory)
+        model = replace(model, sha256=model_file.manifest_sha256(packed), number=None)
+        return TrainingResult(model, packed, discovered, begin, query, figures, None, notes, self._at.incremental_state)
 
-    def _enter(self, stage: str, trips_before_judging: int) -> None:
-        self._stage, self._expected_trips = stage, self._at.trips + trips_before_judging + _JUDGING_TRIPS
+    def _enter(self, stage: str, rounds_before_evaluation: int) -> None:
+        self._stage, self._expected_rounds = stage, self._at.rounds + rounds_before_evaluation + _EVALUATION_ROUNDS
 
-    def _trip(self, questions: list[Question]) -> list[list[Array]]:
-        self._listener.progress(self._stage, self._at.trips, self._expected_trips)
-        return self._driver.trip(questions)
+    def _run_round(self, queries: list[Query]) -> list[list[Array]]:
+        self._listener.progress(self._stage, self._at.rounds, self._expected_rounds)
+        return self._round_runner.run_round(queries)
 
-    def _patient_trip(self, questions: list[Question]) -> list[list[Array]]:
+    def _round_with_retries(self, queries: list[Query]) -> list[list[Array]]:
         """The survey goes on from where it is, so that no total is asked for a second time."""
         while True:
             try:
-                return self._trip(questions)
-            except InterruptedTripError as interruption:
+                return self._run_round(queries)
+            except RoundInterruptedError as interruption:
                 self._start_attempt(interruption)
 
-    def _start_attempt(self, interruption: InterruptedTripError) -> None:
+    def _start_attempt(self, interruption: RoundInterruptedError) -> None:
         self._listener.tell(str(interruption))
         self._at.start_attempt(interruption.gone)
         self._restarts += not interruption.gone
-        if not self._at.cohort or self._restarts > _MOST_RESTARTS:
+        if not self._at.cohort or self._restarts > _MAX_RESTARTS:
             raise ProtocolError("the sites keep restarting" if self._at.cohort else "every site has gone")
         self._listener.save(self._at)
 
 
-def _trainable(surveyed: Surveyed) -> Surveyed:
+def _trainable(discovered: DiscoveredSchema) -> DiscoveredSchema:
     """Without labels of both kinds, the plan becomes one for an anomaly detector."""
-    plan = surveyed.plan
-    benign, attacks = plan.class_rows[0], sum(plan.class_rows[1:])
-    if not benign and not plan.unlabelled_rows:
-        names = [*plan.classes[1:], *surveyed.folded]
+    global_schema = discovered.global_schema
+    benign, attacks = global_schema.class_rows[0], sum(global_schema.class_rows[1:])
+    if not benign and not global_schema.unlabelled_rows:
+        names = [*global_schema.classes[1:], *discovered.folded]
         raise InputError(f"no training row is benign; name the benign class with --benign (there are {listed(names)})")
-    if not plan.space.columns:
-        reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(surveyed.left_out.items())[:8])
+    if not global_schema.feature_schema.columns:
+        reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(discovered.left_out.items())[:8])
         raise InputError(f"no column can be a feature{reasons and ': '}{reasons}")
-    if attacks and benign >= (_LEAST_BENIGN_ROWS if plan.unlabelled_rows else 1):
-        return surveyed
+    if attacks and benign >= (_MIN_BENIGN_ROWS if global_schema.unlabelled_rows else 1):
+        return discovered
     changes = {
-        "classes": [plan.classes[0], UNKNOWN],
-        "class_of": {label: min(position, 1) for label, position in plan.class_of.items()},
-        "class_rows": [benign + plan.unlabelled_rows, attacks],
+        "classes": [global_schema.classes[0], UNKNOWN],
+        "class_of": {label: min(position, 1) for label, position in global_schema.class_of.items()},
+        "class_rows": [benign + global_schema.unlabelled_rows, attacks],
         "unlabelled_rows": 0,
         "is_supervised": False,
     }
-    return surveyed.model_copy(update={"plan": plan.model_copy(update=changes), "folded": []})
+    return discovered.model_copy(update={"global_schema": global_schema.model_copy(update=changes), "folded": []})

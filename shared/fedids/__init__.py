@@ -2,6 +2,6 @@
 
 from fedids.errors import InputError
 from fedids.model import Model
-from fedids.model_file import load
+from fedids.model.model_file import load
 
 __all__ = ["InputError", "Model", "load"]

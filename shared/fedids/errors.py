@@ -28,7 +28,7 @@ class BadRowsError(InputError):
 
 
 @contextmanager
-def naming(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     """Put the name of a file in front of whatever goes wrong with it."""
     try:
         yield

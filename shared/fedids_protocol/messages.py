@@ -6,16 +6,16 @@ import msgpack
 import numpy as np
 from pydantic import Field, ValidationError, field_validator
 
-from fedids.base import Array, Strict
 from fedids.errors import problems
+from fedids.evaluation.results import Results
+from fedids.features.extractor import InputSpec
 from fedids.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAME_BYTES, MAX_SITES
-from fedids.results import Results
-from fedids.view import View
+from fedids.types import Array, Strict
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions import AnyQuestion
-from fedids_protocol.questions.judging import Evaluate
-from fedids_protocol.questions.learning import Begin
-from fedids_protocol.sums import Sum
+from fedids_protocol.queries import AnyQuery
+from fedids_protocol.queries.evaluation import Evaluate
+from fedids_protocol.queries.neural import Begin
+from fedids_protocol.secagg.fixed_point import AggregateSpec
 
 # Flower's types of message.
 HELLO, TRAIN, OFFER, CALL, FORGET = "train.hello", "train.sums", "train.offer", "train.call", "train.forget"
@@ -23,18 +23,20 @@ _ARRAY_TYPES = ("<f4", "<f8", "<i2", "|u1")
 
 Name = Annotated[str, Field(max_length=MAX_NAME_BYTES + 20)]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
-Verdict = Literal["taken", "held", "refused"]
+Decision = Literal["taken", "held", "refused"]
 
 
-class Request(Strict):
+class RoundRequest(Strict):
     """One round trip's questions. Every site in the cohort gets the same bytes."""
 
     run: str = Field(max_length=64)
     attempt: int = Field(ge=0, lt=2**31)
-    trip: int = Field(ge=0, lt=2**31)
+    round: Annotated[int, Field(alias="trip")] = Field(ge=0, lt=2**31)
     cohort: list[str] = Field(min_length=1, max_length=MAX_SITES)
     unlabelled: list[str] = Field(default_factory=list, max_length=MAX_SITES)  # They hide nobody's labels.
-    questions: list[Annotated[AnyQuestion, Field(discriminator="kind")]] = Field(max_length=64)
+    queries: Annotated[list[Annotated[AnyQuery, Field(discriminator="kind")]], Field(alias="questions")] = Field(
+        max_length=64
+    )
 
     @field_validator("cohort")
     @classmethod
@@ -44,11 +46,11 @@ class Request(Strict):
         return cohort
 
     @property
-    def teachers(self) -> list[str]:
+    def labelled_sites(self) -> list[str]:
         return [site for site in self.cohort if site not in self.unlabelled]
 
-    def sums(self) -> list[Sum]:
-        return [total for question in self.questions for total in question.sums()]
+    def sums(self) -> list[AggregateSpec]:
+        return [total for query in self.queries for total in query.sums()]
 
 
 class Hello(Strict):
@@ -60,17 +62,17 @@ class Offer(Strict):
     run: str = Field(max_length=64)
     model: bytes  # Signed.
     begin: Begin  # Tells a site which of its rows were held back.
-    question: Evaluate  # For its own report.
+    query: Annotated[Evaluate, Field(alias="question")]  # For its own report.
     results: Results
 
 
-class Call(Strict):
+class StatusRequest(Strict):
     """Between trainings, the coordinator asks each site which model it has, and for a digest if it sends them."""
 
     after_alert: Count  # The last that has been counted,
     store: str | None = None  # and the detector's store that it is in.
     model: Count | None = None  # The federation's current one.
-    model_digest: str = ""
+    model_sha256: Annotated[str, Field(alias="model_digest")] = ""
 
 
 class Forget(Strict):
@@ -79,7 +81,7 @@ class Forget(Strict):
     classes: list[Name] = Field(max_length=MAX_CLASSES)
 
 
-class Digest(Strict):
+class HealthReport(Strict):
     """The one message about a site's traffic that is not masked."""
 
     store: str = Field("", max_length=64)  # A random name. Alerts are numbered from 1 in every store.
@@ -96,22 +98,24 @@ class Digest(Strict):
     marked_s: float  # When an analyst last gave a verdict.
 
 
-class Standing(Strict):
-    judged: Count  # The latest model that it has taken, holds or has refused.
+class SiteStatus(Strict):
+    reviewed: Annotated[Count, Field(alias="judged")]  # The latest model that it has taken, holds or has refused.
     in_use: Count | None
-    verdict: Verdict | None = None  # On the federation's current model.
+    decision: Annotated[Decision | None, Field(alias="verdict")] = None  # On the federation's current model.
     has_another_model: bool = False  # Under that model's number.
     can_train: bool = True  # Its data and its policy can be used.
-    digest: Digest | None = None
+    health_report: Annotated[HealthReport | None, Field(alias="digest")] = None
 
 
-class Introduction(Strict):
+class SiteInfo(Strict):
     version: str = Field(max_length=40)
-    view: View
+    input_spec: Annotated[InputSpec, Field(alias="view")]
     columns: list[str]
     has_labels: bool
-    most_bytes: int  # In one message. It stops reading a larger one, and so could not even refuse it.
-    judged: Count = 0  # As in its standing.
+    max_bytes: Annotated[
+        int, Field(alias="most_bytes")
+    ]  # In one message. It stops reading a larger one, and so could not even refuse it.
+    reviewed: Annotated[Count, Field(alias="judged")] = 0  # As in its standing.
     in_use: Count | None = None
     attacks: list[Name] = Field(default_factory=list, max_length=MAX_CLASSES)  # The classes of the model in use.
     fits_model: bool = True  # Its rows have that model's columns, and agree with it on what is benign.
@@ -121,9 +125,9 @@ class Reply(Strict):
     """One of: masked sums, an introduction, its standing, a verdict on a model, or a refusal."""
 
     masked: list[bytes] = Field(default_factory=list)
-    introduction: Introduction | None = None
-    standing: Standing | None = None
-    verdict: Literal["taken", "held"] | None = None
+    site_info: Annotated[SiteInfo | None, Field(alias="introduction")] = None
+    site_status: Annotated[SiteStatus | None, Field(alias="standing")] = None
+    decision: Annotated[Literal["taken", "held"] | None, Field(alias="verdict")] = None
     refusal: str | None = Field(None, max_length=500)
     may_retry: bool = False
     has_bad_data: bool = False  # The refusal is the site's own trouble, and the others can go on.

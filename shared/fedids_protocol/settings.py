@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from fedids.base import Strict
-from fedids.cells import plain
-from fedids.errors import InputError, naming, problems
-from fedids.fusion import Rule
-from fedids.shapes import MAX_DEPTH
+from fedids.errors import InputError, error_context, problems
+from fedids.model.fusion import Rule
+from fedids.model.trees.structure import MAX_DEPTH
+from fedids.parsing.cells import normalise_text
+from fedids.types import Strict
 
 WEIGHT_POWER = 0.5
 RECIPES = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
@@ -39,7 +39,7 @@ class NetworkSettings(Strict):
     participation: float = Field(1.0, gt=0, le=1)
 
 
-class HeadSettings(Strict):
+class GbdtSettings(Strict):
     generations: int = Field(6, ge=1, le=100)
     trees: int = Field(32, ge=1, le=1_000)
     depth: int = Field(8, ge=1, le=MAX_DEPTH)
@@ -69,14 +69,14 @@ class Settings(Strict):
     alarm_budget: float = Field(0.001, ge=1e-7, le=0.5)
     validation_share: float = Field(0.1, ge=0.01, le=0.5)
     networks: NetworkSettings = NetworkSettings()
-    heads: HeadSettings = HeadSettings()
+    heads: GbdtSettings = GbdtSettings()
     adaptation: AdaptationSettings = AdaptationSettings()
     members: dict[Name, Member] = Field(default_factory=dict, min_length=1, max_length=20)
 
     @field_validator("strategy", "fusion", "scaling", "balancing", mode="before")
     @classmethod
     def _in_any_letter_case(cls, word: Any) -> Any:
-        return plain(word) if isinstance(word, str) and ":" not in word else word
+        return normalise_text(word) if isinstance(word, str) and ":" not in word else word
 
     @field_validator("strategy")
     @classmethod
@@ -106,7 +106,7 @@ class Settings(Strict):
     def changed(self, file: Path | None = None, **flags: Any) -> Self:
         """Flags win over the file."""
         values = overlaid(self.model_dump(), toml_values(file) if file else {})
-        with naming(file) if file else nullcontext():
+        with error_context(file) if file else nullcontext():
             validated(type(self), values)
         return validated(type(self), overlaid(values, {key: flag for key, flag in flags.items() if flag is not None}))
 
@@ -142,7 +142,7 @@ def overlaid(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
 
 
 def toml_values(path: Path) -> dict[str, Any]:
-    with naming(path):
+    with error_context(path):
         try:
             return tomllib.loads(path.read_text("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -151,5 +151,5 @@ def toml_values(path: Path) -> dict[str, Any]:
 
 def read_toml(schema: type[Schema], path: Path) -> Schema:
     values = toml_values(path)
-    with naming(path):
+    with error_context(path):
         return validated(schema, values)

@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedids.base import Array
 from fedids.errors import printable
-from fedids.results import Evaluation, Forecast
+from fedids.evaluation.results import Evaluation, Forecast
+from fedids.types import Array
 
 BLUE, GREY, ORANGE = "#1f6feb", "#a8b1bb", "#d9730d"
 _STYLE: dict[Any, Any] = {
@@ -27,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_MOST_NAMED = 40
+_MAX_NAMED = 40
 _WIDTH = 7.5
 
 
@@ -64,14 +64,14 @@ def bars(
 def grid(counts: Array, rows: Sequence[str], columns: Sequence[str], *, across: str, along: int) -> bytes:
     """Counts in cells that are shaded by their share along one axis."""
     with drawing(min(9, 1.4 + 0.28 * len(rows))) as (figure, (axes,)):
-        shares = counts / np.maximum(counts.sum(axis=along, keepdims=True), 1)
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-        if len(columns) <= _MOST_NAMED:
+        fractions = counts / np.maximum(counts.sum(axis=along, keepdims=True), 1)
+        axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+        if len(columns) <= _MAX_NAMED:
             axes.set_xticks(range(len(columns)), _short(columns), rotation=30, ha="right")
-        if len(rows) <= _MOST_NAMED:
+        if len(rows) <= _MAX_NAMED:
             axes.set_yticks(range(len(rows)), _short(rows))
-        for row, column in np.argwhere(counts) if max(counts.shape) <= _MOST_NAMED // 2 else ():
-            colour = "white" if shares[row, column] > 0.55 else "black"
+        for row, column in np.argwhere(counts) if max(counts.shape) <= _MAX_NAMED // 2 else ():
+            colour = "white" if fractions[row, column] > 0.55 else "black"
             axes.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=colour, size=8)
         axes.set(xlabel=across)
         return as_svg(figure)

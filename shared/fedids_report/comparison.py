@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fedids.errors import printable
-from fedids.output import write_files
-from fedids.scores_file import as_text_cell
-from fedids.stored import Stored
+from fedids.model.scores_csv import as_text_cell
+from fedids.storage.atomic import write_files
+from fedids.storage.versioned_json import Stored
 from fedids_report import charts
 from fedids_report.summary import Table
 

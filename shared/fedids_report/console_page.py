@@ -9,7 +9,7 @@ from fedids_report import summary
 from fedids_report.templates import TEMPLATES
 
 _HOURS = 24
-_MOST_SERIES = 200
+_MAX_SERIES = 200
 
 
 def render(facts: dict[str, Any]) -> str:
@@ -17,7 +17,7 @@ def render(facts: dict[str, Any]) -> str:
     for count in facts["alerts_by_hour"]:
         if 0 <= (hours_ago := int(time.time() // 3600 - count["hour_s"] // 3600)) < _HOURS:
             series[count["site"], count["class"]][-1 - hours_ago] = count["alerts"]
-    busiest = sorted(series.items(), key=lambda pair: -sum(pair[1]))[:_MOST_SERIES]
+    busiest = sorted(series.items(), key=lambda pair: -sum(pair[1]))[:_MAX_SERIES]
     waits_at = [site for model in facts["models"] for site in model["waits_at"]]
     return TEMPLATES.get_template("console.html.jinja").render(
         facts, series=sorted(busiest), waits_at=waits_at, summary=summary, when=_when, model_state=model_state

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fedids.output import write_files
-from fedids.results import Results
+from fedids.evaluation.results import Results
+from fedids.storage.atomic import write_files
 from fedids_report import charts, summary
 from fedids_report.templates import TEMPLATES
 
-_MOST_BARS, _MOST_COLUMNS = 20, 12
+_MAX_BARS, _MAX_COLUMNS = 20, 12
 
 
 def save_results(folder: Path, results: Results, model: bytes | None = None) -> dict[str, bytes]:
@@ -34,7 +34,7 @@ def _charts(results: Results) -> dict[str, bytes]:
     scores = {name: figures.macro_f1 or 0 for name, figures in summary.contenders(results).items()}
     if len(scores) > 1:
         drawn["comparison"] = charts.bars(
-            dict(list(scores.items())[-_MOST_BARS:]),
+            dict(list(scores.items())[-_MAX_BARS:]),
             "macro-F1 on the rows of all sites",
             ours=summary.FEDERATION.__eq__,
         )
@@ -52,7 +52,7 @@ def _charts(results: Results) -> dict[str, bytes]:
     if evaluation.alerts.attack_rows and evaluation.alerts.benign_rows:
         drawn["curves"] = charts.curves(evaluation)
     if evaluation.importance:
-        most = dict(sorted(evaluation.importance.items(), key=lambda pair: -pair[1])[:_MOST_COLUMNS])
+        most = dict(sorted(evaluation.importance.items(), key=lambda pair: -pair[1])[:_MAX_COLUMNS])
         drawn["importance"] = charts.bars(most, "mean change in the probabilities", ours=bool)
     if evaluation.forecast:
         drawn["forecast"] = charts.forecast(evaluation.forecast)

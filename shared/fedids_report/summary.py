@@ -5,8 +5,8 @@
 
 from dataclasses import dataclass
 
-from fedids.metrics import Figures, Ranking
-from fedids.results import Results
+from fedids.evaluation.metrics import Figures, Ranking
+from fedids.evaluation.results import Results
 
 FEDERATION = "federation"
 _MEASURES = ["macro-F1", "MCC", "AUC", "TPR at 1% FPR"]

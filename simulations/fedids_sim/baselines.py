@@ -8,22 +8,23 @@ from typing import Any, Self
 import numpy as np
 import xgboost
 
-from fedids import cells, metrics
-from fedids.alarm import score_histogram
-from fedids.base import Array
-from fedids.ensemble import log_softmax
-from fedids.fusion import attack_log_odds
-from fedids.metrics import Figures
-from fedids.space import FeatureSpace
-from fedids_client.rows import SiteRows
-from fedids_client.site import Site
-from fedids_protocol.questions.learning import Part
-from fedids_sim.federation import site_workers
+from fedids.evaluation import metrics
+from fedids.evaluation.metrics import Figures
+from fedids.features.schema import FeatureSchema
+from fedids.model.ensemble import log_softmax
+from fedids.model.fusion import attack_log_odds
+from fedids.model.thresholds import score_histogram
+from fedids.parsing import cells
+from fedids.types import Array
+from fedids_client.data.splits import SiteRows
+from fedids_client.dispatch import Site
+from fedids_protocol.queries.neural import Split
+from fedids_sim.runtime.federation import site_workers
 
 _OPTIONS = {"objective": "multi:softprob", "max_depth": 8, "eta": 0.15, "nthread": 1}
 _ROUNDS = 100
 _BAGGING_ROUNDS = 30
-_MOST_SVM_ROWS = 10_000  # Its time grows with their square.
+_MAX_SVM_ROWS = 10_000  # Its time grows with their square.
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -31,10 +32,10 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Pool:
     """All sites' rows in the federation's columns, with numbers as they were and not on its grid."""
 
-    space: FeatureSpace
+    feature_schema: FeatureSchema
     names: list[str]
     values: Array
-    codes: Array
+    bin_ids: Array
     classes: Array
     owner: Array
     is_learnable: Array
@@ -43,16 +44,16 @@ class Pool:
 
     @classmethod
     def of(cls, sites: list[tuple[Site, SiteRows]]) -> Self:
-        plan, parts = sites[0][1].plan, np.concatenate([rows.parts for _, rows in sites])
+        global_schema, parts = sites[0][1].global_schema, np.concatenate([rows.parts for _, rows in sites])
         return cls(
-            space=plan.space,
-            names=plan.classes,
+            feature_schema=global_schema.feature_schema,
+            names=global_schema.classes,
             values=np.vstack([_own_values(*site) for site in sites]),
-            codes=np.vstack([rows.everything.rows.codes for _, rows in sites]),
+            bin_ids=np.vstack([rows.everything.rows.bin_ids for _, rows in sites]),
             classes=np.concatenate([rows.everything.classes for _, rows in sites]),
             owner=np.repeat(np.arange(len(sites)), [len(rows.parts) for _, rows in sites]),
-            is_learnable=np.isin(parts, [Part.TRAINING, Part.VALIDATION]),
-            is_test=parts == Part.TEST,
+            is_learnable=np.isin(parts, [Split.TRAINING, Split.VALIDATION]),
+            is_test=parts == Split.TEST,
             seed=sites[0][1].settings.seed,
         )
 
@@ -68,7 +69,7 @@ class Pool:
         return metrics.figures(metrics.confusion(truth, logits.argmax(axis=1), len(self.names)), histograms, self.names)
 
     def matrix(self, rows: Array, labels: Array) -> xgboost.DMatrix:
-        kinds = ["c" if column.kind == "category" else "q" for column in self.space.columns]
+        kinds = ["c" if column.kind == "category" else "q" for column in self.feature_schema.columns]
         return xgboost.QuantileDMatrix(
             self.values[rows], labels, weight=_weights(labels), feature_types=kinds, enable_categorical=True, nthread=1
         )
@@ -160,10 +161,10 @@ def _svm(pool: Pool, rows: Array, labels: Array) -> Array:
     from sklearn.svm import SVC
 
     order = np.random.default_rng(pool.seed).permutation(len(labels))
-    some = np.union1d(order[:_MOST_SVM_ROWS], np.unique(labels, return_index=True)[1])
-    inputs = pool.space.dense(pool.codes[rows][some])
+    some = np.union1d(order[:_MAX_SVM_ROWS], np.unique(labels, return_index=True)[1])
+    inputs = pool.feature_schema.dense(pool.bin_ids[rows][some])
     model = SVC(C=10).fit(inputs, labels[some], sample_weight=_weights(labels[some]))
-    decisions = model.decision_function(pool.space.dense(pool.codes[pool.is_test]))
+    decisions = model.decision_function(pool.feature_schema.dense(pool.bin_ids[pool.is_test]))
     return np.asarray(decisions if decisions.ndim > 1 else np.column_stack([np.zeros(len(decisions)), decisions]))
 
 
@@ -189,8 +190,8 @@ def _weights(labels: Array) -> Array:
 
 
 def _own_values(site: Site, rows: SiteRows) -> Array:
-    values = rows.everything.rows.codes.astype(np.float32)
-    for position, column in enumerate(rows.plan.space.columns):
+    values = rows.everything.rows.bin_ids.astype(np.float32)
+    for position, column in enumerate(rows.global_schema.feature_schema.columns):
         if column.kind == "number":
             numbers = cells.numbers(site.records.inputs.columns[column.name], column.name)
             values[:, position] = np.clip(numbers, -_LARGEST / 1e9, _LARGEST / 1e9)  # scikit-learn adds them up.

@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from fedids import folders
-from fedids.errors import InputError, naming
-from fedids.metrics import Detection, Figures
+from fedids.errors import InputError, error_context
+from fedids.evaluation.metrics import Detection, Figures
+from fedids.readers import discovery
 from fedids.records import Choices
-from fedids_client.rows import SiteRows
-from fedids_client.site import Site
-from fedids_protocol.questions.learning import Begin
+from fedids_client.data.splits import SiteRows
+from fedids_client.dispatch import Site
+from fedids_protocol.queries.neural import Begin
 from fedids_protocol.settings import RECIPES, Settings, overlaid, validated
 from fedids_report import comparison
 from fedids_report.comparison import Measured
-from fedids_server.lineup import check_recipe
-from fedids_sim import code_digest
+from fedids_server.stages.ensemble_spec import check_recipe
+from fedids_sim import code_hash
 from fedids_sim.baselines import BASELINES, Pool
-from fedids_sim.federation import federate, site_workers
-from fedids_sim.partitions import Partition
-from fedids_sim.sites import Splits
-from fedids_sim.survey import survey_together
+from fedids_sim.local_schema import discover_together
+from fedids_sim.runtime.federation import federate, site_workers
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import Splits
 
 _PLAIN_NETWORK = {"members": {"mlp": {}}, "fusion": "soft-vote", "balancing": "weights"}
 NETWORKS = {name: _PLAIN_NETWORK | {"recipe": name, "strategy": name} for name in ("fedavg", "fedprox")}
@@ -62,8 +62,8 @@ def compare(
     if len(set(names)) < len(names):
         raise InputError("two methods have the same name; rename a recipe's file")
     partitions = {text: Partition.parse(text) for text in study.partitions or ["iid"] * bool(study.sites)}
-    data = (_digest(study, choices), replace(study, files=(), methods=(), partitions=(), seeds=0, test_file=None))
-    code = {name: code_digest.of(settings) for name, settings in zip(names, methods.values(), strict=True)}
+    data = (_data_hash(study, choices), replace(study, files=(), methods=(), partitions=(), seeds=0, test_file=None))
+    code = {name: code_hash.of(settings) for name, settings in zip(names, methods.values(), strict=True)}
     runs = []
     for text, partition in partitions.items() or [("one file a site", None)]:
         splits = Splits(study.files, choices, study.sites, partition, study.test_file, binary=study.binary)
@@ -79,7 +79,7 @@ def compare(
                 )
                 if not (run := Measured.read(file)):
                     tell(f"{name}, {text}, {'fold' if study.folds else 'seed'} {repeat}")
-                    with naming(name):
+                    with error_context(name):
                         figures = _measure(name, seeded, sites(), repeat)
                     is_recipe = settings is not None and name not in NETWORKS
                     run = Measured(method=name, partition=text, repeat=repeat, is_recipe=is_recipe, figures=figures)
@@ -91,7 +91,8 @@ def compare(
 
 def pool_of(sites: list[Site], seed: int) -> Pool:
     begin = Begin(
-        plan=survey_together([(site.records, site.is_test) for site in sites]).plan, settings=Settings(seed=seed)
+        global_schema=discover_together([(site.records, site.is_test) for site in sites]).global_schema,
+        settings=Settings(seed=seed),
     )
     return Pool.of([(site, SiteRows(site.name, site.records, site.is_test, begin)) for site in sites])
 
@@ -137,12 +138,12 @@ def _figures(found: Figures, alerts: Detection | None) -> dict[str, Any]:
     }
 
 
-def _digest(study: Study, choices: Choices) -> str:
+def _data_hash(study: Study, choices: Choices) -> str:
     """Of the data itself, so that a changed file is measured afresh and a moved one is not."""
     digest = hashlib.sha256(repr(replace(choices, incidents=None, alerts=())).encode())
     for path in filter(None, (*study.files, study.test_file, choices.incidents, *choices.alerts)):
-        for file in folders.files_in(path) if path.is_dir() else [path]:
-            with naming(file), file.open("rb") as content:
+        for file in discovery.files_in(path) if path.is_dir() else [path]:
+            with error_context(file), file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
         # A folder is one site, and the same files given singly are several.
         digest.update(b"test" if path == study.test_file else b"end")

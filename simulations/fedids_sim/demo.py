@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 
 _FLOWS_A_SITE = 16_000
 _NEW_FLOWS = 8_000

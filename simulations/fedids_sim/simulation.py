@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from fedids.errors import InputError, listed
+from fedids.evaluation.results import Results, SimulatedSite, Simulation
 from fedids.model import Model
 from fedids.records import Choices, Records
-from fedids.results import Results, SimulatedSite, Simulation
-from fedids_client import forecasts
-from fedids_client.site import Site
-from fedids_protocol.questions.learning import Part
+from fedids_client.dispatch import Site
+from fedids_client.handlers import forecasts
+from fedids_protocol.queries.neural import Split
 from fedids_protocol.settings import Settings
 from fedids_report.page import save_results
-from fedids_server.training import Outcome, Progress
+from fedids_server.training import Progress, TrainingResult
 from fedids_sim.baselines import Alone, Pool, alone_and_pooled
-from fedids_sim.federation import federate
-from fedids_sim.partitions import Partition
-from fedids_sim.sites import make_sites
+from fedids_sim.runtime.federation import federate
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import make_sites
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def simulate(
     partition: str | None = None,
     test_share: float = 0.3,
     settings: Settings | None = None,
-    progress: Progress = lambda stage, trips, expected: None,
+    progress: Progress = lambda stage, rounds, expected: None,
     synthetic: bool = False,
 ) -> Run:
     """Train across simulated sites. Without `sites` or `partition`, each file is one site.
@@ -63,17 +63,19 @@ def simulate(
 
     if results.evaluation.rows == "test":
         progress("baselines", results.cost.round_trips, results.cost.round_trips)
-    elif test_share and outcome.surveyed.plan.is_supervised:
+    elif test_share and outcome.discovered.global_schema.is_supervised:
         results.notes.append("No rows could be kept for testing, because too many are equal.")
     results = compared(members, outcome, results, partition or "one file a site", synthetic=synthetic)
     return Run(outcome.model, results, outcome.packed)
 
 
-def compared(sites: list[Site], outcome: Outcome, results: Results, partition: str, *, synthetic: bool) -> Results:
+def compared(
+    sites: list[Site], outcome: TrainingResult, results: Results, partition: str, *, synthetic: bool
+) -> Results:
     """Add what the coordinator cannot know: each site's own figures, and the baselines."""
     alone: list[Alone | None] = [None] * len(sites)
     pooled = None
-    if results.evaluation.rows == "test" and outcome.surveyed.plan.is_supervised:
+    if results.evaluation.rows == "test" and outcome.discovered.global_schema.is_supervised:
         alone, pooled = alone_and_pooled(Pool.of([(site, site.rows) for site in sites if site.rows]))
     described = [_described(site, outcome, own) for site, own in zip(sites, alone, strict=True)]
     update = {
@@ -86,15 +88,17 @@ def compared(sites: list[Site], outcome: Outcome, results: Results, partition: s
     return results.model_copy(update=update)
 
 
-def _described(site: Site, outcome: Outcome, alone: Alone | None) -> SimulatedSite:
-    if not (site.rows and site.judge and site.judge.evaluation):
+def _described(site: Site, outcome: TrainingResult, alone: Alone | None) -> SimulatedSite:
+    if not (site.rows and site.evaluator and site.evaluator.evaluation):
         raise RuntimeError(f"{site.name} missed a stage")
     counts, model = site.rows.counts(), outcome.model
-    own = outcome.question.figures(site.judge.evaluation, model)
+    own = outcome.query.figures(site.evaluator.evaluation, model)
     return SimulatedSite(
         name=site.name,
         source=_source(site.records),
-        training_rows=dict(zip(model.classes, (counts[Part.TRAINING] + counts[Part.VALIDATION]).tolist(), strict=True)),
+        training_rows=dict(
+            zip(model.classes, (counts[Split.TRAINING] + counts[Split.VALIDATION]).tolist(), strict=True)
+        ),
         federated=own.model_copy(update={"score_counts": [], "importance": {}}),
         unlabelled_rows=int(site.records.is_unlabelled.sum()),
         alone=alone.on_all_rows if alone else None,

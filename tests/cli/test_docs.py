@@ -12,7 +12,7 @@ from typer.main import get_command
 
 from federation_rig import QUICK_TOML
 from fedids_cli.main import app
-from fedids_detect.allowlist import Allowlist
+from fedids_detect.alerts.allowlist import Allowlist
 from fedids_protocol.settings import RECIPES, Settings
 from guides import ROOT, blocks, commands
 from samples import meters

@@ -3,9 +3,9 @@
 import shutil
 
 from detector_rig import detect, split_log
-from fedids_client.service.digests import digest
-from fedids_protocol.messages import Call, Standing
-from fedids_server.service.alert_counts import AlertCounts
+from fedids_client.service.health_reports import health_report
+from fedids_protocol.messages import SiteStatus, StatusRequest
+from fedids_server.service.notices.alert_counts import AlertCounts
 
 
 def test_every_alert_is_counted_once_also_after_the_detector_begins_a_new_store(tmp_path, flow_model, flow_files):
@@ -20,7 +20,9 @@ def test_every_alert_is_counted_once_also_after_the_detector_begins_a_new_store(
         made.append(len({alert["alert"]["metadata"]["incident"][0] for alert in alerts}))
         for _ in range(2):
             after_alert, store = counts.position("plant")
-            call = Call(after_alert=after_alert, store=store)
-            counts.enter("plant", call, Standing(judged=0, in_use=None, digest=digest(state, call)), 90)
+            call = StatusRequest(after_alert=after_alert, store=store)
+            counts.enter(
+                "plant", call, SiteStatus(reviewed=0, in_use=None, health_report=health_report(state, call)), 90
+            )
     assert 0 < made[0] < made[1]  # So the second store's numbers have passed the first's.
     assert sum(count["alerts"] for count in counts.by_hour()) == sum(made)

@@ -3,17 +3,17 @@
 import pytest
 
 from detector_rig import detect
-from fedids.loading import read_records
 from fedids.records import Choices
-from fedids_client.service.marks import with_sample, with_verdicts
-from fedids_detect import review
-from fedids_detect.store import Store
+from fedids.records.loading import read_records
+from fedids_client.state.analyst_labels import with_sample, with_verdicts
+from fedids_detect.alerts import triage
+from fedids_detect.state.store import Store
 from samples import meters
 
 
 def mark_the_largest(state, verdict):
-    alert = max(review.alerts(Store(state), review.Filter(), None), key=lambda alert: alert["flows"])
-    return review.mark(Store(state), [alert["id"]], verdict)[alert["id"]]
+    alert = max(triage.alerts(Store(state), triage.Filter(), None), key=lambda alert: alert["flows"])
+    return triage.mark(Store(state), [alert["id"]], verdict)[alert["id"]]
 
 
 @pytest.mark.parametrize("is_in_the_files", [True, False])

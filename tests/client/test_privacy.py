@@ -4,9 +4,10 @@ import pytest
 
 from fedids import InputError
 from fedids.records import Choices
-from fedids_client import safeguards, shared_values, suggestions, traits
+from fedids_client.handlers.schema import column_stats
+from fedids_client.privacy import shared_values, suggestions, suppression
 from fedids_sim.simulation import simulate
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 from markers import OUTLIER, WORDS, overhearing, planted
 from samples import QUICK, meters, written
 
@@ -43,14 +44,14 @@ def test_with_everything_approved_only_the_safeguards_hold_a_word_back(
 ):
     monkeypatch.setattr(suggestions, "suggested_values", lambda records, column, rows: list(rows))
     for name in switched_off:
-        for module in (safeguards, shared_values, traits):
+        for module in (suppression, shared_values, column_stats):
             monkeypatch.setattr(module, name, lambda value: False, raising=False)
     train(written(tmp_path, planted()), seen)
     assert [kind for kind, word in WORDS.items() if seen.finds_word(word)] == exposed
 
 
 def test_without_clipping_the_outlier_is_found(tmp_path, seen, monkeypatch):
-    monkeypatch.setattr(safeguards, "without_tails", lambda values: values)
+    monkeypatch.setattr(suppression, "without_tails", lambda values: values)
     train(written(tmp_path, planted()), seen)
     assert seen.finds_number(OUTLIER)
 

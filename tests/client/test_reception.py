@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from fedids import model_file
-from fedids.calibration import Threshold, Thresholds
-from fedids.loading import read_records
+from fedids.model import model_file
+from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
 from fedids.records import Choices
-from fedids_client.service.policy import Acceptance
-from fedids_client.service.reception import Reception
+from fedids.records.loading import read_records
+from fedids_client.acceptance.review import ModelReview
+from fedids_client.policy.site_policy import Acceptance
 from fedids_protocol.messages import Offer
 from fedids_protocol.settings import Settings
-from fedids_sim.federation import federate
+from fedids_sim.runtime.federation import federate
 from samples import QUICK, meters, sites_of
 
 
@@ -21,14 +21,14 @@ def offer(tmp_path_factory):
     tables = [meters(1000, seed).query("Label != 'Spoof'") for seed in range(3)]
     settings = Settings(heads=QUICK.heads, members={"plain_head": {}})
     outcome, results = federate(sites_of(tmp_path_factory.mktemp("offer"), tables), settings)
-    return Offer(run="run", model=outcome.packed, begin=outcome.begin, question=outcome.question, results=results)
+    return Offer(run="run", model=outcome.packed, begin=outcome.begin, query=outcome.query, results=results)
 
 
 def judged(folder, offer, table, number=2):
     table.to_csv(folder / "late.csv", index=False)
     records = read_records(folder / "late.csv", Choices())
-    reception = Reception(folder, "late", records, np.zeros(len(records), bool), Acceptance())
-    return reception.judge(offer, model_file.from_bytes(offer.model), number)
+    model_review = ModelReview(folder, "late", records, np.zeros(len(records), bool), Acceptance())
+    return model_review.review(offer, model_file.from_bytes(offer.model), number)
 
 
 def test_a_late_site_tests_a_model_on_its_own_spellings(tmp_path, offer):
@@ -46,7 +46,9 @@ def test_a_late_site_tests_a_model_on_attacks_that_the_training_lacked(tmp_path,
 def test_an_equal_model_leaves_the_threshold_that_the_site_has_set(tmp_path, offer):
     judged(tmp_path, offer, meters(500, 7))
     model = model_file.load(path := tmp_path / "model.fedids")
-    own = model.alarm.model_copy(update={"log_odds": 7.5})
-    Thresholds.keep(path, model.digest, Threshold(alarm=own, basis="a month of logs", is_requested=True))
+    own = model.alert_thresholds.model_copy(update={"log_odds": 7.5})
+    SiteThresholds.keep(
+        path, model.sha256, SiteThreshold(alert_thresholds=own, basis="a month of logs", is_requested=True)
+    )
     judged(tmp_path, offer, meters(500, 7), number=3)
-    assert model_file.load(path).alarm == own
+    assert model_file.load(path).alert_thresholds == own

@@ -9,24 +9,25 @@ import numpy as np
 import pytest
 
 from detector_rig import detect
-from fedids import model_file
-from fedids.columns import CategoryColumn, NumberColumn, value_hash
-from fedids.space import FeatureSpace
+from fedids.features.binning import CategoryColumn, NumberColumn, value_hash
+from fedids.features.schema import FeatureSchema
+from fedids.model import model_file
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_certs.site import SiteIdentity
-from fedids_client.service import audit, models, policy
-from fedids_client.service.policy import Data, Policy
-from fedids_client.service.station import Station
-from fedids_client.site import Site
-from fedids_detect import review
-from fedids_detect.store import Store
+from fedids_client.dispatch import Site
+from fedids_client.policy import audit, site_policy
+from fedids_client.policy.site_policy import Data, Policy
+from fedids_client.service.message_handler import SiteMessageHandler
+from fedids_client.state import models
+from fedids_detect.alerts import triage
+from fedids_detect.state.store import Store
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.questions import AnyQuestion, Question
-from fedids_protocol.questions.learning import Begin, Plan
-from fedids_protocol.questions.survey import CountCodes, CountValues
-from fedids_server.stages.survey import list_names, survey
+from fedids_protocol.queries import AnyQuery, Query
+from fedids_protocol.queries.neural import Begin, GlobalSchema
+from fedids_protocol.queries.schema import CountBins, CountValues
+from fedids_server.stages.schema.discovery import discover_schema, list_names
 from samples import QUICK, in_the_clear, meters
 
 PLANT = Path("plant")
@@ -114,7 +115,7 @@ def test_init_lists_what_it_shows_and_holds_back_what_could_be_a_machines_name(i
     assert changes()[0]["added"]["values.breaker"] == ["racked", "tripped"]
     assert counted("zone", MACHINES) == []
     assert counted("breaker", ["tripped"]) == ["tripped"]
-    assert in_the_clear(survey(), [site()]).left_out == {"zone": "not approved for sharing"}
+    assert in_the_clear(discover_schema(), [site()]).left_out == {"zone": "not approved for sharing"}
     assert "win-dc01" not in run("site preview plant")[1].partition("Not shared")[0]
 
 
@@ -181,24 +182,26 @@ def test_no_question_counts_a_value_that_is_rare_or_not_approved(init):
     rows.loc[:2, "Proto"], rows.loc[3:40, "Proto"], rows.loc[:2, "Volts"] = "gre", "WIN-DC01", 9e6
     init(rows)
     guesses = CategoryColumn(name="proto", hashes=[value_hash(word) for word in ("gre", "win-dc01", "udp")])
-    space = FeatureSpace(columns=[guesses, NumberColumn(name="volts", edges=[1e6])])
-    (counts,) = site().answer(CountCodes(space=space))
+    feature_schema = FeatureSchema(columns=[guesses, NumberColumn(name="volts", edges=[1e6])])
+    (counts,) = site().answer(CountBins(feature_schema=feature_schema))
     assert counts[0].sum(axis=0)[:3].tolist() == [0, 0, (rows["Proto"] == "udp").sum()]
     assert counts[1].sum(axis=0)[2] == 0
 
-    plan = Plan(space=space, classes=["Normal"], class_of={"bNormal": 0}, class_rows=[600], has_history=False)
-    (learner := site()).answer(Begin(plan=plan, settings=QUICK))
-    assert set(learner.rows.everything.rows.codes[3:41, 0]) == {3}
+    global_schema = GlobalSchema(
+        feature_schema=feature_schema, classes=["Normal"], class_of={"bNormal": 0}, class_rows=[600], has_history=False
+    )
+    (learner := site()).answer(Begin(global_schema=global_schema, settings=QUICK))
+    assert set(learner.rows.everything.rows.bin_ids[3:41, 0]) == {3}
 
 
 def test_a_kind_of_question_that_is_not_listed_is_refused():
-    class SendRows(Question):
+    class SendRows(Query):
         pass
 
-    request = messages.Request(run="run", attempt=0, trip=0, cohort=list("abc"), questions=[])
+    request = messages.RoundRequest(run="run", attempt=0, round=0, cohort=list("abc"), queries=[])
     with pytest.raises(ProtocolError, match="does not answer this kind of question"):
-        Policy(data=Data(files=["x"])).check(request.model_copy(update={"questions": [SendRows()]}), 0, 100)
-    assert set(AnyQuestion.__args__) == policy.ANSWERED
+        Policy(data=Data(files=["x"])).check(request.model_copy(update={"queries": [SendRows()]}), 0, 100)
+    assert set(AnyQuery.__args__) == site_policy.ANSWERED
 
 
 @pytest.mark.parametrize(
@@ -246,31 +249,35 @@ def test_a_new_class_leaves_only_on_purpose_and_can_be_taken_back(init, alerts, 
 
 def test_a_class_is_withdrawn_from_a_model_that_the_site_refused_too(init, run, table_run):
     init(table())
-    refused = models.Judged(verdict="refused")
-    models.shelve(PLANT, 1, signed(table_run.model_bytes, init.authority), refused)
+    refused = models.AcceptanceResult(decision="refused")
+    models.register(PLANT, 1, signed(table_run.model_bytes, init.authority), refused)
     assert run("site share plant --withdraw --class Spoof")[0] == 0
-    surveyed = in_the_clear(survey(), [site()])
-    assert (surveyed.withdrawn, surveyed.plan.classes, surveyed.folded) == (
+    discovered = in_the_clear(discover_schema(), [site()])
+    assert (discovered.withdrawn, discovered.global_schema.classes, discovered.folded) == (
         ["Spoof"],
         ["Normal", "attack", "Flood"],
         [],
     )
-    assert "aattack" not in surveyed.plan.class_of, "the coordinator would insist on that class in later trainings"
+    assert "aattack" not in discovered.global_schema.class_of, (
+        "the coordinator would insist on that class in later trainings"
+    )
 
 
 def test_the_sites_own_word_for_benign_is_a_benign_verdict(init, alerts, run):
     init(table().replace({"Normal": "stable"}), "--benign stable")
     alerts()
     assert run("alerts mark plant 1 --as Stable")[0] == 0
-    assert in_the_clear(survey(), [site()]).plan.classes == ["stable", "Flood", "Spoof"]
+    assert in_the_clear(discover_schema(), [site()]).global_schema.classes == ["stable", "Flood", "Spoof"]
 
 
 def test_a_digest_names_only_approved_classes_and_columns(init):
     init(table())
-    fields = dict.fromkeys(messages.Digest.model_fields, 0)
+    fields = dict.fromkeys(messages.HealthReport.model_fields, 0)
     alerts = [(1, name, 1, 1) for name in ("Flood", "unknown", "elm street")]
-    digest = messages.Digest.model_construct(**fields | {"alerts": alerts, "drift": ["volts", "score", "elm_street"]})
-    told = Policy.read(PLANT).approved_digest(PLANT, digest)
+    sha256 = messages.HealthReport.model_construct(
+        **fields | {"alerts": alerts, "drift": ["volts", "score", "elm_street"]}
+    )
+    told = Policy.read(PLANT).approved_report(PLANT, sha256)
     assert ([alert[1] for alert in told.alerts], told.drift) == (
         ["Flood", "unknown", "attack"],
         ["volts", "score", "other"],
@@ -293,13 +300,13 @@ def test_a_released_site_keeps_its_policy_and_its_old_verdicts_stay_home(run, re
     store = Store(PLANT)
 
     for verdict, expected in ((NOTE, {"unnamed attack"}), ("bengin", set()), ("stable", set()), ("Spoof", {"Spoof"})):
-        review.mark(store, [1], verdict)
+        triage.mark(store, [1], verdict)
         records, is_marked = Policy.read(PLANT).own_records(PLANT)
         marked = records.labels.take(np.flatnonzero(is_marked)).distinct
         assert {label.spelling for label in marked if label.is_attack} == expected
-    review.mark(store, [1], "none")
+    triage.mark(store, [1], "none")
 
-    Station(PLANT, SiteIdentity(PLANT), 10**6).handlers()[messages.HELLO](hello(authority))
+    SiteMessageHandler(PLANT, SiteIdentity(PLANT), 10**6).handlers()[messages.HELLO](hello(authority))
     assert (PLANT / "site.toml").read_text().startswith(before.replace("format_version = 1", "format_version = 2"))
     assert changes()[0]["cause"] == "site.toml was migrated"
     # What its model does not hold has never left, and so waits for approval.

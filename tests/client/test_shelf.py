@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from fedids import model_file
-from fedids.calibration import Threshold, Thresholds
+from fedids.model import model_file
+from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
-from fedids_client.service import models
+from fedids_client.state import models
 
 
 @pytest.fixture
@@ -21,22 +21,27 @@ def offer(tmp_path, authority, table_run):
     """Shelves a model as a site does. Its own threshold is half the model's number."""
 
     def offer(number, verdict="taken", like=None):
-        alarm = table_run.model.alarm
+        alert_thresholds = table_run.model.alert_thresholds
         packed = model_file.to_bytes(
-            replace(table_run.model, alarm=alarm.model_copy(update={"log_odds": -(like or number) / 2}))
+            replace(
+                table_run.model,
+                alert_thresholds=alert_thresholds.model_copy(update={"log_odds": -(like or number) / 2}),
+            )
         )
         release = Release(version=number, manifest_sha256=model_file.manifest_sha256(packed))
-        own = Threshold(alarm=alarm.model_copy(update={"log_odds": (like or number) / 2}), basis="")
-        Thresholds.keep(tmp_path / models.CURRENT, release.manifest_sha256, own)
+        own = SiteThreshold(
+            alert_thresholds=alert_thresholds.model_copy(update={"log_odds": (like or number) / 2}), basis=""
+        )
+        SiteThresholds.keep(tmp_path / models.CURRENT, release.manifest_sha256, own)
         signed = model_file.with_signature(packed, authority.sign(release).model_dump_json())
-        models.shelve(tmp_path, number, signed, models.Judged(verdict=verdict))
+        models.register(tmp_path, number, signed, models.AcceptanceResult(decision=verdict))
 
     return offer
 
 
 def threshold_in_use(folder):
     """As the number of the model that it was made for."""
-    return 2 * model_file.load(folder / models.CURRENT).alarm.log_odds
+    return 2 * model_file.load(folder / models.CURRENT).alert_thresholds.log_odds
 
 
 def test_a_pinned_model_keeps_the_sites_threshold_and_those_of_deleted_models_go(tmp_path, authority, offer):
@@ -45,7 +50,9 @@ def test_a_pinned_model_keeps_the_sites_threshold_and_those_of_deleted_models_go
     for number in range(2, 44):
         offer(number)
     assert threshold_in_use(tmp_path) == 1
-    kept = [2 * each.alarm.log_odds for each in Thresholds.of(tmp_path / models.CURRENT).by_model.values()]
+    kept = [
+        2 * each.alert_thresholds.log_odds for each in SiteThresholds.of(tmp_path / models.CURRENT).by_model.values()
+    ]
     assert kept == sorted(int(file.stem) for file in tmp_path.glob("models/*")) == [1, *range(24, 44)]
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from detector_rig import split_log
-from fedids import InputError, model_file
+from fedids import InputError
+from fedids.model import model_file
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
-from fedids_client.service import kept_attacks, readiness
-from fedids_client.service.policy import Policy
-from fedids_sim.traffic import generate
+from fedids_client.policy.site_policy import Policy
+from fedids_client.service import readiness
+from fedids_client.state import kept_attacks
+from fedids_sim.synthetic.traffic import generate
 from samples import meters
 
 INCIDENTS = "host,from,to,class\n{host},2023-11-14T00:00Z,2023-11-16T00:00Z,intrusion\n"
@@ -142,7 +144,7 @@ def test_a_label_that_is_corrected_in_a_log_is_not_kept(join, logs):
 
 
 def test_only_so_many_flows_of_a_class_are_kept_and_a_damaged_file_is_named(join, logs, monkeypatch):
-    monkeypatch.setattr(kept_attacks, "MOST_ROWS", 20)
+    monkeypatch.setattr(kept_attacks, "MAX_ROWS", 20)
     join("--data logs")
     rows_after_a_training()
     rewrite(logs, days_later=31, without="Malicious")

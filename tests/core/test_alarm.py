@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from fedids.alarm import Alarm, percentiles, score_histogram
-from fedids.calibration import Evidence
+from fedids.model.site_thresholds import ScoreHistograms
+from fedids.model.thresholds import AlertThresholds, percentiles, score_histogram
 from fedids.records import Choices
 from fedids_sim.simulation import simulate
 from samples import QUICK, meters
@@ -17,7 +17,7 @@ from samples import QUICK, meters
 def alarm_from(benign, attacks=(), anomaly=None, budget=0.001):
     attack_log_odds = percentiles(score_histogram(np.array(attacks)))
     anomaly = None if anomaly is None else score_histogram(anomaly)
-    return Alarm.within(budget, score_histogram(benign), anomaly, attack_log_odds)
+    return AlertThresholds.within(budget, score_histogram(benign), anomaly, attack_log_odds)
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(10, 2000), st.floats(0.5, 5))
@@ -25,11 +25,11 @@ def test_most_attacks_above_the_benign_rows_pass_the_threshold(seed, rows, sprea
     random = np.random.default_rng(seed)
     benign = random.normal(-8, spread, rows)
     attacks = benign.max() + random.uniform(0.1, 3, 500)
-    alarm = alarm_from(benign, attacks)
-    assert np.mean(attacks > alarm.log_odds) > 0.7
-    assert alarm.caught_share == pytest.approx(np.mean(attacks > alarm.log_odds), abs=0.02)
-    assert np.sum(benign > alarm.log_odds) == 0
-    assert alarm.least_log_odds <= alarm.log_odds
+    alert_thresholds = alarm_from(benign, attacks)
+    assert np.mean(attacks > alert_thresholds.log_odds) > 0.7
+    assert alert_thresholds.caught_share == pytest.approx(np.mean(attacks > alert_thresholds.log_odds), abs=0.02)
+    assert np.sum(benign > alert_thresholds.log_odds) == 0
+    assert alert_thresholds.min_log_odds <= alert_thresholds.log_odds
 
 
 def test_one_mislabelled_benign_row_does_not_hide_every_attack():
@@ -50,28 +50,30 @@ def test_without_known_attacks_the_threshold_is_the_highest_benign_score():
 
 def test_enough_benign_rows_hold_the_budget_and_a_threshold_that_catches_little_says_so():
     random = np.random.default_rng(0)
-    alarm = alarm_from(random.normal(0, 1, 100_000), random.normal(0.5, 1, 1000))
-    assert alarm.log_odds == pytest.approx(3.09, abs=0.1)
-    assert ["of the attacks that the model was validated on" in doubt for doubt in alarm.doubts()] == [True]
+    alert_thresholds = alarm_from(random.normal(0, 1, 100_000), random.normal(0.5, 1, 1000))
+    assert alert_thresholds.log_odds == pytest.approx(3.09, abs=0.1)
+    assert ["of the attacks that the model was validated on" in doubt for doubt in alert_thresholds.doubts()] == [True]
 
 
 @pytest.mark.parametrize(("rows", "outliers"), [(60, 0), (300, 1), (50_000, 0)])
 def test_the_vouched_rate_is_the_exact_binomial_bound(rows, outliers):
     random = np.random.default_rng(1)
     benign = np.r_[random.normal(-5, 2, rows - outliers), [20] * outliers]
-    alarm = alarm_from(benign, random.normal(6, 1, 300))
-    passing = int(np.sum(benign > alarm.log_odds))
-    assert alarm.vouched_rate == pytest.approx(binomtest(passing, rows, alternative="less").proportion_ci(0.95).high)
-    assert any("can vouch only for" in doubt for doubt in alarm.doubts()) == (rows < 1000)
+    alert_thresholds = alarm_from(benign, random.normal(6, 1, 300))
+    passing = int(np.sum(benign > alert_thresholds.log_odds))
+    assert alert_thresholds.vouched_rate == pytest.approx(
+        binomtest(passing, rows, alternative="less").proportion_ci(0.95).high
+    )
+    assert any("can vouch only for" in doubt for doubt in alert_thresholds.doubts()) == (rows < 1000)
 
 
 @pytest.mark.parametrize("budget", [0.001, 1e-7])
 def test_a_sites_few_noisy_rows_leave_its_threshold_within_reach(budget):
     random = np.random.default_rng(0)
     attacks, benign = random.normal(8, 1, 500), random.normal(-2, 3, 80)
-    federation, evidence = alarm_from(random.normal(-8, 2, 20_000), attacks), Evidence()
-    evidence.add(benign, np.zeros(80), np.ones(80, bool), np.zeros(80, bool))
-    own, _ = evidence.alarm(federation, budget)
+    federation, score_histograms = alarm_from(random.normal(-8, 2, 20_000), attacks), ScoreHistograms()
+    score_histograms.add(benign, np.zeros(80), np.ones(80, bool), np.zeros(80, bool))
+    own, _ = score_histograms.alert_thresholds(federation, budget)
     assert own.log_odds > benign.max()
     assert np.mean(attacks > own.log_odds) > 0.7
     assert own.vouched_rate == pytest.approx(1 - 0.05 ** (1 / 80))

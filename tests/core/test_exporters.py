@@ -7,10 +7,11 @@ import subprocess
 import pytest
 
 from capture import ACK, CLIENT, RST, SERVER, START_S, SYN, Capture
-from fedids import InputError, sensor_columns
-from fedids.loading import Source
-from fedids.readers import read_table
+from fedids import InputError
+from fedids.flows import sensors
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
+from fedids.records.loading import SiteFiles
 from guides import blocks
 
 PATH = f"{os.environ['PATH']}:/usr/sbin"
@@ -59,7 +60,7 @@ def folder(tmp_path_factory):
 
 
 def flows_of(path):
-    return [flow for _, record in Source([path], Choices()).flow_batches() for flow in record.to_pylist()]
+    return [flow for _, record in SiteFiles([path], Choices()).flow_batches() for flow in record.to_pylist()]
 
 
 def assert_is_the_capture(flows):
@@ -73,7 +74,7 @@ def assert_is_the_capture(flows):
 
 def test_the_page_has_a_command_for_each():
     assert [sum(f"{name} -" in block for block in DOCUMENTED) for name in ("nfdump", "ra")] == [2, 1]
-    assert sensor_columns.RA_COMMAND.removeprefix("ra ") in DOCUMENTED[-1]
+    assert sensors.RA_COMMAND.removeprefix("ra ") in DOCUMENTED[-1]
 
 
 @pytest.mark.parametrize("command", DOCUMENTED, ids=range(len(DOCUMENTED)))

@@ -8,11 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fedids import InputError, readers
-from fedids.loading import Source, read_records
+from fedids import InputError
 from fedids.model import Stream
-from fedids.readers import read_table
+from fedids.readers import table_files
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
+from fedids.records.loading import SiteFiles, read_records
 from fedids_detect import scoring
 from fedids_sim.simulation import simulate
 from flow_logs import ZEEK, as_argus, as_csv, as_goflow2, as_json, as_tabs, connections, one_way
@@ -32,7 +33,7 @@ def log(tmp_path):
 
 
 def flows_of(path):
-    source = Source([path], Choices(as_flows=True))
+    source = SiteFiles([path], Choices(as_flows=True))
     return [flow for _, record in source.flow_batches() for flow in record.to_pylist()], " ".join(source.notes)
 
 
@@ -94,7 +95,7 @@ def test_flows_out_of_order_score_as_in_order(log, flow_run, order, form):
 
 
 def test_too_many_flows_out_of_order_are_refused(log, flow_run, monkeypatch):
-    monkeypatch.setattr("fedids.connections.MAX_SORTED_FLOWS", 299)
+    monkeypatch.setattr("fedids.flows.connections.MAX_SORTED_FLOWS", 299)
     with pytest.raises(InputError, match="out of order"):
         flow_run.model.score(log(as_tabs([ROWS[at] for at in SHUFFLE])))
 
@@ -123,7 +124,7 @@ def test_in_training_a_shuffled_log_is_sorted_and_a_shuffled_table_has_no_histor
     dataset = read_records(
         log(as_csv([row | {"SrcJitter": 1.0, "Target": 0} for row in as_argus(shuffled)])), Choices()
     )
-    assert (dataset.view.kind, dataset.inputs.hosts) == ("table", None)
+    assert (dataset.input_spec.kind, dataset.inputs.hosts) == ("table", None)
     assert "srcjitter" in dataset.inputs.columns.column_names
 
 
@@ -207,7 +208,7 @@ def test_zeek_may_write_underscores_for_dots(log, form):
 
 @pytest.mark.parametrize("block_bytes", [1000, 10**6])
 def test_labels_on_only_some_lines_of_json(log, monkeypatch, block_bytes):
-    monkeypatch.setattr(readers, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", block_bytes)
     labels = [{}] * 20 + [{"label": "Benign"}] * 5 + [{"label": "Malicious", "detailed-label": "Scan"}] * 3 + [{}] * 9
     path = log(as_json(row | label for row, label in zip(ROWS, labels, strict=False)))
     found = read_records(path, Choices(), needs_labels=True).labels

@@ -3,30 +3,30 @@ import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.forest import Forest
-from fedids.shapes import LEAF, Shapes
+from fedids.model.trees.forest import Forest
+from fedids.model.trees.structure import LEAF, TreeStructures
 
 
 def random_forest(random, depth, classes):
-    shapes = Shapes.blank(5, depth)
+    structures = TreeStructures.blank(5, depth)
     for node in range(2**depth - 1):
-        splits = (random.random(5) < 0.8) & ((shapes.column[:, (node - 1) // 2] != LEAF) | (node == 0))
-        shapes.column[splits, node] = random.integers(0, 4, splits.sum())
-        shapes.threshold[splits, node] = random.integers(1, 256, splits.sum())
-    return Forest(shapes, random.normal(size=(shapes.leaf_count, classes)).astype(np.float32), 4)
+        splits = (random.random(5) < 0.8) & ((structures.column[:, (node - 1) // 2] != LEAF) | (node == 0))
+        structures.column[splits, node] = random.integers(0, 4, splits.sum())
+        structures.threshold[splits, node] = random.integers(1, 256, splits.sum())
+    return Forest(structures, random.normal(size=(structures.leaf_count, classes)).astype(np.float32), 4)
 
 
 @given(st.integers(0, 1000), st.integers(1, 10), st.integers(2, 18))
 def test_margins_are_those_that_xgboost_gives_for_the_file_in_batches_and_single_rows(seed, depth, classes):
     random = np.random.default_rng(seed)
-    forest, codes = random_forest(random, depth, classes), random.integers(0, 256, (1100, 4), np.uint8)
-    expected = xgboost.Booster(model_file=bytearray(forest.to_json())).inplace_predict(codes, predict_type="margin")
-    np.testing.assert_allclose(forest.values[forest.shapes.leaves(codes)].sum(axis=1), expected, atol=1e-5)
+    forest, bin_ids = random_forest(random, depth, classes), random.integers(0, 256, (1100, 4), np.uint8)
+    expected = xgboost.Booster(model_file=bytearray(forest.to_json())).inplace_predict(bin_ids, predict_type="margin")
+    np.testing.assert_allclose(forest.values[forest.structures.leaves(bin_ids)].sum(axis=1), expected, atol=1e-5)
     loaded = Forest.from_json(forest.to_json())
-    np.testing.assert_allclose(loaded.margins(codes), expected, atol=1e-5)
-    np.testing.assert_allclose([loaded.margins(row[None])[0] for row in codes[:10]], expected[:10], atol=1e-5)
+    np.testing.assert_allclose(loaded.margins(bin_ids), expected, atol=1e-5)
+    np.testing.assert_allclose([loaded.margins(row[None])[0] for row in bin_ids[:10]], expected[:10], atol=1e-5)
 
 
 def test_a_record_goes_right_from_the_threshold_up():
-    shapes = Shapes(np.array([[0, LEAF, 1]], np.int16), np.array([[5, 0, 9]], np.uint8))
-    assert shapes.leaves(np.array([[4, 200], [5, 8], [5, 9]], np.uint8)).ravel().tolist() == [0, 1, 2]
+    structures = TreeStructures(np.array([[0, LEAF, 1]], np.int16), np.array([[5, 0, 9]], np.uint8))
+    assert structures.leaves(np.array([[4, 200], [5, 8], [5, 9]], np.uint8)).ravel().tolist() == [0, 1, 2]

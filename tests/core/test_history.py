@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.context import TableContext
-from fedids.history import History
+from fedids.features.host_history import History
+from fedids.features.host_window import TableContext
 
 
 def pasts(history, hosts, values):

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.labels import label_key
-from fedids.loading import read_records
 from fedids.records import Choices
-from fedids_detect.formats import Format
-from fedids_protocol.questions.learning import Begin, Part
-from fedids_server.classes import settle_classes
-from fedids_server.stages.survey import survey
+from fedids.records.labels.labels import label_key
+from fedids.records.loading import read_records
+from fedids_detect.outputs.formats import Format
+from fedids_protocol.queries.neural import Begin, Split
+from fedids_server.stages.schema.classes import settle_classes
+from fedids_server.stages.schema.discovery import discover_schema
 from samples import QUICK, in_the_clear, meters, sites_of
 
 
@@ -38,8 +38,8 @@ def test_numbers_keep_their_signs_and_separators():
 
 def test_a_stray_space_makes_no_class_of_its_own(tmp_path):
     table = meters(300).assign(Label=["Normal"] * 200 + ["Attack"] * 70 + ["A ttack"] * 30)
-    plan = in_the_clear(survey(), sites_of(tmp_path, [table[:250], table[250:]])).plan
-    assert (plan.classes, plan.class_rows) == (["Normal", "Attack"], [200, 100])
+    global_schema = in_the_clear(discover_schema(), sites_of(tmp_path, [table[:250], table[250:]])).global_schema
+    assert (global_schema.classes, global_schema.class_rows) == (["Normal", "Attack"], [200, 100])
 
 
 @pytest.mark.parametrize(
@@ -72,12 +72,12 @@ def test_a_label_column_is_found_however_its_words_are_joined(tmp_path, column):
 
 
 def test_a_late_site_holds_rows_back_however_it_spells_its_classes(tmp_path):
-    plan = in_the_clear(survey(), sites_of(tmp_path, [meters(500)])).plan
+    global_schema = in_the_clear(discover_schema(), sites_of(tmp_path, [meters(500)])).global_schema
     table = meters(500, seed=1)
     (late,) = sites_of(tmp_path, [table.replace({"Normal": "BENIGN", "Flood": "flood."})])
-    late.answer(Begin(plan=plan, settings=QUICK))
-    assert Counter(np.array(plan.classes)[late.rows.everything.classes]) == Counter(table["Label"])
-    assert set(late.rows.everything.classes[late.rows.parts == Part.VALIDATION]) == {0, 1, 2}
+    late.answer(Begin(global_schema=global_schema, settings=QUICK))
+    assert Counter(np.array(global_schema.classes)[late.rows.everything.classes]) == Counter(table["Label"])
+    assert set(late.rows.everything.classes[late.rows.parts == Split.VALIDATION]) == {0, 1, 2}
 
 
 def test_an_earlier_models_two_spellings_keep_their_places_and_signature_ids():

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from detector_rig import split_log
-from fedids import InputError, loading
-from fedids.loading import read_records
-from fedids.records import Choices
-from fedids.space import WINDOW
-from fedids_sim.traffic import generate
+from fedids import InputError
+from fedids.features.schema import WINDOW
+from fedids.records import Choices, loading
+from fedids.records.loading import read_records
+from fedids_sim.synthetic.traffic import generate
 
 HEADER = "#fields\tts\tid.orig_h\tid.orig_p\tid.resp_h\tid.resp_p\tproto\tduration\torig_pkts\torig_ip_bytes\n"
 NOON = 1706702400  # 2024-01-31 12:00 UTC

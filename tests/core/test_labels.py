@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from fedids.labels import USUAL_BENIGN, Labels
+from fedids.records.labels.labels import USUAL_BENIGN, Labels
 
 
 def classes(*spellings, renamed=None):

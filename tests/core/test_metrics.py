@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from fedids import metrics
+from fedids.evaluation import metrics
 
 
 @given(st.integers(0, 1000))

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 
 import fedids
-from fedids.alarm import Alarm
 from fedids.model import Stream
-from fedids.readers import read_table
+from fedids.model.scores_csv import write_scores
+from fedids.model.thresholds import AlertThresholds
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids.scores_file import write_scores
 from fedids_sim.simulation import simulate
 from samples import QUICK, meters
 
@@ -70,9 +70,9 @@ def test_a_timed_table_is_scored_in_time_order_and_returned_in_its_own(tmp_path)
 
 
 def test_a_strange_row_alerts_although_the_classifiers_call_it_benign():
-    alarm = Alarm(budget=0.001, log_odds=2, anomaly=-1)
-    scores = alarm.scores(np.array([-9.0, -9, 1.9, 2.1]), np.array([-1.1, -0.9, -5, -5]))
-    assert list(scores > alarm.threshold) == [False, True, False, True]
+    alert_thresholds = AlertThresholds(budget=0.001, log_odds=2, anomaly=-1)
+    scores = alert_thresholds.scores(np.array([-9.0, -9, 1.9, 2.1]), np.array([-1.1, -0.9, -5, -5]))
+    assert list(scores > alert_thresholds.threshold) == [False, True, False, True]
 
 
 def test_class_names_stay_text_in_a_spreadsheet(tmp_path):

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids import InputError, model_file
+from fedids import InputError
+from fedids.model import model_file
 from samples import meters
 
 FOREST, NETWORK = "forests/plain_head.json", "networks/autoencoder.onnx"

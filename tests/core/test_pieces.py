@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedids import gathering
-from fedids.connections import Connections
-from fedids.gathering import Gathering, flaws_of
+from fedids.flows.connections import Connections
+from fedids.flows.normalise import to_flows
+from fedids.flows.sensors import why_no_flows
+from fedids.readers import flow_buffer
 from fedids.readers.decoder import Decoder
-from fedids.sensor_columns import why_no_flows
-from fedids.sensors import to_flows
+from fedids.readers.flow_buffer import FlowBuffer, flaws_of
 from flow_logs import as_argus, as_csv, as_goflow2, as_json, as_tabs, connections, one_way
 
 EVE_DNS = {"timestamp": "2024-01-31T12:00:00.0+0000", "event_type": "dns", "flow_id": 1}
@@ -33,7 +33,7 @@ COMPARED |= {"ip_bytes_sent": "orig_ip_bytes", "packets_back": "resp_pkts"}
 
 
 def records(pieces):
-    decoder, held, batches = Decoder(why_no_flows, rows_are_lines=True), Gathering(), []
+    decoder, held, batches = Decoder(why_no_flows, rows_are_lines=True), FlowBuffer(), []
     for piece in pieces:
         held.add(decoder.feed(piece))
         batches += held.take() if held.is_enough() else []
@@ -61,16 +61,16 @@ def test_any_pieces_give_the_same_records(form, seed, end):
 
 def test_only_flows_that_need_repair_are_held_and_only_until_a_pause(monkeypatch):
     def held(text):
-        waiting = Gathering()
+        waiting = FlowBuffer()
         waiting.add(Decoder().feed(text.encode()))
         return waiting
 
     rows = connections(100)
-    monkeypatch.setattr(gathering, "PAUSE_S", 1e9)
+    monkeypatch.setattr(flow_buffer, "PAUSE_S", 1e9)
     assert [held(text).is_ready() for text in (as_tabs(rows), as_tabs(rows[::-1]), as_goflow2(rows))] == [
         True,
         False,
         False,
     ]
-    monkeypatch.setattr(gathering, "PAUSE_S", 0)
+    monkeypatch.setattr(flow_buffer, "PAUSE_S", 0)
     assert held(as_goflow2(rows)).is_ready()

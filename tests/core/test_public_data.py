@@ -2,10 +2,10 @@
 
 import pytest
 
-from fedids.loading import read_records
-from fedids.readers import read_table
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids_sim.survey import survey_alone
+from fedids.records.loading import read_records
+from fedids_sim.local_schema import discover_alone
 
 PIPE = "iot-23/kaggle-pipe/CTU-IoT-Malware-Capture-{}conn.log.labeled.csv"
 FILES = {  # Some classes' rows with the benign one first, columns that must be left out, and whether there is history.
@@ -39,19 +39,19 @@ FILES = {  # Some classes' rows with the benign one first, columns that must be 
 def test_understood_without_flags(data, file):
     classes, left_out, has_history = FILES[file]
     records, table = read_records(data / file, Choices()), read_table(data / file)
-    plan = survey_alone(records).plan
-    rows = dict(zip(plan.classes, plan.class_rows, strict=True))
-    assert plan.classes[0] == next(iter(classes))
+    global_schema = discover_alone(records).global_schema
+    rows = dict(zip(global_schema.classes, global_schema.class_rows, strict=True))
+    assert global_schema.classes[0] == next(iter(classes))
     assert {
         name: rows[name] if count is not None else rows[name] and None for name, count in classes.items()
     } == classes
-    assert set(left_out.split()) <= set(table.column_names) - set(plan.space.names)
-    assert plan.space.names
-    assert plan.has_history == has_history
+    assert set(left_out.split()) <= set(table.column_names) - set(global_schema.feature_schema.names)
+    assert global_schema.feature_schema.names
+    assert global_schema.has_history == has_history
 
 
 def test_formatting_does_not_give_the_garage_doors_label_away(data):
     records = read_records(data / "ton-iot/Train_Test_IoT_Garage_Door.csv", Choices())
-    codes = survey_alone(records).plan.space.encode(records.inputs.columns)
+    bin_ids = discover_alone(records).global_schema.feature_schema.encode(records.inputs.columns)
     benign = records.labels.classes() == 0
-    assert set(map(bytes, codes[benign])) == set(map(bytes, codes[~benign]))
+    assert set(map(bytes, bin_ids[benign])) == set(map(bytes, bin_ids[~benign]))

@@ -5,8 +5,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fedids import InputError, cells, readers, times
-from fedids.readers import read_table
+from fedids import InputError
+from fedids.parsing import cells, times
+from fedids.readers import table_files
+from fedids.readers.table_files import read_table
 from samples import meters
 
 TABLE = meters(40)
@@ -58,7 +60,7 @@ def test_packed_files_and_parquet(tmp_path):
 
 
 def test_rows_survive_the_edges_of_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "BLOCK_BYTES", 50)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 50)
     TABLE.assign(Proto='two\nlines, "quoted"').to_csv(tmp_path / "t.csv", index=False)
     assert_is_the_table(read_table(tmp_path / "t.csv"))
 

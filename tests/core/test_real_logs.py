@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from fedids import InputError
-from fedids.readers import read_table
-from fedids.sensors import to_flows
+from fedids.flows.normalise import to_flows
+from fedids.readers.table_files import read_table
 
 LOGS = (
     *("sensor-logs/*/*", "networks/*.log*", "networks/rita-*/**/*.gz", "captures/**/conn.log"),

@@ -14,18 +14,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids import InputError, times
-from fedids.alarm import Alarm
-from fedids.loading import read_records
+from fedids import InputError
+from fedids.flows.normalise import to_flows
 from fedids.model import Stream
-from fedids.readers import read_table
+from fedids.model.thresholds import AlertThresholds
+from fedids.parsing import times
 from fedids.readers.decoder import Decoder
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids.sensors import to_flows
-from fedids_detect import review, scoring
-from fedids_detect.alerting import Alerting
-from fedids_detect.formats import Format
-from fedids_detect.store import Store
+from fedids.records.loading import read_records
+from fedids_detect import scoring
+from fedids_detect.alerts import triage
+from fedids_detect.alerts.alerting import Alerting
+from fedids_detect.outputs.formats import Format
+from fedids_detect.state.store import Store
 
 RECORD = {
     "start_s": 1706702400.5, "duration_s": 2.0, "source": "10.0.0.1", "source_port": 40000,
@@ -143,17 +145,19 @@ def damaged(text, seed):
 
 def survives(model, content, folder):
     """A stream rejects lines, and a file may be refused, but nothing else goes wrong."""
-    model = replace(model, alarm=Alarm(budget=0.5, log_odds=-30))  # So that every row makes an alert.
+    model = replace(
+        model, alert_thresholds=AlertThresholds(budget=0.5, log_odds=-30)
+    )  # So that every row makes an alert.
     decoder, stream = Decoder(lambda columns: scoring.complaint(model, columns), rows_are_lines=True), Stream(model)
     store = Store(None)
     alerting = Alerting(store)
     for batch in decoder.feed(content, opens=True):
         for scored in scoring.score(stream, batch.table, []):
-            assert np.isfinite(scored.verdicts.scores).all()
+            assert np.isfinite(scored.predictions.scores).all()
             alerting.add(scored, Counter())
         store.set_aside(batch.rejected)
     alerting.save()
-    for alert, form in itertools.product(review.alerts(store, review.Filter(), None), ("eve", "ecs")):
+    for alert, form in itertools.product(triage.alerts(store, triage.Filter(), None), ("eve", "ecs")):
         orjson.loads(Format(form).line(alert))  # It refuses NaN, Infinity and lone surrogates.
     (folder / "log").write_bytes(content)
     with suppress(InputError):

@@ -14,14 +14,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids import InputError, cells, readers, times
-from fedids.addresses import Hosts
-from fedids.lists import read_list
-from fedids.loading import read_records
+from fedids import InputError
 from fedids.model import Stream
-from fedids.readers import read_table
+from fedids.parsing import cells, times
+from fedids.parsing.addresses import Hosts
+from fedids.readers import table_files
 from fedids.readers.decoder import Decoder
+from fedids.readers.small_tables import read_list
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
+from fedids.records.loading import read_records
 from samples import meters
 
 NO_NUMBERS = {
@@ -70,7 +72,7 @@ def test_a_large_number_may_look_like_an_address(tmp_path):
 
 
 def test_the_decimal_mark_is_settled_once_by_the_first_rows_that_show_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "BLOCK_BYTES", 40)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 40)
     read = read_table(written(tmp_path, "a;b\n" + "1;2\n" * 300 + "1,5;2\n" + "1;2\n" * 30 + "1.250;2\n"))
     assert (read["a"][300].as_py(), read["a"][-1].as_py()) == ("1.5", "1250")
 
@@ -139,7 +141,7 @@ def test_each_row_knows_its_line(tmp_path_factory, seed, end, block_bytes):
         )
     path = tmp_path_factory.getbasetemp() / "lines.csv"
     path.write_bytes(end.join(lines).encode())
-    for batch in readers.read_numbered(path, block_bytes=block_bytes):
+    for batch in table_files.read_numbered(path, block_bytes=block_bytes):
         assert list(batch.lines) == list(map(int, batch.table["line"].to_pylist()))
 
 

@@ -17,14 +17,15 @@ from hypothesis import strategies as st
 import fedids
 from detector_rig import as_rows, count, detect, stored
 from fedids import InputError
-from fedids.calibration import Threshold, Thresholds
-from fedids.influence import drivers
-from fedids.space import Coded
-from fedids_detect import retention, review
-from fedids_detect.community import community_id
-from fedids_detect.formats import SIGNATURE_BASE, Format
-from fedids_detect.sinks import open_sink
-from fedids_detect.store import Store
+from fedids.features.schema import BinnedBatch
+from fedids.model.explain import drivers
+from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
+from fedids_detect.alerts import triage
+from fedids_detect.incidents.community_id import community_id
+from fedids_detect.outputs.formats import SIGNATURE_BASE, Format
+from fedids_detect.outputs.sinks import open_sink
+from fedids_detect.state import retention
+from fedids_detect.state.store import Store
 from samples import meters
 
 NASTY = '=cmd|"\x1b[2J\n<13>\u202e'
@@ -55,14 +56,14 @@ def test_the_first_reason_is_the_column_that_was_changed(table_run):
     model, rows = table_run.model, meters(300, seed=8)
     for column, value in (("Hertz", 50.12), ("Packets", 900)):
         changed = rows[rows["Label"] == "Normal"][:20].assign(**{column: value}).rename(columns=str.lower)
-        coded = Coded(model.space, model.space.encode(pa.table(changed)))
-        assert {model.space.names[at] for at in drivers(model, coded, 3)[:, 0]} == {column.lower()}
+        binned = BinnedBatch(model.feature_schema, model.feature_schema.encode(pa.table(changed)))
+        assert {model.feature_schema.names[at] for at in drivers(model, binned, 3)[:, 0]} == {column.lower()}
 
 
 def test_what_only_the_anomaly_member_objects_to_is_unknown(model_path, tmp_path):
     (model := tmp_path / "model.fedids").write_bytes(model_path.read_bytes())
-    alarm = fedids.load(model).alarm.model_copy(update={"log_odds": 29, "anomaly": 0})
-    Thresholds.keep(model, fedids.load(model).digest, Threshold(alarm=alarm, basis=""))
+    alert_thresholds = fedids.load(model).alert_thresholds.model_copy(update={"log_odds": 29, "anomaly": 0})
+    SiteThresholds.keep(model, fedids.load(model).sha256, SiteThreshold(alert_thresholds=alert_thresholds, basis=""))
     meters(200).to_csv(tmp_path / "rows.csv", index=False)
     alerts = [alert["alert"] for alert in detect(model, tmp_path / "rows.csv", tmp_path)[0]]
     assert {(alert["signature"], alert["signature_id"]) for alert in alerts} == {("FEDIDS unknown", SIGNATURE_BASE)}
@@ -111,14 +112,14 @@ def test_alerts_are_listed_filtered_and_marked(run, flow_model, flow_files):
 def test_the_store_keeps_to_its_limits_but_keeps_verdicts(flow_model, flow_files, tmp_path):
     detect(flow_model, flow_files[1], tmp_path, state=tmp_path)
     store = Store(tmp_path)
-    review.mark(store, [2], "benign")
+    triage.mark(store, [2], "benign")
     for days, mb in ((30, 0), (0, 500)):
         store.execute("INSERT INTO records VALUES (NULL, ?, 0, 0, 0, 'x')", [time.time() - 1])
         retention.prune(store, days, mb)
         assert (
             stored(tmp_path, "SELECT id FROM alerts") == stored(tmp_path, "SELECT first_alert FROM records") == [(2,)]
         )
-    assert [verdict for verdict, _ in review.verdicts(store)] == ["benign"]
+    assert [verdict for verdict, _ in triage.verdicts(store)] == ["benign"]
 
 
 @pytest.mark.parametrize(

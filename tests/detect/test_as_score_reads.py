@@ -29,7 +29,7 @@ def test_a_file(flow_model, flow_run, tmp_path, form):
 
 
 def test_one_way_records_through_a_pipe_line_by_line(flow_model, flow_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("fedids.gathering.PAUSE_S", 60)  # A loaded machine may stall the writer.
+    monkeypatch.setattr("fedids.readers.flow_buffer.PAUSE_S", 60)  # A loaded machine may stall the writer.
     (tmp_path / "log").write_text(FORMS["nfdump"])
     os.mkfifo(tmp_path / "pipe")
 

@@ -8,11 +8,11 @@ import pytest
 
 import fedids
 from detector_rig import as_rows, split_log
-from fedids import sensors
+from fedids.flows import normalise
 from fedids.model import Stream
-from fedids_detect.drift import Monitor
+from fedids_detect.drift.monitor import Monitor
 from fedids_detect.scoring import Scored
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 from incident_rig import append
 
 RELEASED_MODEL = Path(__file__).parents[1] / "released/models/1/flows.fedids"
@@ -73,9 +73,9 @@ def test_learning_ends_after_a_day(flow_model, flow_files):
     monitor = Monitor(model := fedids.load(flow_model))
     baselines = []
     for part in (slow[: half // 4], slow[half // 4 : half], slow[half:]):
-        scored = Scored.of(Stream(model), sensors.to_flows(pa.Table.from_pandas(pd.DataFrame(part))))
+        scored = Scored.of(Stream(model), normalise.to_flows(pa.Table.from_pandas(pd.DataFrame(part))))
         no_alarms = np.zeros(len(part), bool)
-        monitor.add(scored.rows.codes, scored.verdicts, scored.inputs.hosts, scored.times_s(), no_alarms)
+        monitor.add(scored.rows.bin_ids, scored.predictions, scored.inputs.hosts, scored.times_s(), no_alarms)
         baselines.append(monitor.baseline())
     assert baselines[0] != baselines[1] == baselines[2]
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids_detect import open_incidents
 from fedids_detect.clock import Clock
-from fedids_detect.incidents import Incidents
-from fedids_detect.store import Store
+from fedids_detect.incidents import open_incidents
+from fedids_detect.incidents.correlation import Incidents
+from fedids_detect.state.store import Store
 
 HOUR_S = 3600
 
@@ -88,7 +88,7 @@ def mixed_records(chance):
 def test_restarts_change_no_records_incident(seed):
     chance = random.Random(seed)
     store = Store(None)
-    store.is_lasting = True
+    store.is_persistent = True
     unbroken, restarted = Incidents(), open_incidents.load(store)
     flows = Counter()
     for each in mixed_records(chance):

@@ -12,12 +12,12 @@ import pytest
 import fedids
 from detector_rig import Running, read_alerts
 from federation_rig import wait_for
-from fedids.loading import read_records
 from fedids.records import Choices
+from fedids.records.loading import read_records
 from fedids_cli.terminal import log_to_stderr
-from fedids_client.service.marks import with_verdicts
-from fedids_detect import review
-from fedids_detect.store import Store
+from fedids_client.state.analyst_labels import with_verdicts
+from fedids_detect.alerts import triage
+from fedids_detect.state.store import Store
 from incident_rig import HOST, START_S, alarming_model, append, burst, flow, in_order, trickle
 
 VICTIM = "10.9.9.9"
@@ -50,7 +50,7 @@ def listed(run):
 def labelled(run, alert):
     """The protocols of the records that a verdict on this alert labels."""
     assert run(f"alerts mark s {alert} --as benign")[0] == 0
-    return [name for _, table in review.verdicts(Store(Path("s"))) for name in table["protocol"].to_pylist()]
+    return [name for _, table in triage.verdicts(Store(Path("s"))) for name in table["protocol"].to_pylist()]
 
 
 def sweep(at_s, hosts, port, protocol="tcp", step_s=0.1):
@@ -152,9 +152,11 @@ def test_a_verdict_labels_only_what_was_sent_or_listed(run, detect, listed):
 def test_a_verdict_on_a_released_detectors_alert_labels_only_what_is_like_its_first_record(run, released, tmp_path):
     model = Path(__file__).parents[1] / "released/models/1/flows.fedids"
     (tmp_path / "model.fedids").write_bytes(model.read_bytes())
-    digest = fedids.load(model).digest
-    alarm = {"budget": 0.001, "log_odds": 29, "anomaly": -30}
-    Path("model.threshold.json").write_text(json.dumps({"by_model": {digest: {"alarm": alarm, "basis": ""}}}))
+    sha256 = fedids.load(model).sha256
+    alert_thresholds = {"budget": 0.001, "log_odds": 29, "anomaly": -30}
+    Path("model.threshold.json").write_text(
+        json.dumps({"by_model": {sha256: {"alarm": alert_thresholds, "basis": ""}}})
+    )
     append("conn.log", in_order(trickle(), burst(6001, 500, VICTIM, 80, "tcp")))
     released.run("detect", "model.fedids", "conn.log", "--state", "s", "--out", "eve.json")
     assert len(read_alerts(Path("eve.json"))) == 1

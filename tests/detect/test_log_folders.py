@@ -18,9 +18,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detector_rig import Running, append, as_json, count, detect, split_log
-from fedids_detect import health
-from fedids_detect.sources import positions
-from fedids_detect.store import Store
+from fedids_detect.monitoring import health
+from fedids_detect.sources.tail import positions
+from fedids_detect.state.store import Store
 from samples import meters
 
 LONG_AGO = (1e9, 1e9)
@@ -234,14 +234,14 @@ def test_a_file_goes_on_from_the_longest_known_beginning(known, content):
 
 
 def test_old_logs_are_not_looked_at_over_and_over(logs, monkeypatch):
-    from fedids_detect.sources.tree import Tree
+    from fedids_detect.sources.tail.folder_scan import FolderScan
 
     for day in range(100):
         for number in range(100):
             write(logs / f"{day}/{number}.log.gz", b"")
         os.utime(logs / str(day), LONG_AGO)
     os.utime(logs, LONG_AGO)
-    tree, listed, scandir = Tree(bool, bool), [], os.scandir
+    tree, listed, scandir = FolderScan(bool, bool), [], os.scandir
     assert len(tree.changes([str(logs)])) == 10_000
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     new, grown = logs / "7/conn.log", logs / f"{random.Random(0).randrange(50, 100)}/0.log.gz"

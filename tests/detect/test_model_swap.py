@@ -5,7 +5,7 @@ import pytest
 
 import fedids
 from detector_rig import Running, append, count
-from fedids.output import write_files
+from fedids.storage.atomic import write_files
 from fedids_sim.simulation import simulate
 from samples import QUICK, meters
 

@@ -17,8 +17,8 @@ from fedids_detect.mqtt import packets
 from fedids_detect.mqtt.broker import Broker
 from fedids_detect.mqtt.client import Client
 from fedids_detect.mqtt.packets import Message
-from fedids_detect.sources.numbering import Numbering
-from fedids_detect.store import Store
+from fedids_detect.sources.mqtt.numbering import Numbering
+from fedids_detect.state.store import Store
 
 SIZES = (0, 1, 120, 127, 128, 16_380, 16_384, 2_100_000)  # Around each length at which a packet's header grows.
 

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import fedids
 from detector_rig import Mosquitto, Running, append, as_json, count, detect, needs_mosquitto, read_alerts, split_log
 from federation_rig import FEDIDS, free_port, wait_for
-from fedids.output import write_files
+from fedids.storage.atomic import write_files
 from fedids_certs.authority import Authority
 from fedids_sim.simulation import simulate
 from samples import QUICK, meters

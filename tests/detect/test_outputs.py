@@ -14,7 +14,7 @@ import pytest
 
 from detector_rig import Running, append, gist, split_log
 from federation_rig import FEDIDS, wait_for
-from fedids_detect.sinks import open_sink
+from fedids_detect.outputs.sinks import open_sink
 from guides import ROOT
 
 

@@ -14,12 +14,12 @@ import pytest
 
 import fedids
 from detector_rig import Running, append, detect, split_log, stored
-from fedids_detect import health
-from fedids_detect.store import Store
+from fedids_detect.monitoring import health
+from fedids_detect.state.store import Store
 
 DAY_S = 86_400
 AS_NOBODY = """
-import os, fedids_detect.health, fedids_cli.terminal
+import os, fedids_detect.monitoring.health, fedids_cli.terminal
 from fedids_cli.main import main
 os.setuid(65534)
 main()

@@ -16,7 +16,7 @@ import pytest
 import fedids
 from detector_rig import as_json, as_rows, count, detect, gist, split_log, stored
 from federation_rig import FEDIDS
-from fedids_detect.sources import reading
+from fedids_detect.sources.tail import open_log
 from samples import meters
 
 
@@ -46,7 +46,7 @@ def test_every_form_of_a_log(clean_run, flow_model, flow_files, tmp_path, form):
 
 
 def test_small_batches(clean_run, flow_model, flow_files, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(open_log, "BLOCK_BYTES", 5000)
     assert_same(detect(flow_model, flow_files[1], tmp_path), clean_run)
 
 

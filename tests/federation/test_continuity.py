@@ -10,7 +10,7 @@ import pytest
 import fedids
 from detector_rig import split_log
 from federation_rig import FEDIDS, Rig, site_program, wait_for
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 
 ATTACKS = {"east": ["scan"], "north": ["scan", "flood"], "south": ["scan"], "west": ["scan", "password"]}
 ONE_HEAD = "[heads]\ngenerations = 2\ntrees = 9\nsteps = 6\ndepth = 5\n[members]\nplain_head = {}\n"
@@ -154,7 +154,7 @@ def test_a_person_can_take_a_model_that_the_site_refused(rig):
     (rig.root / "refuse").unlink()
     rig.fedids("models", "use", "west", str(number := model(rig).number))
     assert (rig.model("west"), status(rig, "west")["passes"]) == (rig.model("east"), True)
-    assert model(rig, "west").digest in (rig.root / "west/model.threshold.json").read_text()
+    assert model(rig, "west").sha256 in (rig.root / "west/model.threshold.json").read_text()
     wait_for(lambda: status(rig)["models"][0]["refused_by"] == [])
     assert status(rig)["model_version"] == number
 

@@ -19,7 +19,7 @@ import fedids
 from browser import needs_chromium, visit
 from detector_rig import Running, count, read_alerts, split_log
 from federation_rig import FEDIDS, Rig, site_program, wait_for
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 
 KNOWN = {"north": ["scan"], "east": ["password"], "south": ["scan", "password"], "west": []}
 NEW = "<script>flood"

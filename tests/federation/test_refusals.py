@@ -10,31 +10,31 @@ import numpy as np
 import pytest
 
 from federation_rig import Rig, site_program
-from fedids import model_file
+from fedids.model import model_file
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_certs.site import SiteIdentity
-from fedids_client.service.policy import Data, Policy
-from fedids_client.service.station import Station
+from fedids_client.policy.site_policy import Data, Policy
+from fedids_client.service.message_handler import SiteMessageHandler
 from fedids_protocol import messages
-from fedids_protocol.bag import Bag
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.flower import paths
-from fedids_protocol.flower.fleet import Fleet, LinkError
-from fedids_protocol.flower.link import Link
-from fedids_protocol.messages import Hello, Offer, Request
-from fedids_protocol.questions.judging import Evaluate
-from fedids_protocol.questions.learning import Begin, Plan
-from fedids_protocol.questions.survey import Histograms, ListNames
-from fedids_protocol.questions.trees import FitLeaves
+from fedids_protocol.messages import Hello, Offer, RoundRequest
+from fedids_protocol.queries.evaluation import Evaluate
+from fedids_protocol.queries.gbdt import FitLeaves
+from fedids_protocol.queries.neural import Begin, GlobalSchema
+from fedids_protocol.queries.schema import Histograms, ListNames
+from fedids_protocol.secagg.iblt import IBLT
 from fedids_protocol.settings import Settings
-from fedids_server.driver import Sites
-from fedids_server.service.gate import Gate
-from fedids_server.service.port import open_port
-from fedids_server.stages.survey import survey
+from fedids_protocol.transport import paths
+from fedids_protocol.transport.fleet import Fleet, LinkError
+from fedids_protocol.transport.superlink import EmbeddedSuperLink
+from fedids_server.rounds import Sites
+from fedids_server.service.auth import AuthMiddleware
+from fedids_server.service.listener import open_port
+from fedids_server.stages.schema.discovery import discover_schema
 from samples import QUICK, in_the_clear, meters, sites_of
 
-NAMES = ListNames(bag=Bag(capacity=50, item_bytes=121))
+NAMES = ListNames(iblt=IBLT(capacity=50, item_bytes=121))
 
 
 @pytest.fixture(scope="module")
@@ -43,18 +43,19 @@ def rig(tmp_path_factory):
         for name in "abc":
             rig.add_site(name)
         rig.edit_policy("a", "max_message_mb = 200.0", "max_message_mb = 2")
-        rig.link = Link()
-        rig.begin = Begin(plan=in_the_clear(survey(), sites_of(rig.root, [meters(500)])).plan, settings=QUICK)
-        with open_port(Gate(rig.link, rig.authority), rig.authority):
+        rig.link = EmbeddedSuperLink()
+        rig.begin = Begin(
+            global_schema=in_the_clear(discover_schema(), sites_of(rig.root, [meters(500)])).global_schema,
+            settings=QUICK,
+        )
+        with open_port(AuthMiddleware(rig.link, rig.authority), rig.authority):
             rig.start("a")
-            assert greet(rig).introduction
+            assert greet(rig).site_info
             yield rig
 
 
-def put(rig, kind, message, most_s=60):
-    sites = Sites(
-        {"a": rig.link.node(rig.authority.roster().sites[0].login_key)}, lambda _, waited_s: waited_s > most_s
-    )
+def put(rig, kind, message, max_s=60):
+    sites = Sites({"a": rig.link.node(rig.authority.roster().sites[0].login_key)}, lambda _, waited_s: waited_s > max_s)
     packed = message if isinstance(message, bytes) else messages.pack(message)
     return dict(sites.replies(rig.link, ["a"], kind, packed))["a"]
 
@@ -64,8 +65,8 @@ def greet(rig, roster=None, authority=None):
     return put(rig, messages.HELLO, Hello(run="run", roster=signed.model_dump_json()))
 
 
-def request(trip, *questions, cohort="abc"):
-    return Request(run="run", attempt=0, trip=trip, cohort=list(cohort), questions=list(questions or [NAMES]))
+def request(trip, *queries, cohort="abc"):
+    return RoundRequest(run="run", attempt=0, round=trip, cohort=list(cohort), queries=list(queries or [NAMES]))
 
 
 def assert_refused(rig, reply, cause):
@@ -79,7 +80,7 @@ def assert_refused(rig, reply, cause):
 def test_a_mask_stream_is_never_used_again_even_after_a_crash(rig):
     assert put(rig, messages.TRAIN, request(1)).masked
     rig.start("a")
-    other = ListNames(bag=Bag(capacity=60, item_bytes=121))
+    other = ListNames(iblt=IBLT(capacity=60, item_bytes=121))
     assert_refused(rig, put(rig, messages.TRAIN, request(1, other)), "mask stream has been used before")
 
 
@@ -89,10 +90,10 @@ def test_a_mask_stream_is_never_used_again_even_after_a_crash(rig):
         (messages.TRAIN, request(2, cohort="ab"), "a cohort of 2 is too small"),
         (messages.TRAIN, request(2, cohort="abx"), "the cohort does not match the roster"),
         (messages.TRAIN, request(2).model_copy(update={"cohort": list("aab")}), "names a site twice"),
-        (messages.TRAIN, request(2, ListNames(bag=Bag(capacity=10**6, item_bytes=8000))), "max_message_mb = 2"),
+        (messages.TRAIN, request(2, ListNames(iblt=IBLT(capacity=10**6, item_bytes=8000))), "max_message_mb = 2"),
         (
             messages.TRAIN,
-            request(2, Histograms(edges={"label": np.zeros(1)}, row_shares={})),
+            request(2, Histograms(edges={"label": np.zeros(1)}, row_weights={})),
             "does not offer the column",
         ),
         (messages.TRAIN, b"\x00noise", "malformed"),
@@ -111,23 +112,25 @@ def test_too_much_work_is_refused(rig):
 
 
 def test_an_oversized_message_is_not_even_read(rig):
-    assert put(rig, messages.TRAIN, request(2, FitLeaves(head="h", weights=np.zeros((10**6, 1)))), most_s=1) is None
+    assert (
+        put(rig, messages.TRAIN, request(2, FitLeaves(gbdt_member="h", weights=np.zeros((10**6, 1)))), max_s=1) is None
+    )
     rig.await_log("a", "a message is oversized")
-    assert greet(rig).introduction
+    assert greet(rig).site_info
 
 
 def test_after_the_cohort_shrinks_no_answer_is_the_same_again(rig):
     """Otherwise two totals would differ by exactly the answer of the site that left."""
-    station, roster = (
-        Station(rig.root / "b", SiteIdentity(rig.root / "b"), 10**6),
+    message_handler, roster = (
+        SiteMessageHandler(rig.root / "b", SiteIdentity(rig.root / "b"), 10**6),
         rig.authority.sign(rig.authority.roster()),
     )
     rig.edit_policy("b", "min_sites = 3", "min_sites = 1")
-    station.handlers()[messages.HELLO](messages.pack(Hello(run="run", roster=roster.model_dump_json())))
+    message_handler.handlers()[messages.HELLO](messages.pack(Hello(run="run", roster=roster.model_dump_json())))
 
     def rows_counted(run, trip, cohort):  # A cohort of one has no masks.
         asked = request(trip, rig.begin, cohort=cohort).model_copy(update={"run": run})
-        return np.frombuffer(station.handlers()[messages.TRAIN](messages.pack(asked)).masked[0], np.int64).sum()
+        return np.frombuffer(message_handler.handlers()[messages.TRAIN](messages.pack(asked)).masked[0], np.int64).sum()
 
     assert rows_counted("steady", 0, "b") == 1200
     rows_counted("shrinking", 0, "abc")
@@ -146,7 +149,7 @@ def test_a_changed_peer_key_is_refused_until_a_person_trusts_it(rig):
     rig.authority.admit(rig.root / "c2/request.json")
     assert_refused(rig, greet(rig), "the key of its peer c has changed")
     rig.fedids("site", "trust", "a", "c", new.fingerprint)
-    assert greet(rig).introduction
+    assert greet(rig).site_info
 
 
 def with_part(packed, name, change):
@@ -168,8 +171,14 @@ def test_a_tampered_model_is_refused(rig, table_run, tmp_path):
         (with_part(signed, "manifest.json", lambda text: text.replace(b"Flood", b"Fluid")), "match its signature"),
         (with_part(signed, "forests/plain_head.json", lambda text: text.replace(b"-", b"", 9)), "match its manifest"),
     ]:
-        question = Evaluate(fusion=table_run.model.fusion, alarm=table_run.model.alarm, part=1, classes=3, columns=0)
-        offer = Offer(run="run", model=model, begin=rig.begin, question=question, results=table_run.results)
+        query = Evaluate(
+            fusion=table_run.model.fusion,
+            alert_thresholds=table_run.model.alert_thresholds,
+            part=1,
+            classes=3,
+            columns=0,
+        )
+        offer = Offer(run="run", model=model, begin=rig.begin, query=query, results=table_run.results)
         assert_refused(rig, put(rig, messages.OFFER, offer), cause)
     assert not (rig.root / "a/model.fedids").exists()
 
@@ -185,8 +194,8 @@ def test_code_in_the_runs_app_bundle_is_never_run(rig, monkeypatch):
     state = rig.link.app.state.linkstate_factory.state()
     record = state.run_ids[rig.link.run.run_id]
     record.run = replace(record.run, fab_hash=state.store_fab(Fab("", bundle.getvalue(), {})))
-    called, admit = set(), Gate._admit
-    monkeypatch.setattr(Gate, "_admit", lambda gate, scope: called.add(scope["path"]) or admit(gate, scope))
+    called, admit = set(), AuthMiddleware._admit
+    monkeypatch.setattr(AuthMiddleware, "_admit", lambda gate, scope: called.add(scope["path"]) or admit(gate, scope))
     assert put(rig, messages.TRAIN, request(3)).masked
     assert put(rig, "train", bundle.getvalue()).refusal
     assert paths.REPLY in called
@@ -235,7 +244,7 @@ def test_a_call_that_is_not_protobuf_is_refused(rig):
 @pytest.mark.parametrize(("seconds", "cause"), [(60, "clock is ahead of"), (-600, "clock is behind")])
 def test_a_wrong_clock_is_named(rig, seconds, cause):
     patch = f"""
-import datetime, fedids_protocol.flower
+import datetime, fedids_protocol.transport
 from flwr.supernode import node_auth_http_interceptor as signer
 signer.now = lambda: datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds={seconds})"""
     rig.start("b", program=site_program(patch))
@@ -255,9 +264,15 @@ def test_a_coordinator_of_another_authority_is_refused(rig, tmp_path):
 
 
 def test_a_site_loads_only_the_modules_that_its_policy_lists(table_run):
-    plan = Plan(space=table_run.model.space, classes=["a", "b"], class_of={}, class_rows=[1, 1], has_history=False)
-    begin = Begin(plan=plan, settings=Settings(members={"mine": {"uses": "my_ids:Wide"}}))
-    asked = Request(run="run", attempt=0, trip=0, cohort=["a", "b", "c"], questions=[begin])
+    global_schema = GlobalSchema(
+        feature_schema=table_run.model.feature_schema,
+        classes=["a", "b"],
+        class_of={},
+        class_rows=[1, 1],
+        has_history=False,
+    )
+    begin = Begin(global_schema=global_schema, settings=Settings(members={"mine": {"uses": "my_ids:Wide"}}))
+    asked = RoundRequest(run="run", attempt=0, round=0, cohort=["a", "b", "c"], queries=[begin])
     with pytest.raises(ProtocolError, match="does not list my_ids:Wide"):
         Policy(data=Data(files=["x"])).check(asked, 0, 100)
     Policy(data=Data(files=["x"]), limits={"modules": ["my_ids:Wide"]}).check(asked, 0, 100)

@@ -14,7 +14,7 @@ import pytest
 
 import fedids
 from federation_rig import Rig, site_program, wait_for
-from fedids import model_file
+from fedids.model import model_file
 from fedids_protocol.settings import Settings, read_toml
 from fedids_sim.simulation import simulate
 from samples import meters
@@ -33,7 +33,7 @@ def stopping(folder, kind, asked, *rest):
 audit.record = stopping
 """
 WRONG_SIGN = """
-from fedids_client.site import Site
+from fedids_client.dispatch import Site
 answer, trips = Site.answer, iter(range(1000))
 def lying(site, question):
     values = answer(site, question)
@@ -47,7 +47,7 @@ Site.answer = lying
 """
 GARBAGE = """
 import os
-from fedids_protocol.masks import Masker
+from fedids_protocol.secagg.masking import Masker
 mask = Masker.mask
 Masker.mask = lambda *given: [os.urandom(len(part)) for part in mask(*given)[:-1]] + [LAST]
 """
@@ -71,8 +71,8 @@ def start_west(rig, patch=STOPPING, **environment):
     rig.await_log("west", "Connected")
 
 
-def stop_west_at(rig, question, *flags):
-    (rig.root / "stop").write_text(question)
+def stop_west_at(rig, query, *flags):
+    (rig.root / "stop").write_text(query)
     rig.start_training(*flags)
     wait_for(lambda: not (rig.root / "stop").exists())
     time.sleep(0.2)
@@ -121,18 +121,18 @@ def test_status_and_renewal(rig):
     assert "connected: yes" in rig.fedids("status", "west", "--check")
 
 
-@pytest.mark.parametrize("question", ["histograms", "fit_leaves", "fit_fusion", "train.offer"])
-def test_a_killed_site_rejoins(rig, question):
-    stop_west_at(rig, question)
+@pytest.mark.parametrize("query", ["histograms", "fit_leaves", "fit_fusion", "train.offer"])
+def test_a_killed_site_rejoins(rig, query):
+    stop_west_at(rig, query)
     start_west(rig)
-    assert ("west has restarted" in rig.finish_training()) == (question != "train.offer")
+    assert ("west has restarted" in rig.finish_training()) == (query != "train.offer")
     assert_all_have_the_usual_model(rig)
     assert_no_mask_was_reused(rig)
 
 
-@pytest.mark.parametrize("question", ["count_classes", "fit_leaves", "view_scores"])
-def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig, question):
-    stop_west_at(rig, question, "--patience", "5")
+@pytest.mark.parametrize("query", ["count_classes", "fit_leaves", "view_scores"])
+def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig, query):
+    stop_west_at(rig, query, "--patience", "5")
     late = rig.audit("west")[-1]
     rig.await_log("train", "west has gone")
     told = len(rig.log("west"))
@@ -159,9 +159,9 @@ def test_the_rest_must_still_make_a_cohort(rig):
     assert rig.model("north") == model
 
 
-@pytest.mark.parametrize(("question", "skipped"), [("fit_leaves", "list_names"), ("fit_fusion", "train_network")])
-def test_a_killed_coordinator_resumes_from_its_checkpoint(rig, question, skipped):
-    stop_west_at(rig, question)
+@pytest.mark.parametrize(("query", "skipped"), [("fit_leaves", "list_names"), ("fit_fusion", "train_network")])
+def test_a_killed_coordinator_resumes_from_its_checkpoint(rig, query, skipped):
+    stop_west_at(rig, query)
     rig.start("coordinator")
     asked = len(rig.audit("north"))
     rig.processes["west"].send_signal(signal.SIGCONT)

@@ -10,31 +10,31 @@ import torch
 from scipy.stats import spearmanr
 from sklearn.ensemble import IsolationForest
 
-from fedids.columns import NumberColumn
-from fedids.fusion import Fusion
+from fedids.features.binning import NumberColumn
+from fedids.features.schema import HORIZON, WINDOW, FeatureSchema
+from fedids.model.fusion import Fusion
 from fedids.records import Choices
-from fedids.space import HORIZON, WINDOW, FeatureSpace
-from fedids_protocol.members import ENCODERS
+from fedids_networks import ENCODERS
 from fedids_protocol.settings import Settings
 from fedids_server.stages.adaboost import pick
-from fedids_server.stages.adaptation import tree_merits
+from fedids_server.stages.incremental.adaptation import tree_merits
 from fedids_sim.simulation import simulate
 from samples import written
 
-SPACE = FeatureSpace(columns=[NumberColumn(name=name, edges=[0]) for name in "abc"])
+SPACE = FeatureSchema(columns=[NumberColumn(name=name, edges=[0]) for name in "abc"])
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
 def test_gdcc_sees_as_far_back_as_its_dilations_say_and_never_ahead(layers):
     network, inputs = ENCODERS["gdcc"](SPACE, 2, layers=layers), torch.randn(1, 12, 3, requires_grad=True)
-    (slopes,) = torch.autograd.grad(network.states(inputs)[0, 9].sum(), inputs)
-    assert slopes[0].abs().sum(dim=1).nonzero().ravel().tolist() == list(range(10 - 2**layers, 10))
+    (grad,) = torch.autograd.grad(network.states(inputs)[0, 9].sum(), inputs)
+    assert grad[0].abs().sum(dim=1).nonzero().ravel().tolist() == list(range(10 - 2**layers, 10))
 
 
 def test_gdcc_forecasts_without_the_records_that_it_forecasts():
     network, inputs = ENCODERS["gdcc"](SPACE, 2), torch.randn(1, WINDOW, 3, requires_grad=True)
-    (slopes,) = torch.autograd.grad(network(inputs)[0, -HORIZON * 3 :].sum(), inputs)
-    assert slopes[0].abs().sum(dim=1).nonzero().ravel().tolist() == list(range(WINDOW - HORIZON))
+    (grad,) = torch.autograd.grad(network(inputs)[0, -HORIZON * 3 :].sum(), inputs)
+    assert grad[0].abs().sum(dim=1).nonzero().ravel().tolist() == list(range(WINDOW - HORIZON))
 
 
 def test_gdcc_forecasts_periodic_traffic_better_than_repeating_the_last_value(tmp_path):
@@ -62,8 +62,12 @@ def test_the_isolation_forest_ranks_rows_much_as_scikit_learns(tmp_path):
 
 def test_the_vote_follows_its_truth_table():
     members = Settings(recipe="hybrid-vote").members
-    trees, *watchers = (members[name].weight for name in ("lightgbm", "isolation_forest", "autoencoder", "benign_lstm"))
-    vote = Fusion(rule="vote", weights=[trees], anomaly_weights=watchers, anomaly_levels=[0] * 3, offsets=[0] * 3)
+    trees, *anomaly_detectors = (
+        members[name].weight for name in ("lightgbm", "isolation_forest", "autoencoder", "benign_lstm")
+    )
+    vote = Fusion(
+        rule="vote", weights=[trees], anomaly_weights=anomaly_detectors, anomaly_levels=[0] * 3, offsets=[0] * 3
+    )
     votes = np.array(list(itertools.product([0, 1], repeat=4)))
     opinion = np.log(np.where(votes[:, :1], [0.2, 0.3, 0.5], [0.9, 0.03, 0.07]))
     said = vote.fuse([opinion], votes[:, 1:].T - 0.5).argmax(axis=1)

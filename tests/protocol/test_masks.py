@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.masks import Masker, neighbours, unmask
-from fedids_protocol.sums import Sum
+from fedids_protocol.secagg.fixed_point import AggregateSpec
+from fedids_protocol.secagg.masking import Masker, neighbours, unmask
 
 
 @dataclass
 class Asking:
     cohort: list
-    total: Sum
+    total: AggregateSpec
     run: str = "run"
     attempt: int = 0
     trip: int = 0
@@ -28,14 +28,14 @@ def maskers(count):
     return {name: Masker(name, key, {n: k.public_key() for n, k in keys.items()}) for name, key in keys.items()}
 
 
-def replies(sites, total, values, trip=0):
-    request = Asking(list(sites), total, trip=trip)
+def replies(sites, total, values, round=0):
+    request = Asking(list(sites), total, round=trip)
     return [site.mask(request, repr(request).encode(), [own]) for site, own in zip(sites.values(), values, strict=True)]
 
 
 @given(st.integers(2, 50), st.integers(-40, 47), st.sampled_from([32, 64]), st.integers(0, 99))
 def test_masked_sums_equal_plain_sums_to_the_stated_precision(count, exponent, bits, seed):
-    random, total = np.random.default_rng(seed), Sum((30,), 10.0**exponent, bits)
+    random, total = np.random.default_rng(seed), AggregateSpec((30,), 10.0**exponent, bits)
     values = random.uniform(-1, 1, (count, 30)) * 10.0 ** random.integers(-12, 1, (count, 30)) * total.bound
     values[:, 0], values[:, 1] = total.bound, -total.bound
     (found,) = unmask([total], replies(maskers(count), total, values))
@@ -46,13 +46,13 @@ def test_masked_sums_equal_plain_sums_to_the_stated_precision(count, exponent, b
 
 @given(st.integers(2, 50), st.sampled_from([32, 64]), st.integers(0, 99))
 def test_counts_are_exact(count, bits, seed):
-    total = Sum((4, 3), bits=bits)
+    total = AggregateSpec((4, 3), bits=bits)
     values = np.random.default_rng(seed).integers(0, 2 ** (bits - 1) // count, (count, 4, 3))
     np.testing.assert_array_equal(unmask([total], replies(maskers(count), total, values))[0], values.sum(axis=0))
 
 
 def test_one_reply_looks_like_noise_and_differs_each_trip():
-    sites, total = maskers(3), Sum((4000,))
+    sites, total = maskers(3), AggregateSpec((4000,))
     first, second = (replies(sites, total, np.zeros((3, 4000)), trip)[0][0] for trip in (0, 1))
     bits = np.unpackbits(np.frombuffer(first, np.uint8))
     assert bits.mean() == pytest.approx(0.5, abs=0.01)
@@ -60,7 +60,7 @@ def test_one_reply_looks_like_noise_and_differs_each_trip():
 
 
 def test_a_missing_or_foreign_reply_is_noticed():
-    total = Sum((3,))
+    total = AggregateSpec((3,))
     own, foreign = (replies(maskers(3), total, np.ones((3, 3))) for _ in range(2))
     for broken in (own[:2], [*own[:2], foreign[2]]):
         with pytest.raises(ProtocolError, match="did not unmask"):
@@ -69,12 +69,15 @@ def test_a_missing_or_foreign_reply_is_noticed():
 
 def test_a_stream_masks_only_one_answer():
     sites = maskers(2)
-    replies(sites, Sum((1,)), np.ones((2, 1)))
+    replies(sites, AggregateSpec((1,)), np.ones((2, 1)))
     with pytest.raises(ProtocolError, match="used before"):
-        replies(sites, Sum((1,)), np.zeros((2, 1)))
+        replies(sites, AggregateSpec((1,)), np.zeros((2, 1)))
 
 
-@pytest.mark.parametrize(("total", "value"), [(Sum((1,), 1.0), 1.5), (Sum((1,), 1.0), np.nan), (Sum((1,)), 2**30)])
+@pytest.mark.parametrize(
+    ("total", "value"),
+    [(AggregateSpec((1,), 1.0), 1.5), (AggregateSpec((1,), 1.0), np.nan), (AggregateSpec((1,)), 2**30)],
+)
 def test_a_value_that_would_overflow_is_refused(total, value):
     with pytest.raises(ProtocolError, match="overflow"):
         total.encode(np.array([value]), sites=3)

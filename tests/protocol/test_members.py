@@ -5,18 +5,18 @@ import pandas as pd
 import pytest
 import torch
 
-from fedids import model_file
-from fedids.network import Network
+from fedids.model import model_file
+from fedids.model.onnx_network import Network
 from fedids.records import Choices
-from fedids_protocol.members import ENCODERS
-from fedids_protocol.questions.learning import Begin
+from fedids_networks import ENCODERS
+from fedids_protocol.queries.neural import Begin
 from fedids_protocol.settings import Settings, overlaid
-from fedids_server.lineup import FORESTS
-from fedids_server.stage import ask
-from fedids_server.stages import networks
-from fedids_server.stages.survey import survey
-from fedids_sim.federation import federate
-from fedids_sim.sites import make_sites
+from fedids_server.engine.stage import ask
+from fedids_server.stages import neural
+from fedids_server.stages.ensemble_spec import FORESTS
+from fedids_server.stages.schema.discovery import discover_schema
+from fedids_sim.runtime.federation import federate
+from fedids_sim.splits.sites import make_sites
 from markers import OUTLIER, WORDS, overhearing, planted
 from samples import QUICK, in_the_clear, meters
 
@@ -75,33 +75,39 @@ def sites(flow_files):
 
 
 @pytest.fixture(scope="module")
-def plan(sites):
-    return in_the_clear(survey(), sites).plan
+def global_schema(sites):
+    return in_the_clear(discover_schema(), sites).global_schema
 
 
-def losses(sites, plan, member, **changes):
+def losses(sites, global_schema, member, **changes):
     settings = settings_for(member, balancing="weights", **changes)
-    in_the_clear(ask(Begin(plan=plan, settings=settings)), sites)
-    return in_the_clear(networks.average_network(member, plan, [site.name for site in sites], settings), sites).losses
+    in_the_clear(ask(Begin(global_schema=global_schema, settings=settings)), sites)
+    return in_the_clear(
+        neural.average_network(member, global_schema, [site.name for site in sites], settings), sites
+    ).losses
 
 
 @pytest.mark.parametrize("member", ENCODERS)
-def test_onnx_computes_what_torch_does(sites, plan, member):
-    in_the_clear(ask(Begin(plan=plan, settings=QUICK)), sites[:1])
-    rows, encoder = sites[0].rows.validation.rows, ENCODERS[member](plan.space, len(plan.classes))
+def test_onnx_computes_what_torch_does(sites, global_schema, member):
+    in_the_clear(ask(Begin(global_schema=global_schema, settings=QUICK)), sites[:1])
+    rows, encoder = (
+        sites[0].rows.validation.rows,
+        ENCODERS[member](global_schema.feature_schema, len(global_schema.classes)),
+    )
     expected = encoder(torch.tensor(rows.windows() if encoder.reads_history else rows.dense())).detach()
-    np.testing.assert_allclose(Network(networks.as_onnx(encoder)).embed(rows), expected, atol=1e-4)
+    np.testing.assert_allclose(Network(neural.as_onnx(encoder)).embed(rows), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("strategy", ["balanced", "fedavg", "fedprox"])
 @pytest.mark.parametrize("member", ["autoencoder", "lstm", "tabtransformer"])
-def test_each_strategy_learns_across_sites_that_lack_classes(sites, plan, member, strategy):
-    found = losses(sites, plan, member, strategy=strategy, networks={"rounds": 15, "local_steps": 10})
+def test_each_strategy_learns_across_sites_that_lack_classes(sites, global_schema, member, strategy):
+    found = losses(sites, global_schema, member, strategy=strategy, networks={"rounds": 15, "local_steps": 10})
     assert found[-1] < 0.6 * found[0]
 
 
-def test_fedprox_holds_the_sites_near_the_global_network(sites, plan):
+def test_fedprox_holds_the_sites_near_the_global_network(sites, global_schema):
     held, free = (
-        losses(sites, plan, "autoencoder", strategy=s, networks={"proximal": 100}) for s in ("fedprox", "fedavg")
+        losses(sites, global_schema, "autoencoder", strategy=s, networks={"proximal": 100})
+        for s in ("fedprox", "fedavg")
     )
     assert held[-1] > 1.5 * free[-1]

@@ -10,10 +10,10 @@ import pytest
 from federation_rig import Rig, free_port
 from fedids.errors import InputError
 from fedids_certs.site import SiteIdentity
-from fedids_protocol.flower.fleet import Fleet, LinkError
-from fedids_protocol.flower.link import Link
-from fedids_server.service.gate import Gate
-from fedids_server.service.port import open_port
+from fedids_protocol.transport.fleet import Fleet, LinkError
+from fedids_protocol.transport.superlink import EmbeddedSuperLink
+from fedids_server.service.auth import AuthMiddleware
+from fedids_server.service.listener import open_port
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def environment(monkeypatch):
 def rig(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("proxies")) as rig:
         rig.add_site("plant")
-        with open_port(Gate(Link(), rig.authority), rig.authority):
+        with open_port(AuthMiddleware(EmbeddedSuperLink(), rig.authority), rig.authority):
             yield rig
 
 

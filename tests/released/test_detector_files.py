@@ -11,11 +11,11 @@ import pytest
 import fedids
 from detector_rig import read_alerts, split_log
 from federation_rig import QUICK_TOML
-from fedids.results import Results
-from fedids_detect.drift import Baselines
-from fedids_detect.schema import MIGRATIONS
+from fedids.evaluation.results import Results
+from fedids_detect.drift.monitor import Baselines
+from fedids_detect.state.schema import MIGRATIONS
 from fedids_report.page import render
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 
 DETECT = "detect run/model.fedids logs --state state --out eve.json --scores scores.csv"
 FIRST_LINES = 3000
@@ -73,14 +73,16 @@ def assert_same_scores(scores, expected):
 
 def test_the_model_scores_as_before_at_its_own_threshold(stored):
     model = fedids.load("run/model.fedids")
-    assert model.alarm.budget == 0.002
+    assert model.alert_thresholds.budget == 0.002
     assert_same_scores(model.score("whole.log"), pd.read_csv("expected.csv"))
 
 
 def test_the_baseline_opens(stored):
     written = json.loads((stored / "run/model.baseline.json").read_text())["by_model"]
     opened = Baselines.of(stored / "run/model.fedids").by_model
-    assert {digest: entry.shares for digest, entry in opened.items()} == {d: e["shares"] for d, e in written.items()}
+    assert {sha256: entry.sample_weight for sha256, entry in opened.items()} == {
+        d: e["shares"] for d, e in written.items()
+    }
 
 
 def test_the_metrics_open_whole_and_make_a_report(stored):
@@ -104,7 +106,7 @@ def test_an_old_alert_can_be_marked_and_old_verdicts_calibrate(stored, run):
     assert run("alerts mark state 3 --as benign")[0] == 0
     assert [alert["id"] for alert in json.loads(run("alerts state --verdict benign --json")[1])] == [1, 3]
     assert run("calibrate run/model.fedids logs --state state --budget 0.003")[0] == 0
-    assert fedids.load("run/model.fedids").alarm.budget == 0.003
+    assert fedids.load("run/model.fedids").alert_thresholds.budget == 0.003
 
 
 def test_the_detector_goes_on_where_the_released_one_stopped(stored, run):

@@ -4,9 +4,9 @@ import json
 import shutil
 
 from federation_rig import Rig, free_port, wait_for
-from fedids import model_file
-from fedids_server.service import orders
-from fedids_sim.traffic import generate
+from fedids.model import model_file
+from fedids_server.service.jobs import folders
+from fedids_sim.synthetic.traffic import generate
 
 SITES = {"north": ["scan"], "east": ["flood"], "south": ["scan", "password"]}
 
@@ -50,14 +50,14 @@ def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp
     with Rig(tmp_path) as rig:
         set_up(rig, released)
         first_model = rig.model("north")
-        first_threshold = model_file.load(tmp_path / "north/model.fedids").alarm
+        first_threshold = model_file.load(tmp_path / "north/model.fedids").alert_thresholds
         fingerprint = json.loads(released.run("status", tmp_path / "north", "--json"))["fingerprint"]
         audit = (tmp_path / "north/audit.jsonl").read_text()
         stop_in_a_training(rig, released)
         counted = json.loads(released.run("status", rig.folder, "--json"))["alerts_by_hour"]
 
-        offer = orders.TrainingFolder(rig.folder, 1).offer()  # What a site that was away is given.
-        assert (offer.model, offer.begin.plan.classes[1:]) == (first_model, ["flood", "password", "scan"])
+        offer = folders.TrainingFolder(rig.folder, 1).offer()  # What a site that was away is given.
+        assert (offer.model, offer.begin.global_schema.classes[1:]) == (first_model, ["flood", "password", "scan"])
 
         for site in SITES:
             rig.start(site)
@@ -79,11 +79,11 @@ def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp
 
         rig.fedids("models", "pin", "north", "1")
         assert rig.model("north") == first_model
-        assert model_file.load(tmp_path / "north/model.fedids").alarm == first_threshold
+        assert model_file.load(tmp_path / "north/model.fedids").alert_thresholds == first_threshold
 
 
 def test_a_released_report_of_a_model_that_some_refused_is_no_failure(tmp_path):
-    (training := orders.TrainingFolder(tmp_path, 2)).path.mkdir(parents=True)
+    (training := folders.TrainingFolder(tmp_path, 2)).path.mkdir(parents=True)
     fields = {"format_version": 1, "state": "failed", "failure": "east, west did not take model 2", "is_adopted": True}
     (training.path / "progress.json").write_text(json.dumps(fields))
     report = training.report

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from fedids import InputError
-from fedids.database import open_database
-from fedids.stored import Stored
+from fedids.storage.sqlite import open_database
+from fedids.storage.versioned_json import Stored
 
 STEPS = (
     ["CREATE TABLE flows (bytes)"],

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import fedids
-from fedids.model_file import FORMAT_VERSION
+from fedids.model.model_file import FORMAT_VERSION
 
 MODELS = Path(__file__).parent / "models"
 ROWS = {"flows": "flows.log", "anomalies": "flows.log", "table": "meters.csv", "vote": "meters.csv"}

@@ -11,7 +11,7 @@ from fedids_report.page import render
 from fedids_sim.baselines import boosted
 from fedids_sim.comparing import pool_of
 from fedids_sim.simulation import simulate
-from fedids_sim.sites import make_sites
+from fedids_sim.splits.sites import make_sites
 from samples import QUICK, meters
 
 

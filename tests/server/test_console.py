@@ -10,10 +10,10 @@ from filelock import FileLock
 
 from fedids_certs.authority import Authority
 from fedids_certs.site import SiteIdentity
-from fedids_protocol.messages import Call, Digest, Standing
-from fedids_server.service import orders
-from fedids_server.service.alert_counts import AlertCounts
+from fedids_protocol.messages import HealthReport, SiteStatus, StatusRequest
 from fedids_server.service.console import Token, console_app
+from fedids_server.service.jobs import folders
+from fedids_server.service.notices.alert_counts import AlertCounts
 
 SITES = ["east", "north", "west"]
 
@@ -25,16 +25,21 @@ def folder(tmp_path, table_run):
         SiteIdentity.create(tmp_path / site, authority.invitation, site)
         authority.admit(tmp_path / site / "request.json")
     for _ in range(2):
-        training = orders.enter(folder, orders.Order())
+        training = folders.enter(folder, folders.TrainingJob())
         (training.path / "metrics.json").write_text(table_run.results.model_dump_json())
-        report = orders.Report(state="done", is_adopted=True, verdicts=dict.fromkeys(SITES, "taken"))
+        report = folders.JobReport(state="done", is_adopted=True, decisions=dict.fromkeys(SITES, "taken"))
         report.write(training.path / "progress.json")
-    orders.Presence(sites=SITES).write(folder / "presence.json")
+    folders.Presence(sites=SITES).write(folder / "presence.json")
     health = {"records": 9, "rejected_lines": 0, "records_a_second": 123, "drift": [], "marked_s": 0}
     alerts = [(int(time.time() // 60), "scan", 2, 7)]
-    digest = Digest(last_alert=7, alerts=alerts, running=True, stalled=False, has_problem=False, **health)
+    sha256 = HealthReport(last_alert=7, alerts=alerts, running=True, stalled=False, has_problem=False, **health)
     counts = AlertCounts(folder)
-    counts.enter("east", Call(after_alert=0, model=2), Standing(judged=2, in_use=2, verdict="taken", digest=digest), 90)
+    counts.enter(
+        "east",
+        StatusRequest(after_alert=0, model=2),
+        SiteStatus(reviewed=2, in_use=2, decision="taken", health_report=sha256),
+        90,
+    )
     counts.close()
     with FileLock(folder / "running.lock"):
         yield folder
@@ -96,11 +101,11 @@ def test_status_and_the_list_of_models_outlive_a_cut_off_metrics_file(folder, ru
 
 def test_a_model_that_waits_for_approval_is_not_called_adopted(folder, console):
     for site in SITES:
-        orders.latest(folder).record_verdict(site, "held")
+        folders.latest(folder).record_verdict(site, "held")
     assert "Model 2 waits for approval at east, north, west" in words(console)
     assert [model["adopted"] for model in console.get("/status.json").json()["models"]] == [False, True]
     for site in SITES[:2]:
-        orders.latest(folder).record_verdict(site, "taken")
+        folders.latest(folder).record_verdict(site, "taken")
     assert "adopted; waits for approval at west" in words(console)
 
 
@@ -108,7 +113,7 @@ def test_a_model_that_waits_for_approval_is_not_called_adopted(folder, console):
 def test_a_detector_is_not_shown_as_working_once_its_site_stops_reporting(folder, console, monkeypatch, cause):
     assert "123 a second" in words(console)
     if cause == "away":
-        orders.Presence(sites=[]).write(folder / "presence.json")
+        folders.Presence(sites=[]).write(folder / "presence.json")
     else:
         later_s = time.time() + 100
         monkeypatch.setattr(time, "time", lambda: later_s)
@@ -120,5 +125,5 @@ def test_a_detector_is_not_shown_as_working_once_its_site_stops_reporting(folder
 
 def test_the_counts_are_said_to_pause_during_a_training(folder, console):
     assert "no digests during a training" not in words(console)
-    orders.enter(folder, orders.Order())
+    folders.enter(folder, folders.TrainingJob())
     assert "no digests during a training" in words(console)

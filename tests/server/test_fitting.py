@@ -2,22 +2,22 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from fedids.alarm import score_histogram, threshold
-from fedids_client import softmax
-from fedids_server.minimise import minimise
-from fedids_server.stage import ask, drive, together
+from fedids.model.thresholds import score_histogram, threshold
+from fedids_client.handlers import cross_entropy
+from fedids_server.engine.lbfgs import minimise
+from fedids_server.engine.stage import ask, drive, together
 
 
 def test_stages_share_round_trips():
-    def counting(trips):
+    def counting(rounds):
         total = 0
-        for trip in range(trips):
+        for trip in range(rounds):
             total += yield from ask(trip)
         return total
 
-    trips = []
-    results = drive(together(counting(3), counting(0), counting(2)), lambda asked: trips.append(asked) or asked)
-    assert (results, trips) == ([3, 0, 1], [[0, 0], [1, 1], [2]])
+    rounds = []
+    results = drive(together(counting(3), counting(0), counting(2)), lambda asked: rounds.append(asked) or asked)
+    assert (results, rounds) == ([3, 0, 1], [[0, 0], [1, 1], [2]])
 
 
 def test_summed_gradients_reach_the_pooled_optimum():
@@ -26,9 +26,9 @@ def test_summed_gradients_reach_the_pooled_optimum():
     classes = (inputs[:, :3] * [1, 0.1, 10] + random.gumbel(size=(500, 3))).argmax(axis=1)
 
     def sums(weights):
-        loss, slopes, chances = softmax.loss_and_slopes(inputs @ weights.T, classes, np.ones(500))
-        bends = softmax.bends(chances, np.ones(500))
-        return [np.array([loss]), slopes.T @ inputs, np.array([(inputs.T * bend) @ inputs for bend in bends.T])]
+        loss, grad, log_probs = cross_entropy.loss_and_grad(inputs @ weights.T, classes, np.ones(500))
+        hess_diag = cross_entropy.hess_diag(log_probs, np.ones(500))
+        return [np.array([loss]), grad.T @ inputs, np.array([(inputs.T * hess) @ inputs for hess in hess_diag.T])]
 
     start = np.zeros((3, 4))
     fitting = minimise(lambda weights: weights, start, sums(start), steps=25, penalty=1.0)

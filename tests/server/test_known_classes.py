@@ -1,15 +1,15 @@
 import pytest
 
-from fedids.space import FeatureSpace
-from fedids_protocol.questions.learning import Plan
-from fedids_protocol.questions.survey import NameKind
-from fedids_server.service.known_classes import KnownClasses
+from fedids.features.schema import FeatureSchema
+from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import NameKind
+from fedids_server.service.jobs.known_classes import KnownClasses
 
 
-def plan(rows, labels=None):
+def global_schema(rows, labels=None):
     class_of = {NameKind.ATTACK + label: 1 for label in labels or rows}
-    return Plan(
-        space=FeatureSpace(columns=[]),
+    return GlobalSchema(
+        feature_schema=FeatureSchema(columns=[]),
         classes=["benign", *rows],
         class_of=class_of,
         class_rows=[1000, *rows.values()],
@@ -21,17 +21,17 @@ def plan(rows, labels=None):
     ("before", "now", "is_lost"), [(6, 0, True), (6, 5, False), (500, 20, True), (50_000, 100, False), (200, 60, False)]
 )
 def test_a_class_is_lost_when_it_has_far_too_few_rows(before, now, is_lost):
-    assert KnownClasses.of(plan({"Port Scan": before})).lost({"port scan": now}) == ["Port Scan"] * is_lost
+    assert KnownClasses.of(global_schema({"Port Scan": before})).lost({"port scan": now}) == ["Port Scan"] * is_lost
 
 
 def test_a_class_that_dwindles_over_many_trainings_is_noticed():
-    known = KnownClasses(most_rows={})
+    known = KnownClasses(max_rows={})
     for rows in (300, 200, 130, 90):
         assert known.lost({"scan": rows}) == []
-        known = known.after(plan({"scan": rows}))
+        known = known.after(global_schema({"scan": rows}))
     assert known.lost({"scan": 60}) == ["scan"]
 
 
 def test_the_general_class_counts_only_if_some_site_has_that_label():
-    assert KnownClasses.of(plan({"attack": 8}, labels=["rare", "rarer"])).lost({}) == []
-    assert KnownClasses.of(plan({"attack": 8})).lost({}) == ["attack"]
+    assert KnownClasses.of(global_schema({"attack": 8}, labels=["rare", "rarer"])).lost({}) == []
+    assert KnownClasses.of(global_schema({"attack": 8})).lost({}) == ["attack"]

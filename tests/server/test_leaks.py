@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedids.loading import read_records
 from fedids.records import Choices
-from fedids_server.stages.survey import survey
-from fedids_sim.survey import survey_alone
+from fedids.records.loading import read_records
+from fedids_server.stages.schema.discovery import discover_schema
+from fedids_sim.local_schema import discover_alone
 from samples import in_the_clear, meters, sites_of
 
 ROWS = 1200
@@ -67,60 +67,60 @@ FEATURES = {
 }  # fmt: skip
 
 
-def surveyed(folder, table, sites=3, **choices):
-    return in_the_clear(survey(), sites_of(folder, [table[site::sites] for site in range(sites)], **choices))
+def discovered(folder, table, sites=3, **choices):
+    return in_the_clear(discover_schema(), sites_of(folder, [table[site::sites] for site in range(sites)], **choices))
 
 
 @pytest.mark.parametrize("table", [TABLE, NETFLOW], ids=["unknown", "recognised"])
 @pytest.mark.parametrize("case", LEAKS)
 def test_a_leak_is_left_out_with_its_reason(tmp_path, table, case):
     columns, reason = LEAKS[case]
-    assert surveyed(tmp_path, table.assign(**columns)).left_out == dict.fromkeys(columns, reason)
+    assert discovered(tmp_path, table.assign(**columns)).left_out == dict.fromkeys(columns, reason)
 
 
 @pytest.mark.parametrize("case", FEATURES)
 def test_a_strong_feature_stays(tmp_path, case):
-    assert surveyed(tmp_path, TABLE.assign(**FEATURES[case]), sites=1).left_out == {}
+    assert discovered(tmp_path, TABLE.assign(**FEATURES[case]), sites=1).left_out == {}
 
 
 def test_flags_are_found_where_each_site_has_one_of_the_attacks(tmp_path):
     table = TABLE.assign(x=FLOOD, y=SPOOF, z=FLOOD * RANDOM.integers(1, 9, ROWS))
-    found = in_the_clear(survey(), sites_of(tmp_path, [table[:400], table[400:800], table[800:]]))
+    found = in_the_clear(discover_schema(), sites_of(tmp_path, [table[:400], table[400:800], table[800:]]))
     assert found.left_out == dict.fromkeys("xy", TOGETHER)
 
 
 def test_a_counter_that_only_one_attack_has_is_found(tmp_path):
     table = meters(ROWS)
-    assert surveyed(tmp_path, table.assign(x=3 * ROW * (table["Label"] == "Flood"))).left_out == {"x": COUNTER}
+    assert discovered(tmp_path, table.assign(x=3 * ROW * (table["Label"] == "Flood"))).left_out == {"x": COUNTER}
 
 
 def test_a_site_with_only_a_flood_does_not_take_its_count_for_a_counter(tmp_path):
     table = TABLE.assign(**FEATURES["a count that climbs in a flood"])
-    assert in_the_clear(survey(), sites_of(tmp_path, [table[FLOOD], table[~FLOOD]])).left_out == {}
+    assert in_the_clear(discover_schema(), sites_of(tmp_path, [table[FLOOD], table[~FLOOD]])).left_out == {}
 
 
 def test_a_column_that_could_be_either_is_used_and_named(tmp_path):
-    found = surveyed(tmp_path, TABLE.assign(x=FLOOD))
+    found = discovered(tmp_path, TABLE.assign(x=FLOOD))
     assert found.left_out == {}
     assert "'x' (50%)" in found.notes()[0]
 
 
 def test_measurements_that_all_separate_perfectly_are_named(tmp_path):
-    assert surveyed(tmp_path, TABLE.assign(**FEATURES["two rates"])).suspects == {"x": 1, "y": 1}
+    assert discovered(tmp_path, TABLE.assign(**FEATURES["two rates"])).suspects == {"x": 1, "y": 1}
 
 
 def test_keep_overrides_each_test(tmp_path):
     table = TABLE.assign(x=FLOOD, y=SPOOF, z=IN_CAPTURE, w=RANDOM.integers(0, 2**16, ROWS))
-    assert surveyed(tmp_path, table, keep=list("xyzw")).left_out == {}
+    assert discovered(tmp_path, table, keep=list("xyzw")).left_out == {}
 
 
 def test_a_recognised_datasets_own_feature_may_be_perfect(tmp_path):
-    assert surveyed(tmp_path, NETFLOW.assign(L7_PROTO=np.where(BENIGN, 7, 92))).left_out == {}
+    assert discovered(tmp_path, NETFLOW.assign(L7_PROTO=np.where(BENIGN, 7, 92))).left_out == {}
 
 
 def test_a_column_of_few_values_is_not_said_to_have_too_many(tmp_path):
     nearly_empty = np.where(ROW % 200 == 0, np.where(ROW % 400 == 0, "GET", "POST"), "-")
-    assert surveyed(tmp_path, TABLE.assign(x=nearly_empty), sites=1).left_out == {"x": "too few rows with each value"}
+    assert discovered(tmp_path, TABLE.assign(x=nearly_empty), sites=1).left_out == {"x": "too few rows with each value"}
 
 
 def test_names_tell_what_a_shuffled_table_hides(tmp_path):
@@ -162,4 +162,4 @@ def test_no_real_feature_is_taken_for_a_leak_even_in_an_unknown_dataset(data, fi
         np.arange(0, len(records), 1 + len(records) // 8000)
     )
     reasons = {"constant", "nearly constant", "empty", "too few rows with each value"}
-    assert {name: why for name, why in survey_alone(records).left_out.items() if why not in reasons} == {}
+    assert {name: why for name, why in discover_alone(records).left_out.items() if why not in reasons} == {}

@@ -5,9 +5,9 @@ import time
 import numpy as np
 import pytest
 
-from fedids_protocol.messages import Call, Digest, Standing
-from fedids_server.service.alert_counts import AlertCounts
-from fedids_server.service.rising import SiteHistory, rising_classes
+from fedids_protocol.messages import HealthReport, SiteStatus, StatusRequest
+from fedids_server.service.notices.alert_counts import AlertCounts
+from fedids_server.service.notices.rising import SiteHistory, rising_classes
 
 START = 29_000_000  # Minutes.
 HEALTH = {"stalled": False, "has_problem": False, "records": 1, "rejected_lines": 0, "records_a_second": 1}
@@ -26,9 +26,13 @@ def notices(tmp_path, monkeypatch):
             unsent += [(START + minute, "scan", 2, count)] if count else []
             if minute in paused:
                 continue
-            digest = Digest(last_alert=0, alerts=unsent, running=count is not None, drift=[], marked_s=0, **HEALTH)
+            sha256 = HealthReport(
+                last_alert=0, alerts=unsent, running=count is not None, drift=[], marked_s=0, **HEALTH
+            )
             for site in ("east", "west"):
-                counts.enter(site, Call(after_alert=0), Standing(judged=1, in_use=1, digest=digest), 90)
+                counts.enter(
+                    site, StatusRequest(after_alert=0), SiteStatus(reviewed=1, in_use=1, health_report=sha256), 90
+                )
             raised += [minute for notice in counts.raise_notices() if notice["sites"] == ["east", "west"]]
             unsent = []
         return raised

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedids import model_file
+from fedids.model import model_file
 from fedids_protocol.settings import Settings
-from fedids_server.memory import Memory
-from fedids_server.stages.update import Earlier
-from fedids_sim.federation import federate
+from fedids_server.stages.incremental.state import IncrementalState
+from fedids_server.stages.incremental.update import BaseModelState
+from fedids_sim.runtime.federation import federate
 from samples import QUICK, meters, sites_of
 
 SETTINGS = QUICK.model_copy(update={"heads": QUICK.heads.model_copy(update={"trees": 32, "depth": 7})})
@@ -25,7 +25,9 @@ def tables():
 
 
 def train(folder, tables, earlier=None):
-    kept = earlier and Earlier(earlier.model, Memory.model_validate_json(earlier.memory.model_dump_json()))
+    kept = earlier and BaseModelState(
+        earlier.model, IncrementalState.model_validate_json(earlier.incremental_state.model_dump_json())
+    )
     return federate(sites_of(folder, tables), SETTINGS, earlier=kept)
 
 
@@ -49,12 +51,12 @@ def test_many_updates_prune_as_they_grow(tmp_path, tables):
     first = outcome = train(tmp_path, tables)[0]
     for _ in range(6):
         outcome = train(tmp_path, tables, outcome)[0]
-    old, new = (each.model.ensemble.forests["plain_head"].shapes for each in (first, outcome))
-    trees = [set(map(bytes, shapes.with_depth(8).column)) for shapes in (old, new)]
+    old, new = (each.model.ensemble.forests["plain_head"].structures for each in (first, outcome))
+    trees = [set(map(bytes, structures.with_depth(8).column)) for structures in (old, new)]
     assert trees[0] - trees[1]
     assert trees[1] - trees[0]
     assert new.leaf_count <= QUICK.adaptation.most_growth * old.leaf_count
-    assert np.ptp(outcome.memory.tree_weights) > 0.1
+    assert np.ptp(outcome.incremental_state.tree_weights) > 0.1
     assert (recalls(outcome) - recalls(first)).min() > -0.03
 
 
@@ -70,7 +72,7 @@ def test_a_class_without_rows_still_raises_alerts_after_many_updates(tmp_path, d
     first = outcome = federate(sites_of(tmp_path, tables), settings)[0]
     sites = sites_of(tmp_path, [rows[~rows["label"].isin(["guess_passwd", "mscan"])] for rows in tables])
     for _ in range(3):
-        outcome = federate(sites, settings, earlier=Earlier(outcome.model, outcome.memory))[0]
+        outcome = federate(sites, settings, earlier=BaseModelState(outcome.model, outcome.incremental_state))[0]
     assert alerts(first)["guess_passwd"] > 0.5
     assert (alerts(outcome) - alerts(first)).min() > -0.1
     assert alerts(outcome)["normal"] < 0.01

@@ -15,9 +15,9 @@ import pytest
 from federation_rig import free_port
 from fedids import InputError
 from fedids_certs.authority import Authority
-from fedids_server.service.alert_counts import AlertCounts
-from fedids_server.service.overview import overview
-from fedids_server.service.webhook import Webhook
+from fedids_server.service.notices.alert_counts import AlertCounts
+from fedids_server.service.notices.webhook import Webhook
+from fedids_server.service.status import overview
 
 
 class Receiver(http.server.BaseHTTPRequestHandler):

@@ -9,9 +9,9 @@ from federation_rig import QUICK_TOML
 from fedids.records import Choices
 from fedids_protocol.settings import RECIPES, Settings
 from fedids_sim.baselines import BASELINES
-from fedids_sim.partitions import Partition
 from fedids_sim.simulation import simulate
-from fedids_sim.sites import Splits, make_sites
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import Splits, make_sites
 from guides import blocks
 from samples import meters
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fedids_protocol.settings import Settings
-from fedids_sim import code_digest
+from fedids_sim import code_hash
 from samples import meters, written
 
 NETWORK = """
@@ -53,10 +53,10 @@ def test_the_digest_follows_a_modules_local_imports(edited, matters):
     Path("own_package/layers.py").write_text("def late():\n    import own_helper, not_installed\n")
     Path("own_package/plan.py").write_text("import json\nfrom numpy import clip\nfrom . import layers\n")
     settings = Settings(strategy="own_package.plan:Careful")
-    before = code_digest.of(settings)
+    before = code_hash.of(settings)
     with Path(edited).open("a") as file:
         file.write("RATE = 2\n")
-    assert (code_digest.of(settings) != before) == matters
+    assert (code_hash.of(settings) != before) == matters
 
 
 def test_a_folder_is_not_taken_for_its_files_and_benign_sites_count_in_the_mean_mcc(run):

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedids import InputError, model_file
+from fedids import InputError
+from fedids.model import model_file
 from fedids_sim.simulation import simulate
 from samples import QUICK, meters, written
 

@@ -4,9 +4,9 @@ import pytest
 
 from fedids import InputError
 from fedids.records import Choices
-from fedids_sim.partitions import Partition
-from fedids_sim.sites import make_sites
-from fedids_sim.traffic import generate
+from fedids_sim.splits.partitions import Partition
+from fedids_sim.splits.sites import make_sites
+from fedids_sim.synthetic.traffic import generate
 from samples import meters, written
 
 

@@ -10,12 +10,12 @@ import pytest
 
 import fedids
 from detector_rig import as_rows, detect, read_alerts, split_log
-from fedids.alarm import Alarm
-from fedids.calibration import Evidence
-from fedids.loading import read_records
+from fedids.model.site_thresholds import ScoreHistograms
+from fedids.model.thresholds import AlertThresholds
 from fedids.records import Choices
+from fedids.records.loading import read_records
 from fedids_sim.simulation import simulate
-from fedids_sim.traffic import generate
+from fedids_sim.synthetic.traffic import generate
 from guides import commands
 from samples import QUICK, meters, written
 
@@ -85,14 +85,14 @@ def test_the_trial_in_the_guide_goes_from_a_folder_of_logs_to_alerts(run):
     assert len(alerts) - of_the_scan < 5
 
 
-FEDERATION = Alarm(budget=0.001, log_odds=3, least_log_odds=-3, attack_log_odds=tuple(np.linspace(5, 20, 100)))
+FEDERATION = AlertThresholds(budget=0.001, log_odds=3, min_log_odds=-3, attack_log_odds=tuple(np.linspace(5, 20, 100)))
 
 
 def own_threshold(benign=(), unlabelled=(), budget=0.001):
-    scores, evidence = np.concatenate([benign, unlabelled]), Evidence()
+    scores, score_histograms = np.concatenate([benign, unlabelled]), ScoreHistograms()
     is_benign = np.arange(len(scores)) < len(benign)
-    evidence.add(scores, np.zeros(len(scores)), is_benign, ~is_benign)
-    return evidence.alarm(FEDERATION, budget)[0].log_odds
+    score_histograms.add(scores, np.zeros(len(scores)), is_benign, ~is_benign)
+    return score_histograms.alert_thresholds(FEDERATION, budget)[0].log_odds
 
 
 def test_how_far_a_threshold_moves():

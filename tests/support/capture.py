@@ -40,8 +40,8 @@ class Capture:
 
     def arp(self, at_s):
         hosts = _ETHERNET[CLIENT] + socket.inet_aton(CLIENT) + bytes(6) + socket.inet_aton(SERVER)
-        question = struct.pack("!HHBBH", 1, 0x800, 6, 4, 1) + hosts
-        self._frames.append((at_s, b"\xff" * 6 + _ETHERNET[CLIENT] + b"\x08\x06" + question))
+        query = struct.pack("!HHBBH", 1, 0x800, 6, 4, 1) + hosts
+        self._frames.append((at_s, b"\xff" * 6 + _ETHERNET[CLIENT] + b"\x08\x06" + query))
 
     def save(self, path):
         content = [struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)]

@@ -14,8 +14,8 @@ import pytest
 from paho.mqtt import client as mqtt
 
 from federation_rig import ENVIRONMENT, FEDIDS, free_port, wait_for
-from fedids_detect import health
-from fedids_detect.detector import Detector, Options
+from fedids_detect.monitoring import health
+from fedids_detect.pipeline import Detector, Options
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import fedids
-from fedids.calibration import Threshold, Thresholds
+from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
 
 START_S = 1_700_000_000
 HOST = "10.0.0.1"
@@ -14,8 +14,8 @@ HOST = "10.0.0.1"
 def alarming_model(flow_model, folder):
     """Every record is `unknown` to it, at one severity."""
     model = Path(shutil.copy(flow_model, folder / "alarming.fedids"))
-    alarm = fedids.load(model).alarm.model_copy(update={"log_odds": 29, "anomaly": -30})
-    Thresholds.keep(model, fedids.load(model).digest, Threshold(alarm=alarm, basis=""))
+    alert_thresholds = fedids.load(model).alert_thresholds.model_copy(update={"log_odds": 29, "anomaly": -30})
+    SiteThresholds.keep(model, fedids.load(model).sha256, SiteThreshold(alert_thresholds=alert_thresholds, basis=""))
     return model
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from fedids.columns import value_hash
-from fedids_protocol import flower
-from fedids_protocol.questions.survey import Histograms
-from fedids_server.driver import Driver
+from fedids.features.binning import value_hash
+from fedids_protocol import transport
+from fedids_protocol.queries.schema import Histograms
+from fedids_server.rounds import RoundRunner
 from samples import meters
 
 WORDS = {
@@ -45,34 +45,34 @@ class Seen:
 
     def finds_number(self, number):
         forms = [struct.pack("<d", number), struct.pack(">d", number), str(int(number)).encode()]
-        histograms = [(question, totals[0]) for question, totals in self.sums if isinstance(question, Histograms)]
-        for question, counts in histograms:  # Is any row counted anywhere near it?
-            parts = np.split(counts, np.cumsum([len(edges) + 1 for edges in question.edges.values()]))
-            for edges, rows in zip(question.edges.values(), parts, strict=False):
+        histograms = [(query, totals[0]) for query, totals in self.sums if isinstance(query, Histograms)]
+        for query, counts in histograms:  # Is any row counted anywhere near it?
+            parts = np.split(counts, np.cumsum([len(edges) + 1 for edges in query.edges.values()]))
+            for edges, rows in zip(query.edges.values(), parts, strict=False):
                 if rows[1:-1][(edges[:-1] > number / 2) & (edges[:-1] < number * 2)].any():
                     return True
         return any(form in blob for form in forms for blob in self.everything())
 
     def everything(self):
-        for question, totals in self.sums:
+        for query, totals in self.sums:
             yield from (total.tobytes() for total in totals)
-            if hasattr(question, "bag"):
-                yield from question.bag.empty(totals[0])
+            if hasattr(query, "iblt"):
+                yield from query.iblt.decode(totals[0])
         yield from self.blobs
 
 
 @contextmanager
 def overhearing():
-    seen, carrying, trip = Seen(), flower.carrying, Driver.trip
+    seen, carrying, trip = Seen(), transport.carrying, RoundRunner.run_round
 
-    def overheard(driver, questions):
-        totals = trip(driver, questions)
-        seen.sums += zip(questions, totals, strict=True)
+    def overheard(driver, queries):
+        totals = trip(driver, queries)
+        seen.sums += zip(queries, totals, strict=True)
         return totals
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(flower, "carrying", lambda blob: seen.blobs.append(blob) or carrying(blob))
-        patch.setattr(Driver, "trip", overheard)
+        patch.setattr(transport, "carrying", lambda blob: seen.blobs.append(blob) or carrying(blob))
+        patch.setattr(RoundRunner, "run_round", overheard)
         yield seen
 
 

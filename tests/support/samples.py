@@ -5,8 +5,8 @@ import pandas as pd
 
 from fedids.records import Choices
 from fedids_protocol.settings import Settings
-from fedids_server.stage import drive
-from fedids_sim.sites import make_sites
+from fedids_server.engine.stage import drive
+from fedids_sim.splits.sites import make_sites
 
 QUICK = Settings(
     networks={"rounds": 10, "local_steps": 6}, heads={"generations": 2, "trees": 9, "steps": 6, "depth": 5}
@@ -44,7 +44,7 @@ def sites_of(folder, tables, **choices):
 def in_the_clear(stage, sites):
     """Run a stage on plain sums, without Flower or masks."""
 
-    def totals(question):
-        return [sum(parts) for parts in zip(*(site.answer(question) for site in sites), strict=True)]
+    def totals(query):
+        return [sum(parts) for parts in zip(*(site.answer(query) for site in sites), strict=True)]
 
-    return drive(stage, lambda questions: [totals(question) for question in questions])
+    return drive(stage, lambda queries: [totals(query) for query in queries])

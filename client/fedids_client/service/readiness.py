@@ -8,19 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedids import folders, model_file
-from fedids.base import Array
 from fedids.errors import InputError, listed
-from fedids.incident_list import IncidentList
-from fedids.labels import label_key
-from fedids.model import Model
-from fedids_client.service import approvals, models
-from fedids_client.service.policy import FILE_NAME, Policy
-from fedids_client.service.state import Reading
-from fedids_client.shared_values import ApprovedRecords
+from fedids.model import Model, model_file
+from fedids.readers import discovery
+from fedids.records.labels.incident_list import IncidentList
+from fedids.records.labels.labels import label_key
+from fedids.types import Array
+from fedids_client.policy import approvals
+from fedids_client.policy.site_policy import FILE_NAME, Policy
+from fedids_client.privacy.shared_values import ApprovedRecords
+from fedids_client.state import models
+from fedids_client.state.daemon_state import DataStatus
 
 _QUICK_S = 5  # `fedids status` reads the data itself if the last reading took no longer.
-_LEAST_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING = 10, 20
+_MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING = 10, 20
 
 log = logging.getLogger("fedids")
 
@@ -33,9 +34,9 @@ class SiteData:
     misfit: str | None
 
 
-def assess(folder: Path) -> Reading:
+def assess(folder: Path) -> DataStatus:
     """For `fedids status`, which writes nothing."""
-    last = Reading.of(folder)
+    last = DataStatus.of(folder)
     if last is None or (last.took_s <= _QUICK_S and not _still_holds(last, folder)):
         return _read(folder)[0]
     try:
@@ -50,7 +51,7 @@ class DataWatch:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._next_look_s = folder, 0.0
-        self.last = Reading.of(folder)
+        self.last = DataStatus.of(folder)
 
     @property
     def is_sound(self) -> bool:
@@ -69,7 +70,7 @@ class DataWatch:
         """Read the data again if it has changed, but spend only a small share of the time on that."""
         if time.monotonic() < self._next_look_s:
             return
-        self._next_look_s = time.monotonic() + _LEAST_PAUSE_S
+        self._next_look_s = time.monotonic() + _MIN_PAUSE_S
         if self.last is None or not _still_holds(self.last, self._folder):
             reading, _ = _read(self._folder)
             if reading.problem and reading.problem != (self.last and self.last.problem):
@@ -81,27 +82,27 @@ class DataWatch:
         if self.last and not self.last.problem:
             self._record(self.last.model_copy(update={"misfit": str(error)}))
 
-    def _record(self, reading: Reading) -> None:
+    def _record(self, reading: DataStatus) -> None:
         self.last = reading
-        self._next_look_s = time.monotonic() + max(_LEAST_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING * reading.took_s)
-        reading.write(self._folder / Reading.name)
+        self._next_look_s = time.monotonic() + max(_MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING * reading.took_s)
+        reading.write(self._folder / DataStatus.name)
 
 
-def _still_holds(reading: Reading, folder: Path) -> bool:
+def _still_holds(reading: DataStatus, folder: Path) -> bool:
     return not reading.problem and reading.files == _stamp(folder)
 
 
-def _read(folder: Path) -> tuple[Reading, SiteData | None]:
+def _read(folder: Path) -> tuple[DataStatus, SiteData | None]:
     stamp, start = _stamp(folder), time.monotonic()
     try:
         policy = Policy.read(folder)
         records, is_marked = policy.own_records(folder)
     except (InputError, OSError) as error:
-        last = Reading.of(folder)
+        last = DataStatus.of(folder)
         lists = last.matched_lists if last else None
-        return Reading(files=stamp, took_s=time.monotonic() - start, problem=str(error), matched_lists=lists), None
+        return DataStatus(files=stamp, took_s=time.monotonic() - start, problem=str(error), matched_lists=lists), None
     model = _federation_model(folder)
-    reading = Reading(
+    reading = DataStatus(
         files=stamp,
         misfit=_misfit(records, model) if model else None,
         not_shared=records.not_shared,
@@ -122,7 +123,7 @@ def _federation_model(folder: Path) -> Model | None:
 def _misfit(records: ApprovedRecords, model: Model) -> str | None:
     """Why these rows could not train together with those that made the model."""
     about = f"its data does not fit model {model.number}"
-    if records.view != model.view:
+    if records.input_spec != model.input_spec:
         return f"{about}, which reads another kind of input"
     benign, *attacks = map(label_key, model.classes)
     disputed = [
@@ -133,7 +134,7 @@ def _misfit(records: ApprovedRecords, model: Model) -> str | None:
     if disputed:
         return f"{about}: they disagree on whether {listed(disputed)} is benign"
     try:
-        model.space.encode(records.inputs.columns)
+        model.feature_schema.encode(records.inputs.columns)
     except InputError as error:
         return f"{about}: {error}"
     return None
@@ -164,5 +165,5 @@ def _stamp(folder: Path) -> str:
 def _files(folder: Path, pattern: str) -> list[Path]:
     path = folder / pattern
     if path.is_dir():
-        return folders.files_in(path)
+        return discovery.files_in(path)
     return [path] if path.exists() else [folder / name for name in sorted(glob.glob(pattern, root_dir=folder))]  # noqa: PTH207

@@ -11,12 +11,12 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
-from fedids.errors import InputError, naming
+from fedids.errors import InputError, error_context
 from fedids_certs.authority import check_federation
 from fedids_certs.documents import write_whole
 from fedids_report.console_page import render
-from fedids_server.service import orders
-from fedids_server.service.overview import overview
+from fedids_server.service.jobs import folders
+from fedids_server.service.status import overview
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -36,7 +36,7 @@ class Token:
         self._last = ""
 
     def current(self) -> str:
-        with naming(self._file):
+        with error_context(self._file):
             token = self._file.read_text("utf-8-sig", errors="replace").strip() if self._file.exists() else ""
             if not (token and token.isascii() and token.isprintable()):
                 token = secrets.token_urlsafe(32)
@@ -73,15 +73,15 @@ def console_app(folder: Path, token: Token, cookie: str) -> FastAPI:
 
     @app.get("/")
     def page() -> HTMLResponse:
-        return HTMLResponse(render(overview(folder, needs_digests=False)))
+        return HTMLResponse(render(overview(folder, needs_health_reports=False)))
 
     @app.get("/status.json")
     def status() -> JSONResponse:
-        return JSONResponse({"format_version": 1} | overview(folder, needs_digests=False))
+        return JSONResponse({"format_version": 1} | overview(folder, needs_health_reports=False))
 
     @app.get("/models/{number}")
     def report(number: int) -> HTMLResponse:
-        if not (file := orders.TrainingFolder(folder, number).path / "report.html").exists():
+        if not (file := folders.TrainingFolder(folder, number).path / "report.html").exists():
             raise HTTPException(404)
         return HTMLResponse(file.read_bytes())
 
@@ -90,7 +90,7 @@ def console_app(folder: Path, token: Token, cookie: str) -> FastAPI:
 
 def serve(folder: Path, port: int, announce: Callable[[str], None]) -> None:
     check_federation(folder)
-    with naming(f"--port {port}"):
+    with error_context(f"--port {port}"):
         listener = socket.create_server(("127.0.0.1", port))
     port = listener.getsockname()[1]
     token = Token(folder, lambda new: announce(f"http://127.0.0.1:{port}/?token={quote(new)}"))

@@ -8,30 +8,30 @@ import math
 
 import numpy as np
 
-from fedids.base import Array
-from fedids.forest import Forest
-from fedids.shapes import Shapes
-from fedids_protocol.questions.boosting import MOST_CUTS, WeighCodes, WeighPatterns
-from fedids_protocol.questions.learning import Plan
-from fedids_server.stage import Stage, ask
-from fedids_server.stages.heads import Grown
+from fedids.model.trees.forest import Forest
+from fedids.model.trees.structure import TreeStructures
+from fedids.types import Array
+from fedids_protocol.queries.adaboost import MAX_CUTS, WeighBins, WeighPatterns
+from fedids_protocol.queries.neural import GlobalSchema
+from fedids_server.engine.stage import Stage, ask
+from fedids_server.stages.gbdt import FittedForest
 
 _LEARNERS_A_TURN = 6
-_LEAST_ERROR = 1e-4  # So that a perfect learner's vote is finite.
+_MIN_ERROR = 1e-4  # So that a perfect learner's vote is finite.
 
 
-def trips(learners: int = 250, rate: float = 0.5) -> int:
+def rounds(learners: int = 250, rate: float = 0.5) -> int:
     return 2 * math.ceil(learners / _LEARNERS_A_TURN)
 
 
-def boost(plan: Plan, learners: int = 250, rate: float = 0.5) -> Stage[Grown]:
-    classes, bins = len(plan.classes), [column.bins for column in plan.space.columns]
+def boost(global_schema: GlobalSchema, learners: int = 250, rate: float = 0.5) -> Stage[FittedForest]:
+    classes, bins = len(global_schema.classes), [column.bins for column in global_schema.feature_schema.columns]
     cuts, votes = np.zeros((classes, 0, 2), np.int16), np.zeros((classes, 1))
     log_totals, losses = np.zeros(classes), []
     stumps: dict[tuple[int, int], Array] = {}
     bias = np.zeros(classes)
     for turn, done in enumerate(range(0, learners, _LEARNERS_A_TURN)):
-        (signed,) = yield from ask(WeighCodes(turn=turn, cuts=cuts, votes=votes, log_totals=log_totals, bins=sum(bins)))
+        (signed,) = yield from ask(WeighBins(turn=turn, cuts=cuts, votes=votes, log_totals=log_totals, bins=sum(bins)))
         cuts = np.array([_best_cuts(np.split(row, np.cumsum(bins)[:-1])) for row in signed], np.int16)
         (tables,) = yield from ask(WeighPatterns(cuts=cuts))
         picks = [pick(table, min(_LEARNERS_A_TURN, learners - done), rate) for table in tables]
@@ -42,9 +42,9 @@ def boost(plan: Plan, learners: int = 250, rate: float = 0.5) -> Stage[Grown]:
         for of_class, at in zip(*np.nonzero(votes[:, :-1]), strict=True):
             stumps.setdefault(tuple(cuts[of_class, at].tolist()), np.zeros(classes))[of_class] += votes[of_class, at]
     kept = np.array(list(stumps), np.int16).reshape(-1, 2)
-    shapes = Shapes(kept[:, :1], kept[:, 1:].astype(np.uint8)) + Shapes.blank(1, 1)
+    structures = TreeStructures(kept[:, :1], kept[:, 1:].astype(np.uint8)) + TreeStructures.blank(1, 1)
     values = np.array([*(side * vote for vote in stumps.values() for side in (-1, 1)), bias], np.float32)
-    return Grown(Forest(shapes, values, len(bins)), losses)
+    return FittedForest(Forest(structures, values, len(bins)), losses)
 
 
 def pick(table: Array, learners: int, rate: float) -> tuple[Array, float]:
@@ -58,7 +58,7 @@ def pick(table: Array, learners: int, rate: float) -> tuple[Array, float]:
     for _ in range(learners if weights.any() else 0):
         edges = says @ (weights[1] - weights[0]) / weights.sum()  # Accuracy less error.
         best = int(np.argmax(np.abs(edges)))
-        error = max((1 - abs(edges[best])) / 2, _LEAST_ERROR)
+        error = max((1 - abs(edges[best])) / 2, _MIN_ERROR)
         vote = np.sign(edges[best]) * rate * math.log((1 - error) / error) / 2
         votes[best] += vote
         weights = weights * np.exp(np.outer([vote, -vote], says[best]))
@@ -73,4 +73,4 @@ def _best_cuts(columns: list[Array]) -> list[tuple[int, int]]:
         for side in (edges, -edges) if len(edges) else ():
             found.append((-side.max(), position, int(side.argmax()) + 1))
     best = list(dict.fromkeys(cut[1:] for cut in sorted(found)))
-    return (best * MOST_CUTS)[: min(MOST_CUTS, len(found))]
+    return (best * MAX_CUTS)[: min(MAX_CUTS, len(found))]

@@ -8,13 +8,14 @@ from dataclasses import replace
 import pyarrow as pa
 
 from fedids.errors import InputError
+from fedids.flows.sensors import ZEEK, recognise
 from fedids.limits import MAX_LINE_BYTES
-from fedids.readers import binary, zeek
-from fedids.readers.delimited import DelimitedLayout, Origin
-from fedids.readers.json_lines import JsonLayout
-from fedids.readers.lines import Batch, Complaint, Layout, Rejected, count_lines, line_end
-from fedids.readers.zeek import ZeekLayout
-from fedids.sensor_columns import ZEEK, recognise
+from fedids.readers import binary
+from fedids.readers.formats import zeek
+from fedids.readers.formats.base import Batch, Layout, Rejected, SchemaCheck, count_lines, line_end
+from fedids.readers.formats.csv import DelimitedLayout, Origin
+from fedids.readers.formats.jsonl import JsonLayout
+from fedids.readers.formats.zeek import ZeekLayout
 
 NOT_UTF8 = "is not UTF-8 text; save it as CSV UTF-8 or as Parquet"
 TOO_LONG = f"is longer than the limit of {MAX_LINE_BYTES:,} bytes"
@@ -27,7 +28,7 @@ class Decoder:
 
     def __init__(
         self,
-        complaint: Complaint = lambda columns: None,
+        complaint: SchemaCheck = lambda columns: None,
         *,
         rows_are_lines: bool = False,
         is_saved: bool = False,

@@ -1,0 +1,1 @@
+"""Whether a site takes a model that it is offered."""

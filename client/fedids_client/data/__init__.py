@@ -1,0 +1,1 @@
+"""A site's rows, split and balanced for a training."""

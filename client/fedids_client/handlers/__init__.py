@@ -1,0 +1,1 @@
+"""A site's answers to each stage's queries."""

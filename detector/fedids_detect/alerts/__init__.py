@@ -1,0 +1,1 @@
+"""From scored records to alerts, and an analyst's verdicts on them."""

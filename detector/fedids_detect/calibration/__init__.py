@@ -1,0 +1,1 @@
+"""`fedids calibrate`: a site's own threshold, from a replay of its logs."""

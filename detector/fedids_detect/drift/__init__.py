@@ -1,0 +1,1 @@
+"""Whether traffic has moved away from the site's baseline."""

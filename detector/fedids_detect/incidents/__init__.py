@@ -1,0 +1,1 @@
+"""Correlating alarming records into incidents."""

@@ -1,0 +1,1 @@
+"""A detector's health, for `fedids status` and Prometheus."""

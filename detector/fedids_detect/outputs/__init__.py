@@ -1,0 +1,1 @@
+"""What a detector writes: alerts and scores."""

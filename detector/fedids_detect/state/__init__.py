@@ -1,0 +1,1 @@
+"""detector.sqlite, and what is kept in it."""

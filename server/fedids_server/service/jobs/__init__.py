@@ -1,0 +1,1 @@
+"""Training jobs: their folders, when they are due, and who takes part."""

@@ -1,0 +1,1 @@
+"""The sites' health reports, and notices of attacks that rise at several sites."""

@@ -1,0 +1,1 @@
+"""The quick update, which adapts the current model in a few rounds."""

@@ -1,0 +1,1 @@
+"""Schema discovery: the columns, bins and classes that all sites share."""

@@ -1,0 +1,1 @@
+"""Metrics, and the contents of metrics.json."""

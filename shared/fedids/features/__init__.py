@@ -1,0 +1,1 @@
+"""From a table's columns to binned features. Training and detection share this path."""

@@ -1,0 +1,1 @@
+"""The flow record, and how each sensor's rows become one."""

@@ -1,0 +1,1 @@
+"""Tree ensembles, evaluated without XGBoost."""

@@ -1,0 +1,1 @@
+"""Cells into numbers, text, times and addresses."""

@@ -1,0 +1,1 @@
+"""The text formats: CSV, JSON lines and Zeek's logs."""

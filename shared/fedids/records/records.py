@@ -1,0 +1,78 @@
+"""A site's rows, understood: which are attacks, which columns may be features, and why the rest may not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from fedids.features.extractor import FeatureBatch, InputSpec
+from fedids.records.labels.labels import Labels
+from fedids.types import Array
+
+NOT_IN_FLOW_RECORD = "not part of the flow record"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says about a file. Whatever is left open is worked out from its header."""
+
+    label: str | None = None
+    benign: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    time: str | None = None
+    entity: str | None = None
+    text: Sequence[str] = ()  # Columns whose words may become features.
+    only: Sequence[str] = ()  # If there are any, no other column may be a feature.
+    class_names: Mapping[str, str] = field(default_factory=dict)  # The file's name for a class: the federation's.
+    unlabelled: bool = False  # Ignore any label column, and take rows without a label as traffic of unknown kind.
+    incidents: Path | None = None
+    # The list of incidents matched rows in an earlier training. If it matches none, its logs have aged out since.
+    incidents_have_matched: bool = False
+    alerts: Sequence[Path] = ()  # Suricata's.
+    as_flows: bool = False  # Read a table that has addresses as flows.
+    days: float = 30  # Of the logs in a folder.
+    memory_mb: float = 2_000  # For a training on flows.
+    group_by: str = ""  # A plain column name.
+
+
+@dataclass(frozen=True)
+class Records:
+    source: str
+    format: str
+    input_spec: InputSpec
+    inputs: FeatureBatch  # Only the columns that may become features.
+    label_column: str | None
+    labels: Labels
+    is_unlabelled: Array  # Rows for the benign-only members. Other rows without a label are only history.
+    groups: Array | None = None  # Identities of each row's value in `Choices.group_by`.
+    group_names: Mapping[float, str] = field(default_factory=dict)  # The value that each of `groups` stands for.
+    left_out: dict[str, str] = field(default_factory=dict)  # Column: reason.
+    kept: frozenset[str] = frozenset()  # Columns that the survey must not leave out.
+    text: frozenset[str] = frozenset()
+    vetted: frozenset[str] = frozenset()  # Columns among which the survey seeks no leaks.
+    is_sampled: bool = False  # Some flows were left out, to fit in memory.
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels.index)
+
+    def take(self, rows: Array) -> Self:
+        return replace(
+            self,
+            inputs=self.inputs.take(rows),
+            labels=self.labels.take(rows),
+            is_unlabelled=self.is_unlabelled[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def without(self, is_left_out: Array) -> Self:
+        """These rows stay, but only as their hosts' history."""
+        labels = replace(self.labels, index=np.where(is_left_out, -1, self.labels.index))
+        return replace(self, labels=labels, is_unlabelled=self.is_unlabelled & ~is_left_out)
+
+    def without_labels(self) -> Self:
+        is_used = self.is_unlabelled | (self.labels.index >= 0)
+        return replace(self, labels=Labels([], np.full(len(self), -1)), is_unlabelled=is_used)

@@ -1,0 +1,52 @@
+"""Writing files so that a failure leaves nothing half-written."""
+
+import errno
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from fedids.errors import InputError, error_context
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only when the block ends well."""
+    if path.exists() and not path.is_file() and not path.is_dir():  # A pipe or a device cannot be replaced.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    with error_context(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file = draft.open("wb")
+    try:
+        with file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with error_context(path):
+            draft.replace(target)
+    except OSError as error:
+        if error.errno in _NO_ROOM:  # Such an error does not name its file.
+            raise OSError(f"{path}: {error.strerror}") from error
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        with replacing(folder / name) as file:
+            file.write(content)
+
+
+def check_folder(path: Path) -> None:
+    """Refuse now, and not after a training, a folder that cannot be written."""
+    nearest = next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{path}: it is not a folder that can be written")

@@ -1,0 +1,64 @@
+"""Small versioned JSON files."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import ValidationError, model_validator
+
+from fedids.errors import InputError, error_context, problems
+from fedids.storage.atomic import replacing
+from fedids.types import Strict
+
+# Turns the fields of one format version into those of the next. Released ones never change.
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def with_new_defaults(fields: dict[str, Any]) -> dict[str, Any]:
+    """The migration to a version that only adds fields, each with a default."""
+    return fields
+
+
+def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[str, Any]:
+    """A document's fields at the format version `len(migrations) + 1`. One without a version is at version 1."""
+    version, latest = fields.get("format_version", 1), len(migrations) + 1
+    if not isinstance(version, int) or version < 1:
+        raise InputError("it is damaged (its format_version is no positive whole number)")
+    if version > latest:
+        raise InputError(f"it has format version {version}, and needs a newer release of fedids")
+    try:
+        for migration in migrations[version - 1 :]:
+            fields = migration(fields)
+    except (LookupError, TypeError, AttributeError) as error:  # A migration sees the fields before any validation.
+        raise InputError(f"it is damaged (it does not have the fields of format version {version})") from error
+    return fields | {"format_version": latest}
+
+
+class Stored(Strict):
+    """To change a subclass's fields, append a migration. That raises its format version."""
+
+    migrations: ClassVar[Sequence[Migration]] = ()
+    format_version: int = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _at_latest_version(cls, fields: Any) -> Any:
+        """Also where one document is nested in another. Fields that name no version come from this release."""
+        if not isinstance(fields, dict):
+            return fields
+        return migrated({"format_version": len(cls.migrations) + 1} | fields, cls.migrations)
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """None if there is no such file."""
+        with error_context(path):
+            try:
+                return cls.model_validate_json(path.read_bytes())
+            except FileNotFoundError:
+                return None
+            except ValidationError as error:
+                raise InputError(f"it is damaged, or from a newer release of fedids ({problems(error)})") from error
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(self.model_dump_json(indent=1).encode())

@@ -1,0 +1,29 @@
+"""Classifies a record by the run of its host's records that ends with it."""
+
+import torch
+from torch import Tensor, nn
+
+from fedids.features.host_window import SUMMARY_PREFIX
+from fedids.features.schema import FeatureSchema
+from fedids_networks.base import Classifier
+
+
+class Lstm(Classifier):
+    """It is not shown the fixed summaries of a host's past: it learns its own, and so errs in other places."""
+
+    reads_history = True
+    shown: Tensor
+
+    def __init__(self, feature_schema: FeatureSchema, classes: int, width: int = 32) -> None:
+        super().__init__(feature_schema, classes, width)
+        shown = [
+            not feature_schema.columns[column].name.startswith(SUMMARY_PREFIX)
+            for column in feature_schema.input_columns
+        ]
+        self.register_buffer("shown", torch.tensor(shown, dtype=torch.float32))
+        self.embed = nn.Sequential(nn.Linear(self.inputs, self.width), nn.ReLU())
+        self.recur = nn.LSTM(self.width, self.width, batch_first=True)
+
+    def hidden(self, inputs: Tensor) -> Tensor:
+        states: Tensor = self.recur(self.embed(inputs * self.shown))[0]
+        return states[:, -1]

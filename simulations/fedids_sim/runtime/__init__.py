@@ -1,0 +1,1 @@
+"""The real ServerApp and ClientApps in one process."""

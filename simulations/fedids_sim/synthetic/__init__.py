@@ -1,0 +1,1 @@
+"""Synthetic traffic, for demonstrations and load tests."""
