@@ -43,7 +43,8 @@ def describe_model(model: Model) -> None:
         f"Version: {model.version}",
         f"Order: {_order(model.input_spec, model.input_spec.has_hosts)}",
         f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
-        f"Alerts: above {model.alert_thresholds.threshold:.6g}, for a budget of {model.alert_thresholds.budget * 100:g}% false alarms",
+        f"Alerts: above {model.alert_thresholds.threshold:.6g},"
+        f" for a budget of {model.alert_thresholds.budget * 100:g}% false alarms",
         *model.alert_thresholds.doubts(),
         f"Fusion: {model.fusion.rule}. The first member decides alone above a probability of {benign:g} for benign"
         f" and of {attack:g} for an attack",

@@ -10,7 +10,9 @@ from fedids_server.stages.schema.discovery import DiscoveredSchema
 
 
 class Checkpoint(BaseModel):
-    model_config = ConfigDict(extra="forbid", ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(
+        extra="forbid", ser_json_bytes="base64", val_json_bytes="base64", validate_by_name=True, serialize_by_alias=True
+    )
 
     format_version: Literal[1] = 1
     run: str = Field(default_factory=lambda: secrets.token_hex(16))  # Never from the seed: it keeps masks fresh.

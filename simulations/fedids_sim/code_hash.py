@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fedids_protocol.settings import Settings
 
-_OWN_PACKAGES = ("fedids", "fedids_protocol", "fedids_client", "fedids_server", "fedids_sim")
+_OWN_PACKAGES = ("fedids", "fedids_protocol", "fedids_networks", "fedids_client", "fedids_server", "fedids_sim")
 _LIBRARIES = {"imbalanced-learn", "lightgbm", "numpy", "onnxruntime", "scikit-learn", "torch", "xgboost", "xgboost-cpu"}
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 

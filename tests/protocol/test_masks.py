@@ -29,7 +29,7 @@ def maskers(count):
 
 
 def replies(sites, total, values, round=0):
-    request = Asking(list(sites), total, round=trip)
+    request = Asking(list(sites), total, round=round)
     return [site.mask(request, repr(request).encode(), [own]) for site, own in zip(sites.values(), values, strict=True)]
 
 

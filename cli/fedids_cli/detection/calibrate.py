@@ -8,6 +8,8 @@ from typer import Argument, Option
 from fedids_cli.options import Alerts, Allow, Benign, Days, Incidents, Label, ModelFile, Unlabelled, choices_from
 
 if TYPE_CHECKING:
+    from fedids_detect.calibration.replay import CalibrationResult
+
     pass
 
 
@@ -36,12 +38,13 @@ def calibrate(
     request = replay.CalibrationOptions(budget, incidents_a_day, quiet or (), state, allow)
     found = replay.calibrate(model, files, choices_from(locals()), request)
     span = "" if found.days is None else f", which cover {found.days:.3g} days"
+    thresholds = found.alert_thresholds
     say(
         *found.notes,
         f"Replayed {found.records:,} records{span}.",
-        f"The threshold is {found.alert_thresholds.threshold:.6g}, for a budget of {found.alert_thresholds.budget * 100:.3g}% of benign"
+        f"The threshold is {thresholds.threshold:.6g}, for a budget of {thresholds.budget * 100:.3g}% of benign"
         f" records. It rests on {found.basis}.",
-        *found.alert_thresholds.doubts(),
+        *thresholds.doubts(),
         *_incidents(found),
     )
     if not found.is_met:
@@ -49,7 +52,7 @@ def calibrate(
     say(f"Wrote {SiteThresholds.path(model)}. A running detector takes it up.")
 
 
-def _incidents(found: "Outcome") -> list[str]:
+def _incidents(found: "CalibrationResult") -> list[str]:
     from fedids_detect.calibration.forecast import MIN_HOURS
 
     false = None if found.false == found.every else found.false

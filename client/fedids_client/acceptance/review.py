@@ -48,22 +48,22 @@ class ModelReview:
         is_held_back = (rows.parts == Split.VALIDATION) | ((classes > 0) & (rows.everything.classes < 0))
         if not is_held_back.any():
             log.info("This site has no held-back rows, so it cannot test what the model catches.")
-        trial = AcceptanceTest(model, self.records, is_held_back)
+        test = AcceptanceTest(model, self.records, is_held_back)
         requested = [each for each in SiteThresholds.of(path).by_model.values() if each.is_requested]
-        threshold = trial.calibrate(requested[-1] if requested else None)
+        threshold = test.calibrate(requested[-1] if requested else None)
         regressions = []
         if current := self._current(is_held_back):
-            threshold = trial.match_current_recall(current, threshold)
-            regressions = trial.regressions(current, self.is_marked, self.acceptance)
+            threshold = test.match_current_recall(current, threshold)
+            regressions = test.regressions(current, self.is_marked, self.acceptance)
         for regression in regressions:
             log.info("With the new model %s: %s.", regression.what, regression.figures)
         # Before the model, so that a detector never meets it without them. An equal model keeps those that it has.
         if model.sha256 not in SiteThresholds.of(path).by_model:
             log.info("Its threshold here rests on %s.", threshold.basis)
-            if baseline := trial.baseline():
+            if baseline := test.baseline():
                 Baselines.keep(path, model.sha256, baseline)
             SiteThresholds.keep(path, model.sha256, threshold)
-        caught, false = (trial.decisions.alerts[is_held_back & side] for side in (classes > 0, classes == 0))
+        caught, false = (test.predictions.alerts[is_held_back & side] for side in (classes > 0, classes == 0))
         reviewed = models.AcceptanceResult(
             decision="refused" if regressions else "held" if self.acceptance.needs_approval else "taken",
             sha256=model.sha256,

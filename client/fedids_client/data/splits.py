@@ -12,8 +12,8 @@ from fedids.model.trees.forest import Forest
 from fedids.records import Records
 from fedids.records.labels.labels import BENIGN_KEY, Labels, label_key
 from fedids.types import Array
+from fedids_client.data.duplicates import row_identities
 from fedids_client.data.smote import synthetic_rows
-from fedids_client.handlers.schema.discovery import row_identities
 from fedids_client.privacy.shared_values import shared_bins
 from fedids_protocol.queries.base import MIN_ROWS
 from fedids_protocol.queries.neural import Begin, GlobalSchema, Split

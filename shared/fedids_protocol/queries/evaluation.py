@@ -1,9 +1,8 @@
 """Questions about a trained model, answered on rows that it did not learn from."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from fedids.evaluation import metrics
 from fedids.evaluation.results import Evaluation, Forecast
@@ -73,8 +72,8 @@ class TryEarlyExits(EvaluationQuery):
 
     kind: Literal["try_gates"] = "try_gates"
     fusion: Fusion
-    alert_thresholds: Annotated[AlertThresholds, Field(alias="alarm")]
-    exit_thresholds: Annotated[list[float], Field(alias="gates")]
+    alert_thresholds: AlertThresholds
+    exit_thresholds: list[float]
 
     def sums(self) -> list[AggregateSpec]:
         return [AggregateSpec((2, len(self.exit_thresholds), 2))]
@@ -87,7 +86,7 @@ class Evaluate(EvaluationQuery):
 
     kind: Literal["evaluate"] = "evaluate"
     fusion: Fusion
-    alert_thresholds: Annotated[AlertThresholds, Field(alias="alarm")]
+    alert_thresholds: AlertThresholds
     part: Split
     classes: int
     columns: int  # 0 leaves out their importance.

@@ -1,6 +1,6 @@
 """Questions that fill the forests."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,7 @@ class AddTrees(Query):
     """Add trees whose leaves are zero. Sums the losses, and the gradient and curvature of every leaf so far."""
 
     kind: Literal["add_trees"] = "add_trees"
-    gbdt_member: Annotated[str, Field(alias="head")]
+    gbdt_member: str
     column: Tensor
     threshold: Tensor
     size: tuple[int, int]  # Leaves and classes.
@@ -38,7 +38,7 @@ class FitLeaves(Query):
     """
 
     kind: Literal["fit_leaves"] = "fit_leaves"
-    gbdt_member: Annotated[str, Field(alias="head")]
+    gbdt_member: str
     weights: Tensor  # (free values, 1)
     free: Tensor | None = None  # A bit for each leaf and class, sent when it changes.
 
@@ -50,14 +50,14 @@ class ProposeTrees(Query):
     """Grow trees on from these leaf values, and put their shapes in the bag."""
 
     kind: Literal["propose_trees"] = "propose_trees"
-    gbdt_member: Annotated[str, Field(alias="head")]
+    gbdt_member: str
     generation: int = Field(ge=0)
     values: Tensor
     trees: dict[str, int]  # By site.
     depth: int = Field(ge=1, le=MAX_DEPTH)
     proposer: Literal["xgboost", "lightgbm"] = "xgboost"
     new_from: int | None = None  # A site with rows of this class or a later one proposes as many trees as all others.
-    iblt: Annotated[IBLT, Field(alias="bag")]
+    iblt: IBLT
 
     def sums(self) -> list[AggregateSpec]:
         return [self.iblt.sum]
@@ -67,7 +67,7 @@ class ResumeGbdt(Query):
     """Start a head from these trees, to go on from where an earlier training left it."""
 
     kind: Literal["resume_head"] = "resume_head"
-    gbdt_member: Annotated[str, Field(alias="head")]
+    gbdt_member: str
     column: Tensor
     threshold: Tensor
 
@@ -76,7 +76,7 @@ class WeighLeaves(Query):
     """Sums, for each leaf of a head, the share of each class's training rows that fall in it."""
 
     kind: Literal["weigh_leaves"] = "weigh_leaves"
-    gbdt_member: Annotated[str, Field(alias="head")]
+    gbdt_member: str
     size: tuple[int, int]
 
     def sums(self) -> list[AggregateSpec]:

@@ -43,12 +43,10 @@ class Begin(Query):
     """Code, split and balance the rows. Counts each part's rows by class, if asked."""
 
     kind: Literal["begin"] = "begin"
-    global_schema: Annotated[GlobalSchema, Field(alias="plan")]
+    global_schema: GlobalSchema
     settings: Settings
     with_counts: bool = True
-    max_class_rows: Annotated[int | None, Field(alias="most_class_rows")] = Field(
-        None, ge=MIN_ROWS
-    )  # A quick update learns from a sample of each large class.
+    max_class_rows: int | None = Field(None, ge=MIN_ROWS)  # A quick update learns from a sample of each large class.
 
     def sums(self) -> list[AggregateSpec]:
         return [AggregateSpec((len(Split), len(self.global_schema.classes)), bits=64)] * self.with_counts
@@ -68,9 +66,7 @@ class TrainNetwork(Query):
     learning_rate: float = Field(gt=0)
     share_by_class_weight: bool = False
     proximal: float = Field(0.0, ge=0)
-    global_control: Annotated[Tensor | None, Field(alias="drift")] = (
-        None  # The federation's mean gradient in the last round.
-    )
+    global_control: Tensor | None = None  # The federation's mean gradient in the last round.
     sites: list[str] | None = None  # Those that take part in this round, if not all.
 
     def sums(self) -> list[AggregateSpec]:
@@ -90,7 +86,7 @@ class Fit(Query):
     """
 
     weights: Tensor  # (blocks, block size)
-    with_hessian: Annotated[bool, Field(alias="with_curvature")] = False
+    with_hessian: bool = False
 
     def sums(self) -> list[AggregateSpec]:
         structures = [self.weights.shape, (*self.weights.shape, self.weights.shape[-1])][: 1 + self.with_hessian]

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from fedids.features.binning import BINS, Column
 from fedids.features.schema import FeatureSchema
@@ -75,7 +74,7 @@ class SchemaQuery(Query):
 
 class ListNames(SchemaQuery):
     kind: Literal["list_names"] = "list_names"
-    iblt: Annotated[IBLT, Field(alias="bag")]
+    iblt: IBLT
 
     def sums(self) -> list[AggregateSpec]:
         return [self.iblt.sum]
@@ -96,9 +95,7 @@ class CountClasses(SchemaQuery):
 
     kind: Literal["count_classes"] = "count_classes"
     labels: list[str]  # As in the bag of names.
-    max_rows: Annotated[int | None, Field(alias="most_rows")] = (
-        None  # Of each label, among which distinct ones are counted.
-    )
+    max_rows: int | None = None  # Of each label, among which distinct ones are counted.
     columns: list[str]
 
     def sums(self) -> list[AggregateSpec]:
@@ -109,7 +106,7 @@ class ListValues(SchemaQuery):
     kind: Literal["list_values"] = "list_values"
     columns: list[str]
     as_words: bool = False
-    iblt: Annotated[IBLT, Field(alias="bag")]
+    iblt: IBLT
 
     def sums(self) -> list[AggregateSpec]:
         return [self.iblt.sum]
@@ -129,7 +126,7 @@ class Histograms(SchemaQuery):
 
     kind: Literal["histograms"] = "histograms"
     edges: dict[str, Tensor]
-    row_weights: Annotated[dict[str, float], Field(alias="row_shares")]  # By label.
+    row_weights: dict[str, float]  # By label.
 
     def sums(self) -> list[AggregateSpec]:
         cells = sum(len(edges) + 1 for edges in self.edges.values())
@@ -140,7 +137,7 @@ class CountBins(SchemaQuery):
     """How often each column has each code, among benign rows, attacks and unlabelled rows."""
 
     kind: Literal["count_codes"] = "count_codes"
-    feature_schema: Annotated[FeatureSchema, Field(alias="space")]
+    feature_schema: FeatureSchema
 
     def sums(self) -> list[AggregateSpec]:
         return [AggregateSpec((len(self.feature_schema.columns), 3, BINS))]

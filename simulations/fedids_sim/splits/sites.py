@@ -15,8 +15,8 @@ from fedids.records.concat import check_alike, pooled
 from fedids.records.labels.labels import Label, Labels
 from fedids.records.loading import SiteFiles, read_records
 from fedids.types import Array
+from fedids_client.data.duplicates import row_identities
 from fedids_client.dispatch import Site
-from fedids_client.handlers.schema.discovery import row_identities
 from fedids_sim.local_schema import discover_alone
 from fedids_sim.splits import holdout, partitions
 from fedids_sim.splits.partitions import Partition

@@ -9,6 +9,7 @@ from fedids.parsing import cells
 from fedids.records import Records
 from fedids.records.labels.labels import Label
 from fedids.types import Array
+from fedids_client.data.duplicates import row_identities
 from fedids_client.handlers.schema.column_stats import column_stats
 from fedids_client.privacy import suggestions, suppression
 from fedids_client.privacy.shared_values import ApprovedRecords, SharedValues
@@ -136,13 +137,3 @@ class SchemaHandler:
             return bin_ids, np.ones(len(bin_ids), bool)
         values = cells.numbers(written, column.name)
         return bin_ids, np.isnan(values) | (values == suppression.without_tails(values))
-
-
-def row_identities(records: Records, columns: list[str]) -> Array:
-    """A number that rows share where they are equal in these columns."""
-    identities = np.zeros(len(records), np.uint64)
-    for name in columns:
-        values, text = cells.numbers_and_text(records.inputs.columns[name])
-        values = cells.words(records.inputs.columns[name]).identities() if text else np.nan_to_num(values, nan=-np.pi)
-        identities = pd.util.hash_array(identities ^ pd.util.hash_array(values + 0.0))
-    return identities
