@@ -7,7 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 
-class InputError(ValueError):
+class FedidsError(Exception):
+    """Any failure whose message is meant for the user, who is shown it without a traceback."""
+
+
+class InputError(FedidsError, ValueError):
     """A file, table or setting cannot be used. The message is one line that names the cause."""
 
 

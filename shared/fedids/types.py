@@ -1,11 +1,20 @@
 """Types that every package uses."""
 
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Array = NDArray[Any]
+
+BoolArray = NDArray[np.bool_]
+IntArray = NDArray[np.integer[Any]]  # Row numbers, class numbers and counts, of any width.
+UInt8Array = NDArray[np.uint8]  # Bin numbers, or packed bits.
+UInt64Array = NDArray[np.uint64]  # Hashes.
+FloatArray = NDArray[np.floating[Any]]  # Of either precision.
+Float32Array = NDArray[np.float32]
+Float64Array = NDArray[np.float64]
 
 
 class Strict(BaseModel):
@@ -20,3 +29,7 @@ class Strict(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with these fields changed. Unlike `model_copy`, it validates their names and values."""
+        return self.model_validate(dict(self) | changes)
