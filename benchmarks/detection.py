@@ -20,6 +20,7 @@ from load import demo_model, spent, write_log
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from detector_rig import Mosquitto, Running, as_json
+from processes import start_afresh
 
 _PREPARE = """
 import sys, pathlib, torch
@@ -56,8 +57,8 @@ def latency(folder: Path, seconds: int = 30) -> dict:
         client.socket().setsockopt(6, 1, 1)  # TCP_NODELAY
         client.on_message = lambda _, __, message: heard.append((time.perf_counter(), json.loads(message.payload)))
         client.subscribe("alerts", 1)
-        detector = Running(folder, demo_model(), f"{at}/flows", "--out", f"{at}/alerts")
-        detector.command = [part for part in detector.command if part not in ("--scores", detector.scores)]
+        detector = Running(folder, demo_model(), f"{at}/flows", "--out", f"{at}/alerts", launch=start_afresh)
+        detector.arguments = [part for part in detector.arguments if part not in ("--scores", detector.scores)]
         with detector:
             start = time.perf_counter()
             for number, line in enumerate(lines):

@@ -1,16 +1,22 @@
 import logging
 import os
 import shlex
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
-from detector_rig import detect
+import fedids
+from detector_rig import append, detect, split_log
+from fedids.evaluation.results import Results
 from fedids_cli.main import main
-from fedids_sim.simulation import simulate
+from fedids_sim.simulation import Run, simulate
 from fedids_sim.synthetic.traffic import generate
 from released_rig import Released
 from samples import QUICK, meters
@@ -32,42 +38,97 @@ def released(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def table_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("table") / "meters.csv"
-    meters(3000).to_csv(path, index=False)
-    return path
+def built_folders():
+    """What each folder of `built_once` held when it was handed out."""
+    return {}
 
 
 @pytest.fixture(scope="session")
-def table_run(table_file):
-    run = simulate([table_file], sites=3, partition="solo", settings=QUICK)
-    run.save(table_file.parent)
-    return run
+def built_once(tmp_path_factory, worker_id, built_folders):
+    """`built_once(name, build)` gives a folder that `build(folder)` has filled, once for all workers. Only read it."""
+    root = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+
+    def built_once(name, build):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)  # What a build that failed has left.
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        built_folders[folder] = _write_times(folder)
+        return folder
+
+    return built_once
+
+
+def _write_times(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+@pytest.fixture(autouse=True)
+def no_leftovers(built_folders):
+    """Undo what a command sets up for its whole process, and fail a test that wrote into a shared fixture."""
+    log, on_sigterm = logging.getLogger("fedids"), signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, on_sigterm)
+    log.handlers.clear()
+    log.setLevel(logging.NOTSET)
+    log.propagate = True
+    before = dict(built_folders)
+    built_folders.update({folder: _write_times(folder) for folder in before})
+    assert built_folders == before, "a shared fixture was changed: copy it first"
+
+
+def _save_run(run, folder):
+    """Without the report, whose charts take as long as a small training."""
+    (folder / "model.fedids").write_bytes(run.model_bytes)
+    (folder / "metrics.json").write_text(run.results.model_dump_json())
+
+
+def _load_run(model_path):
+    results = Results.model_validate_json(model_path.with_name("metrics.json").read_bytes())
+    return Run(fedids.load(model_path), results, model_path.read_bytes())
 
 
 @pytest.fixture(scope="session")
-def model_path(table_file, table_run):
-    return table_file.parent / "model.fedids"
+def table_file(built_once):
+    return built_once("table", lambda folder: meters(3000).to_csv(folder / "meters.csv", index=False)) / "meters.csv"
 
 
 @pytest.fixture(scope="session")
-def flow_files(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("flows")
-    files = [folder / f"site-{site}.log" for site in range(3)]
-    for site, attacks in enumerate([["scan"], ["flood", "password"], []]):
-        generate(files[site], 9000, site, attacks)
-    return files
+def model_path(built_once, table_file):
+    def train(folder):
+        _save_run(simulate([table_file], sites=3, partition="solo", settings=QUICK), folder)
+
+    return built_once("table-run", train) / "model.fedids"
 
 
 @pytest.fixture(scope="session")
-def flow_run(flow_files):
-    return simulate(flow_files, settings=QUICK)
+def table_run(model_path):
+    return _load_run(model_path)
 
 
 @pytest.fixture(scope="session")
-def flow_model(flow_files, flow_run):
-    flow_run.save(flow_files[0].parent)
-    return flow_files[0].parent / "model.fedids"
+def flow_files(built_once):
+    def generate_logs(folder):
+        for site, attacks in enumerate([["scan"], ["flood", "password"], []]):
+            generate(folder / f"site-{site}.log", 9000, site, attacks)
+
+    return sorted(built_once("flows", generate_logs).iterdir())
+
+
+@pytest.fixture(scope="session")
+def flow_model(built_once, flow_files):
+    def train(folder):
+        _save_run(simulate(flow_files, settings=QUICK), folder)
+
+    return built_once("flow-run", train) / "model.fedids"
+
+
+@pytest.fixture(scope="session")
+def flow_run(flow_model):
+    return _load_run(flow_model)
 
 
 @pytest.fixture(scope="session")
@@ -89,8 +150,7 @@ def run(tmp_path, monkeypatch, capsys):
             main()
         return stop.value.code, *capsys.readouterr()
 
-    yield run
-    logging.getLogger("fedids").handlers.clear()
+    return run
 
 
 @pytest.fixture
@@ -100,3 +160,26 @@ def small_disk(tmp_path):
         pytest.skip("a small disk needs the right to mount")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.fixture
+def tcp():
+    """Bound, but not yet listening."""
+    with socket.socket() as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(30)
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def zeek(flow_files):
+    """Part of a log, with its header."""
+    header, lines = split_log(flow_files[1])
+    return lambda start, end, with_header=True: (header * with_header + "".join(lines[start:end])).encode()
+
+
+@pytest.fixture
+def short_log(flow_files, tmp_path):
+    header, lines = split_log(flow_files[1])
+    append(tmp_path / "conn.log", [header, *lines[:4000]])
+    return tmp_path / "conn.log"

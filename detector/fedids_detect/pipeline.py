@@ -24,9 +24,9 @@ from fedids_detect.state import losses, retention
 from fedids_detect.state.history_log import HistoryLog
 from fedids_detect.state.samples import RecentSample
 from fedids_detect.state.store import Store
+from fedids_detect.timing import Timing
 from fedids_detect.watched_file import WatchedFile
 
-_TICK_S = 1.0
 _PRUNE_S = 10.0
 
 log = logging.getLogger("fedids")
@@ -49,8 +49,9 @@ class Options:
 
 
 class Detector:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, timing: Timing | None = None) -> None:
         self._options = options
+        self._timing = timing or Timing()
         written = list(filter(None, [Path(options.out), options.scores]))
         overwriting.check_apart(written, list(filter(None, [options.model, Path(options.input), options.allow])))
         self._allowlist_file = WatchedFile(options.allow)
@@ -71,6 +72,7 @@ class Detector:
             store,
             self._choice,
             self._losses,
+            self._timing,
             follow=options.follow,
             authority=options.mqtt_authority,
         )
@@ -79,10 +81,10 @@ class Detector:
         if is_one_off:
             overwriting.check_replaceable(Path(options.out), self._choice.model)
         sink = open_sink(options.out, options.mqtt_authority, afresh=is_one_off)
-        self._outbox = outbox.Outbox(store, options.format, sink)
+        self._outbox = outbox.Outbox(store, options.format, sink, self._timing.send_retry_s)
         self.health = Health(store, options.stall_s, is_live=self._source.is_live)
         self._allowlist_problem: str | None = None
-        self._tick_s = self._prune_s = 0.0
+        self._next_tick_s = self._next_prune_s = 0.0
         self._describe()
         self._commit_with_retry(self._save_classes)
 
@@ -109,7 +111,7 @@ class Detector:
         for batches in self._source.read():
             if batches is not None:
                 self._take(batches)
-            is_tick_due = time.monotonic() >= self._tick_s
+            is_tick_due = time.monotonic() >= self._next_tick_s
             if self._source.is_live and (batches or self._outbox.problem or is_tick_due):
                 self._outbox.send()
             if is_tick_due:
@@ -166,14 +168,14 @@ class Detector:
                     log.warning("The results cannot be stored, so reading waits: %s", error)
                 has_failed = True
                 self.health.more["problem"] = f"the results cannot be stored: {error}"
-                time.sleep(_TICK_S)
+                time.sleep(self._timing.tick_s)
             else:
                 if has_failed:
                     self._describe()
                 return
 
     def _tick(self) -> None:
-        self._tick_s = time.monotonic() + _TICK_S
+        self._next_tick_s = time.monotonic() + self._timing.tick_s
         self._take_up_changes()
         self.health.tick()
         self._describe()
@@ -182,9 +184,9 @@ class Detector:
     def _tidy(self) -> None:
         self.health.save()
         self.store.set_fact("drift", self._monitor.state())
-        if time.monotonic() >= self._prune_s:
+        if time.monotonic() >= self._next_prune_s:
             retention.prune(self.store, self._options.keep_days, self._options.keep_mb)
-            self._prune_s = time.monotonic() + _PRUNE_S
+            self._next_prune_s = time.monotonic() + _PRUNE_S
 
     def _save_classes(self) -> None:
         """For `fedids alerts mark`, which has no model."""

@@ -4,18 +4,21 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import fedids
 from detector_rig import read_alerts, split_log
-from federation_rig import QUICK_TOML
 from fedids.evaluation.results import Results
+from fedids_cli.terminal import log_to_stderr
 from fedids_detect.drift.monitor import Baselines
 from fedids_detect.state.schema import MIGRATIONS
 from fedids_report.page import render
 from fedids_sim.synthetic.traffic import generate
+from incident_rig import VICTIM, append, burst, in_order, labelled, trickle
+from samples import KEPT_MODELS, QUICK_TOML
 
 DETECT = "detect run/model.fedids logs --state state --out eve.json --scores scores.csv"
 FIRST_LINES = 3000
@@ -124,3 +127,19 @@ def test_the_detector_goes_on_where_the_released_one_stopped(stored, run):
     assert [int(each["alert"]["metadata"]["incident"][0]) for each in alerts] == list(range(1, len(alerts) + 1))
     with closing(sqlite3.connect("state/detector.sqlite")) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+
+
+def test_a_verdict_on_a_released_detectors_alert_labels_only_what_is_like_its_first_record(run, released, tmp_path):
+    model = KEPT_MODELS / "1/flows.fedids"
+    (tmp_path / "model.fedids").write_bytes(model.read_bytes())
+    sha256 = fedids.load(model).sha256
+    alert_thresholds = {"budget": 0.001, "log_odds": 29, "anomaly": -30}
+    Path("model.threshold.json").write_text(
+        json.dumps({"by_model": {sha256: {"alarm": alert_thresholds, "basis": ""}}})
+    )
+    append("conn.log", in_order(trickle(), burst(6001, 500, VICTIM, 80, "tcp")))
+    released.run("detect", "model.fedids", "conn.log", "--state", "s", "--out", "eve.json")
+    assert len(read_alerts(Path("eve.json"))) == 1
+    log_to_stderr()
+    assert "not all their hosts were kept: #1" in run(f"alerts s --host {VICTIM}")[2]
+    assert labelled(run, 1) == ["udp"] * 11

@@ -7,16 +7,22 @@ import socket
 import sqlite3
 import subprocess
 from contextlib import closing
+from dataclasses import astuple
 from datetime import UTC, datetime
+from functools import partial
 
 import pandas as pd
 import pytest
 from paho.mqtt import client as mqtt
 
-from federation_rig import ENVIRONMENT, FEDIDS, free_port, wait_for
+import processes
+from fedids_detect import pipeline
 from fedids_detect.monitoring import health
 from fedids_detect.pipeline import Detector, Options
+from fedids_detect.timing import Timing
+from processes import free_port, wait_for
 
+LONG_AGO = (1e9, 1e9)  # A file's times, as `os.utime` takes them.
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
 
@@ -79,26 +85,27 @@ def count(state, name="records"):
     return json.loads(rows[0][0]).get(name, 0) if rows else -1
 
 
-class Running:
-    """`fedids detect`, with its state, alerts and scores in one folder."""
+def hurry():
+    """Make this process's detector five times as brisk. Time-outs on the network stay as they are."""
+    brisk = Timing(*(seconds / 5 for seconds in astuple(Timing())))
+    pipeline.Detector = partial(Detector, timing=brisk)
 
-    def __init__(self, folder, model, source, *flags, **environment):
-        self.state, self.out, self.scores, self.log = (
-            folder / n for n in ("state", "alerts.json", "scores.csv", "detect.out")
-        )
-        self.command = [
-            FEDIDS,
-            "detect",
-            model,
-            source,
-            "--state",
-            self.state,
-            "--out",
-            self.out,
-            "--scores",
-            self.scores,
-        ]
-        self.command, self.environment = [*self.command, *flags], ENVIRONMENT | environment
+
+start_hurried = partial(processes.start, first=hurry)
+
+
+class Running:
+    """`fedids detect`, with its state, alerts and scores in one folder.
+
+    `launch` starts the process: `processes.start` gives a detector with the default timing.
+    """
+
+    def __init__(self, folder, model, source, *flags, launch=start_hurried, **environment):
+        self.state, self.log = folder / "state", folder / "detect.out"
+        self.out, self.scores = folder / "alerts.json", folder / "scores.csv"
+        files = "--state", self.state, "--out", self.out, "--scores", self.scores
+        self.arguments = ["detect", model, source, *files, *flags]
+        self._launch, self._environment = launch, environment
 
     def __enter__(self):
         self.start()
@@ -111,7 +118,7 @@ class Running:
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self.command, env=self.environment, stderr=log)
+            self.process = self._launch(*self.arguments, env=self._environment, stderr=log)
 
     def kill(self):
         self.process.kill()
@@ -127,7 +134,7 @@ class Running:
         wait_for(lambda: not self.status()["problem"], 60)
 
     def await_ticks(self, ticks=2):
-        """Until it has looked at its input and files again, which it does about once a second."""
+        """Until it has looked at its input and files again."""
         for _ in range(ticks + 1):
             before = stored(self.state, "SELECT value FROM facts WHERE name = 'health'")
             wait_for(lambda: stored(self.state, "SELECT value FROM facts WHERE name = 'health'") != before, 60)  # noqa: B023
@@ -193,3 +200,18 @@ class Mosquitto:
             receipt.wait_for_publish(30)
         client.disconnect()
         client.loop_stop()
+
+
+def alert_in(message):
+    return json.loads(message.partition(b" fedids: ")[2])
+
+
+def write(path, content, times=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    if times:
+        os.utime(path, times)
+
+
+def assert_scored(scores, clean_run, records):
+    pd.testing.assert_frame_equal(pd.read_csv(scores), clean_run[1][:records], atol=1e-5)

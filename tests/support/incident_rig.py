@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import fedids
 from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
+from fedids_detect.alerts import triage
+from fedids_detect.state.store import Store
 
 START_S = 1_700_000_000
-HOST = "10.0.0.1"
+HOST, VICTIM = "10.0.0.1", "10.9.9.9"
 
 
 def alarming_model(flow_model, folder):
@@ -42,3 +45,13 @@ def in_order(*parts):
 def append(path, rows):
     with Path(path).open("a") as log:
         log.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def labelled(run, alert):
+    """The protocols of the records that a verdict on this alert labels."""
+    assert run(f"alerts mark s {alert} --as benign")[0] == 0
+    return [name for _, table in triage.verdicts(Store(Path("s"))) for name in table["protocol"].to_pylist()]
+
+
+def sent_time_s(alert):
+    return datetime.fromisoformat(alert["timestamp"]).timestamp()

@@ -129,6 +129,11 @@ class ForkServer:
         return self._requests
 
 
+def start_afresh(*arguments, program=(FEDIDS,), env=None, **options):
+    """Like `start`, but in a new interpreter, which pays for its own imports."""
+    return subprocess.Popen([*program, *map(str, arguments)], env=ENVIRONMENT | (env or {}), **options)
+
+
 def _call_as_source(call):
     function = f"runpy.run_path({inspect.getfile(call.func)!r})[{call.func.__name__!r}]"
     return f"import runpy; {function}(*{call.args!r}, **{call.keywords!r})"

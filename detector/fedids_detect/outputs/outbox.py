@@ -9,20 +9,20 @@ from fedids_detect.outputs.sinks import BusyError, Sink
 from fedids_detect.state.store import Store
 
 _PAGE = 500
-_RETRY_S = 2
 
 log = logging.getLogger("fedids")
 
 
 class Outbox:
-    def __init__(self, store: Store, form: Format, sink: Sink) -> None:
+    def __init__(self, store: Store, form: Format, sink: Sink, retry_s: float) -> None:
         self._store, self._format, self._sink = store, form, sink
-        self._may_be_repeat, self._retry_s = True, 0.0
+        self._retry_s = retry_s
+        self._may_be_repeat, self._next_try_s = True, 0.0
         self.problem: str | None = None
 
     def send(self) -> None:
         """Everything that waits, unless the output failed a moment ago."""
-        if time.monotonic() >= self._retry_s:
+        if time.monotonic() >= self._next_try_s:
             self._try_sending()
 
     def finish(self) -> None:
@@ -44,7 +44,7 @@ class Outbox:
                 raise
             if not self.problem:
                 log.warning("Alerts cannot be sent, and wait in the store: %s", error)
-            self._may_be_repeat, self._retry_s = True, time.monotonic() + _RETRY_S
+            self._may_be_repeat, self._next_try_s = True, time.monotonic() + self._retry_s
             self.problem = f"alerts cannot be sent: {error}"
             return error
         self.problem = None

@@ -10,16 +10,24 @@ from fedids_detect.sources.pipe import PipeSource
 from fedids_detect.sources.tail.follower import FileSource
 from fedids_detect.state.losses import Losses
 from fedids_detect.state.store import Store
+from fedids_detect.timing import Timing
 
 __all__ = ["Source", "open_source"]
 
 
 def open_source(
-    name: str, store: Store, choice: ModelChoice, losses: Losses, *, follow: bool, authority: Path | None
+    name: str,
+    store: Store,
+    choice: ModelChoice,
+    losses: Losses,
+    timing: Timing,
+    *,
+    follow: bool,
+    authority: Path | None,
 ) -> Source:
     if Broker.is_named_by(name):
         return MqttSource(Broker(name, authority), store, choice.complaint, losses)
     path = Path("/dev/stdin" if name == "-" else name)
     if name == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
         return PipeSource(name, choice.complaint)
-    return FileSource(path, store, choice, losses, follow=follow)
+    return FileSource(path, store, choice, losses, timing, follow=follow)

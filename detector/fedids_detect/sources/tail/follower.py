@@ -22,8 +22,8 @@ from fedids_detect.sources.tail.unfinished import Unfinished
 from fedids_detect.sources.tail.unread import Unread
 from fedids_detect.state.losses import Losses
 from fedids_detect.state.store import Store
+from fedids_detect.timing import Timing
 
-_SCAN_S = 0.25
 _SCAN_SHARE = 0.1  # Of the time, at most.
 _QUIET_S = 5  # For which a rotated file stays open, as its writer may not have let go of it.
 _RECENT_S = 3600  # For which a file in a folder does.
@@ -36,8 +36,11 @@ Reads = Iterator[list[Batch] | None]
 
 
 class FileSource(Source):
-    def __init__(self, path: Path, store: Store, choice: ModelChoice, losses: Losses, *, follow: bool) -> None:
+    def __init__(
+        self, path: Path, store: Store, choice: ModelChoice, losses: Losses, timing: Timing, *, follow: bool
+    ) -> None:
         self._path, self._store, self._choice, self._losses, self.is_live = path, store, choice, losses, follow
+        self._timing = timing
         self._positions = Positions(store)
         if not path.exists() and not (follow and self._positions.by_id):
             raise InputError(f"{path}: No such file or directory")
@@ -47,9 +50,8 @@ class FileSource(Source):
         is_folder = path.is_dir() if path.exists() else stored.get("is_folder", False)
         has_copies = follow or "path" in stored  # A first replay reads only what it is given.
         self._place = LogLocations(path, is_folder=is_folder, since_s=self._since_s if has_copies else None)
-        self._unfinished = Unfinished(
-            self._place, self._positions, losses, stored.get("unfinished", ()) if follow else ()
-        )
+        unfinished_ids = stored.get("unfinished", ()) if follow else ()
+        self._unfinished = Unfinished(self._place, self._positions, losses, unfinished_ids, timing.missing_log_s)
         self._followed_id = 0  # The position of the file that has the input's name.
         self._waiting: dict[Path, Entry] = {}  # Files that have changed, and are open or still to be opened.
         self._open: dict[str, OpenLog] = {}  # By inode.
@@ -100,7 +102,8 @@ class FileSource(Source):
         self._waiting |= self._place.changes()
         # The lesser of two, since one look may have had much that was new.
         earlier_s, self._scan_cost_s = self._scan_cost_s, time.thread_time() - start_s
-        self._next_scan_s = time.monotonic() + max(_SCAN_S, min(earlier_s, self._scan_cost_s) / _SCAN_SHARE)
+        pause_s = max(self._timing.scan_s, min(earlier_s, self._scan_cost_s) / _SCAN_SHARE)
+        self._next_scan_s = time.monotonic() + pause_s
         for path in self._unread.due_again():
             with suppress(OSError):
                 self._waiting[path] = Entry.of(path.stat())

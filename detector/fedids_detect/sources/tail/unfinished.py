@@ -8,14 +8,16 @@ from fedids_detect.sources.tail.locations import LogLocations
 from fedids_detect.sources.tail.positions import Positions
 from fedids_detect.state.losses import Losses
 
-_PATIENCE_S = 5  # A log is out of sight for a moment while it is moved or packed.
 _CAUSE = "was replaced while the detector was not reading, and no copy was found to read its end from"
 
 
 class Unfinished:
-    def __init__(self, place: LogLocations, positions: Positions, losses: Losses, ids: Iterable[int]) -> None:
-        """`ids` are those of their positions."""
+    def __init__(
+        self, place: LogLocations, positions: Positions, losses: Losses, ids: Iterable[int], patience_s: float
+    ) -> None:
+        """`ids` are those of their positions. One that stays out of sight for `patience_s` is lost."""
         self._place, self._positions, self._losses = place, positions, losses
+        self._patience_s = patience_s
         self._missed_since_s: dict[int, float | None] = dict.fromkeys(ids)
 
     @property
@@ -32,7 +34,9 @@ class Unfinished:
         missed = {
             number: self._missed_since_s[number] or now_s for number in self.ids if not self._is_unchanged(number)
         }
-        self._missed_since_s = {number: since_s for number, since_s in missed.items() if now_s - since_s < _PATIENCE_S}
+        self._missed_since_s = {
+            number: since_s for number, since_s in missed.items() if now_s - since_s < self._patience_s
+        }
         if len(self._missed_since_s) < len(missed):
             self._losses.add(f"{printable(str(self._place.path))} {_CAUSE}", None)
 

@@ -30,11 +30,10 @@ class Histogram:
         share = self._shares()[1:-1]
         pieces = np.minimum(np.ceil(share * _NEW_CELLS), self.rows[1:-1] // MIN_ROWS).astype(int)
         pieces[(share < 0.5 / _BINS) | (pieces < 1)] = 1
-        cells = [
-            np.linspace(self.edges[cell], self.edges[cell + 1], pieces[cell] + 1)
-            for cell in np.flatnonzero(self.rows[1:-1])
-        ]
-        return np.unique(np.concatenate([self.edges[[0, -1]], *cells]))
+        held = np.flatnonzero(self.rows[1:-1])
+        kept = [self.edges[[0, -1]], self.edges[held], self.edges[held + 1]]
+        split = [np.linspace(self.edges[at], self.edges[at + 1], pieces[at] + 1) for at in held[pieces[held] > 1]]
+        return np.unique(np.concatenate([*kept, *split]))
 
     def span(self) -> float:
         held = np.flatnonzero(self.rows[1:-1])

@@ -1,0 +1,53 @@
+"""What a new interpreter imports to score and to detect, and that none of it calls home."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+
+from guides import ROOT
+
+
+def test_scoring_imports_neither_torch_nor_flower(model_path, table_file):
+    program = (
+        "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2]); print({'torch', 'flwr'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, model_path, table_file], text=True) == "set()\n"
+
+
+def test_scoring_starts_no_telemetry(model_path, table_file, tmp_path):
+    """The ONNX runtime's telemetry begins by storing a device identifier under the home folder."""
+    program = "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", program, model_path, table_file], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_telemetry_is_off_whatever_the_environment_says():
+    program = (
+        "import os, fedids_protocol.transport as f;"
+        "print(f.telemetry.FLWR_TELEMETRY_ENABLED, os.environ['FLWR_DISABLE_UPDATE_CHECK'])"
+    )
+    environment = os.environ | {"FLWR_TELEMETRY_ENABLED": "1", "FLWR_DISABLE_UPDATE_CHECK": "0"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "0 1\n"
+
+
+def test_detection_imports_nothing_that_its_slim_image_lacks(flow_model, flow_files, tmp_path):
+    slim = (ROOT / "docker/detector-requirements.txt").read_text().splitlines()[1:]
+    others = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]) - set(slim)
+    lacking = {re.match(r"[\w-]+", line)[0] for line in others}
+    absent = [
+        module for module, names in packages_distributions().items() if lacking & {name.lower() for name in names}
+    ]
+    assert {"torch", "flwr", "sklearn", "xgboost"} <= set(absent)
+    program = f"import sys; sys.modules |= dict.fromkeys({absent})\nfrom fedids_cli.main import main\nmain()"
+    for arguments, status in [
+        (["detect", flow_model, flow_files[1], "--state", tmp_path], 0),
+        (["calibrate", shutil.copy(flow_model, tmp_path), flow_files[1]], 0),
+        (["status", tmp_path], 0),
+        (["alerts", tmp_path], 0),
+        (["detect", flow_model, "absent"], 2),
+    ]:
+        assert subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True).returncode == status

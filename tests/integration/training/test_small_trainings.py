@@ -1,0 +1,48 @@
+"""What a member learns, from inputs that were made to show it."""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
+from sklearn.ensemble import IsolationForest
+
+from fedids.records import Choices
+from fedids_protocol.settings import Settings
+from fedids_sim.simulation import simulate
+from samples import QUICK, written
+
+
+def test_gdcc_forecasts_periodic_traffic_better_than_repeating_the_last_value(tmp_path):
+    def site(seed):
+        random, at = np.random.default_rng(seed), np.arange(1200)
+        label = np.where(random.random(1200) < 0.05, "spike", "normal")
+        load, peak = np.sin(at * 2 * np.pi / 7) + random.normal(0, 0.05, 1200), random.normal(3 * (label == "spike"))
+        return pd.DataFrame({"at": at, "meter": "m", "load": load, "peak": peak, "label": label})
+
+    settings = Settings(recipe="gdcc-ed", scaling="standard", networks={"rounds": 20, "local_steps": 10})
+    run = simulate(written(tmp_path, [site(0), site(1)]), Choices(time="at", entity="meter"), settings=settings)
+    found = run.results.evaluation.forecast
+    assert all(ours < 0.5 * naive for ours, naive in zip(found.errors, found.errors_of_repeating, strict=True))
+
+
+def test_the_isolation_forest_ranks_rows_much_as_scikit_learns(tmp_path):
+    random = np.random.default_rng(0)
+    columns = {"a": random.normal(size=3000), "b": random.lognormal(size=3000), "c": random.integers(0, 20, 3000) ** 2}
+    rows = pd.DataFrame(columns)
+    files = written(tmp_path, [rows[:1500], rows[1500:]])
+    model = simulate(files, Choices(unlabelled=True), settings=Settings(members={"isolation_forest": {}})).model
+    theirs = -IsolationForest(n_estimators=300, random_state=0).fit(rows).score_samples(rows)
+    assert spearmanr(model.score(rows)["score"], theirs).statistic > 0.9
+
+
+def test_a_timed_table_is_scored_in_time_order_and_returned_in_its_own(tmp_path):
+    random = np.random.default_rng(0)
+    hurried = np.arange(3000) // 50 % 4 == 0
+    seconds = np.cumsum(np.where(hurried, 1, 10) * random.uniform(1, 2, 3000))
+    table = pd.DataFrame({"at": seconds, "meter": "m1", "load": random.random(3000), "label": hurried.astype(int)})
+    shuffled = table.sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "t.csv", index=False)
+    run = simulate([tmp_path / "t.csv"], Choices(time="at", entity="meter"), sites=2, settings=QUICK)
+    assert "lstm" in run.results.evaluation.members
+    scores = run.model.score(shuffled)
+    assert (scores["prediction"] == shuffled["label"].astype(str)).mean() > 0.97
+    pd.testing.assert_frame_equal(scores.sort_index(), run.model.score(table))

@@ -1,0 +1,45 @@
+"""What the guides show agrees with the code, and their links lead somewhere."""
+
+import re
+import shlex
+import tomllib
+
+import pyarrow as pa
+import pytest
+from typer.main import get_command
+
+from fedids_cli.main import app
+from fedids_detect.alerts.allowlist import Allowlist
+from fedids_protocol.settings import Settings
+from guides import ROOT, blocks, commands
+
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_other_command_parses_and_every_link_leads_somewhere(page):
+    for line in commands(page, "sh|text"):
+        command, words = get_command(app), shlex.split(line)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0) if words[0] in command.commands else "list"]
+        command.make_context("fedids", words)
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", (ROOT / page).read_text())
+    ):
+        file = (ROOT / page).parent / target if target else ROOT / page
+        assert file.exists(), target
+        assert not anchor or re.search(
+            f"^#+ {anchor.replace('-', '[ -]')}$", file.read_text(), re.MULTILINE | re.IGNORECASE
+        )
+
+
+def test_the_documented_settings_are_the_defaults():
+    members = {name: {} for name in Settings().members}
+    assert tomllib.loads(blocks("docs/simulating.md", "toml")[0]) == Settings().model_dump() | {"members": members}
+
+
+def test_the_allowlist_example_is_read(flow_run, tmp_path):
+    (tmp_path / "allow.csv").write_text(blocks("docs/alerts.md", "csv")[0])
+    parties = pa.table({"source": ["10.0.5.20", "10.0.5.21"], "destination": ["a", "b"], "destination_port": [1.0, 1]})
+    allowlist = Allowlist(tmp_path / "allow.csv", flow_run.model)
+    assert list(allowlist.allows(parties, pa.chunked_array([["scan", "scan"]]))) == [True, False]
