@@ -86,7 +86,7 @@ def _training(training: folders.TrainingFolder, problems: Problems) -> dict[str,
     report, job = training.report, problems.unless_unreadable(lambda: training.job)
     if report.failure and job and job.reason != folders.ASKED:  # Nobody was there to see it fail.
         problems.append(f"training {training.number} failed: {report.failure}")
-    shown = {"state", "stage", "trips", "expected_trips", "failure"}
+    shown = {"state", "stage", "rounds", "expected_rounds", "failure"}
     return {"number": training.number} | report.model_dump(include=shown)
 
 

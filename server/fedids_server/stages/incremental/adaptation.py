@@ -131,8 +131,8 @@ def adapt(
         gbdt_member, grown, opening, penalty, len(structures), rules.steps, prox_strength
     )
     changes = {
-        "plan": global_schema,
-        "teachers": sorted({*labelled_sites, *incremental_state.labelled_sites}),
+        "global_schema": global_schema,
+        "labelled_sites": sorted({*labelled_sites, *incremental_state.labelled_sites}),
         "steps": incremental_state.steps + 1,
         "tree_weights": [*windows[is_kept].tolist(), *[windows.mean(axis=0).tolist()] * len(new)],
         "leaf_rows": IncrementalState.packed(
