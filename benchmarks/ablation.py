@@ -12,7 +12,7 @@ from cases import CASES, sites_of, table_folder
 from common import IOT23_CAPTURES, SEEDS, kept_runs, publish
 from fedids.records import Choices
 from fedids_client.dispatch import Site
-from fedids_protocol.queries.neural import Begin
+from fedids_protocol.queries.begin import Begin
 from fedids_protocol.settings import Settings
 from fedids_sim.demo import write_demo_sites
 from fedids_sim.runtime.federation import federate

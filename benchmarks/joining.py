@@ -43,7 +43,7 @@ def measure(capture: str) -> dict:
     first = round(0.7 * len(classes))
     with tempfile.TemporaryDirectory() as scratch:
         model, earlier = Path(scratch, "model.fedids"), Path(scratch, "earlier.csv")
-        model.write_bytes(outcome.packed)
+        model.write_bytes(outcome.model_bytes)
         read_table(file).slice(0, first).to_pandas().to_csv(earlier, index=False)
         calibrate(model, [earlier], Choices(), CalibrationOptions())
         later = fedids.load(model).score(file)["alert"].to_numpy()[first:]

@@ -49,7 +49,7 @@ def measure(case: str) -> dict:
         folder = Path(scratch)
         booster.save_model(folder / "pooled.ubj")
         (folder / "about.json").write_text(json.dumps(about))
-        (folder / "model.fedids").write_bytes(outcome.packed)
+        (folder / "model.fedids").write_bytes(outcome.model_bytes)
         for rows in (100, ROWS):
             table.sample(rows, replace=True, random_state=0).to_csv(file := folder / "rows.csv", index=False)
             ours = spent(FEDIDS, "score", folder / "model.fedids", file, "--out", folder / "ours.csv")

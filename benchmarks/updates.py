@@ -65,7 +65,7 @@ class Federation:
             "old": macro_f1(set(truth[old])),
             "away": macro_f1(set(names_of(tests[away])) - {"normal"}),
             "false alarms": verdicts.alerts[truth == "normal"].mean(),
-            "bytes": len(outcome.packed),
+            "bytes": len(outcome.model_bytes),
         }
 
 

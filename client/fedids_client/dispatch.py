@@ -19,7 +19,8 @@ from fedids_client.handlers.gbdt.leaves import GbdtHandler, Leaves
 from fedids_client.handlers.neural import NeuralHandler
 from fedids_client.handlers.schema.discovery import SchemaHandler
 from fedids_protocol.errors import OutOfStepError, ProtocolError
-from fedids_protocol.queries import EvaluationQuery, Query, SchemaQuery, adaboost, evaluation, gbdt, neural
+from fedids_protocol.queries import EvaluationQuery, SchemaQuery, adaboost, begin, evaluation, gbdt, neural
+from fedids_protocol.query import Query
 
 Prepared = TypeVar("Prepared")
 
@@ -43,7 +44,7 @@ class Site:
                 case SchemaQuery():
                     self._schema_handler = self._schema_handler or SchemaHandler(self.records, self.is_test)
                     return self._schema_handler.answer(query)
-                case neural.Begin():
+                case begin.Begin():
                     self.rows, self._schema_handler = SiteRows(self.name, self.records, self.is_test, query), None
                     return [self.rows.counts()] * query.with_counts
             return self._learn(query, _prepared(self.rows))

@@ -1,20 +1,18 @@
 """How far a training has come. It holds only totals and what was made from them."""
 
 import secrets
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
+from fedids.storage.versioned_json import Stored
 from fedids_server.stages.incremental.state import IncrementalState
 from fedids_server.stages.schema.discovery import DiscoveredSchema
 
 
-class Checkpoint(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", ser_json_bytes="base64", val_json_bytes="base64", validate_by_name=True, serialize_by_alias=True
-    )
+class Checkpoint(Stored):
+    model_config = ConfigDict(frozen=False, ser_json_bytes="base64", val_json_bytes="base64")
 
-    format_version: Literal[1] = 1
     run: str = Field(default_factory=lambda: secrets.token_hex(16))  # Never from the seed: it keeps masks fresh.
     attempt: int = 0
     cohort: list[str]
@@ -26,7 +24,7 @@ class Checkpoint(BaseModel):
     bytes_from_a_site: int = 0
 
     discovered: Annotated[DiscoveredSchema | None, Field(alias="surveyed")] = None
-    part_rows: list[list[int]] | None = None
+    split_rows: Annotated[list[list[int]] | None, Field(alias="part_rows")] = None
     members: bytes | None = None  # A model file without its fusion and alarm.
     losses: dict[str, list[float]] = Field(default_factory=dict)
     incremental_state: Annotated[IncrementalState | None, Field(alias="memory")] = None
@@ -38,7 +36,7 @@ class Checkpoint(BaseModel):
 
     def start_over(self) -> None:
         """From the survey on. The trips go on being counted, which keeps the masks fresh."""
-        self.discovered = self.part_rows = self.members = self.incremental_state = None
+        self.discovered = self.split_rows = self.members = self.incremental_state = None
         self.losses, self.notes = {}, []
 
     def start_attempt(self, gone: list[str]) -> None:

@@ -8,7 +8,7 @@ from fedids.types import Array
 from fedids_protocol import messages, transport
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Reply, RoundRequest
-from fedids_protocol.queries import Query
+from fedids_protocol.query import Query
 from fedids_protocol.secagg import masking
 from fedids_server.checkpoint import Checkpoint
 

@@ -12,16 +12,17 @@ from fedids.model.model import UNKNOWN
 from fedids.model.thresholds import AlertThresholds
 from fedids.types import Array
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.queries import Query
+from fedids_protocol.queries.begin import Begin, Split
 from fedids_protocol.queries.evaluation import Evaluate, TryModel
-from fedids_protocol.queries.neural import Begin, GlobalSchema, Split
+from fedids_protocol.queries.schema import GlobalSchema
+from fedids_protocol.query import Query
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.engine.stage import Stage, ask, drive, together
+from fedids_server.ensemble.members import Members
+from fedids_server.ensemble.spec import EnsembleSpec, check_recipe, for_anomalies
 from fedids_server.rounds import RoundInterruptedError, RoundRunner
 from fedids_server.stages import fusion
-from fedids_server.stages.ensemble import Members
-from fedids_server.stages.ensemble_spec import EnsembleSpec, check_recipe, for_anomalies
 from fedids_server.stages.incremental import adaptation, update
 from fedids_server.stages.incremental.state import IncrementalState
 from fedids_server.stages.schema.discovery import DiscoveredSchema, discover_schema
@@ -38,7 +39,7 @@ Progress = Callable[[str, int, int], None]
 @dataclass(frozen=True)
 class Listener:
     progress: Progress = lambda stage, rounds, expected: None
-    tell: Callable[[str], None] = lambda line: None
+    notify: Callable[[str], None] = lambda line: None
     save: Callable[[Checkpoint], None] = lambda checkpoint: None
     review: Callable[[DiscoveredSchema], None] = lambda discovered: None  # It may raise, before anything is learned.
 
@@ -46,7 +47,7 @@ class Listener:
 @dataclass(frozen=True)
 class TrainingResult:
     model: Model
-    packed: bytes
+    model_bytes: bytes
     discovered: DiscoveredSchema
     begin: Begin
     query: Evaluate
@@ -96,11 +97,11 @@ class Training:
         begin = Begin(
             global_schema=global_schema,
             settings=settings,
-            with_counts=at.part_rows is None,
+            with_counts=at.split_rows is None,
             max_class_rows=max_class_rows,
         )
         counts = yield from ask(begin)
-        at.part_rows = at.part_rows or counts[0].tolist()
+        at.split_rows = at.split_rows or counts[0].tolist()
         return begin
 
     def _update(self, discovered: DiscoveredSchema, earlier: update.BaseModelState) -> Stage[TrainingResult]:
@@ -113,7 +114,7 @@ class Training:
         )
         self._at.incremental_state, new = step.incremental_state, model.classes[len(earlier.model.classes) :]
         notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]
-        rows = np.sum(self._at.part_rows or (), axis=0)
+        rows = np.sum(self._at.split_rows or (), axis=0)
         if absent := [name for name, count in zip(model.classes, rows, strict=True) if not count]:
             notes.append(f"No site had rows of {listed(absent)}. The model keeps it, and the figures do not cover it.")
         return (yield from self._evaluate(model, discovered, begin, notes, with_importance=False))
@@ -171,11 +172,11 @@ class Training:
         forecaster: str | None = None,
         with_importance: bool = True,
     ) -> Stage[TrainingResult]:
-        self._stage, part_rows = "evaluation", np.array(self._at.part_rows)
+        self._stage, split_rows = "evaluation", np.array(self._at.split_rows)
         query = Evaluate(
             fusion=model.fusion,
             alert_thresholds=model.alert_thresholds,
-            part=Split.TEST if part_rows[Split.TEST].any() else Split.VALIDATION,
+            part=Split.TEST if split_rows[Split.TEST].any() else Split.VALIDATION,
             classes=len(model.classes),
             columns=len(model.feature_schema.columns) * with_importance,
             forecaster=forecaster,
@@ -202,7 +203,7 @@ class Training:
                 self._start_attempt(interruption)
 
     def _start_attempt(self, interruption: RoundInterruptedError) -> None:
-        self._listener.tell(str(interruption))
+        self._listener.notify(str(interruption))
         self._at.start_attempt(interruption.gone)
         self._restarts += not interruption.gone
         if not self._at.cohort or self._restarts > _MAX_RESTARTS:

@@ -13,8 +13,8 @@ from fedids.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAME_BYTES, MAX_SITES
 from fedids.types import Array, Strict
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.queries import AnyQuery
+from fedids_protocol.queries.begin import Begin
 from fedids_protocol.queries.evaluation import Evaluate
-from fedids_protocol.queries.neural import Begin
 from fedids_protocol.secagg.fixed_point import AggregateSpec
 
 # Flower's types of message.

@@ -96,14 +96,14 @@ class Settings(Strict):
         return overlaid(toml_values(RECIPES[name]), given)
 
     @classmethod
-    def of(cls, recipe: str | None = None, file: Path | None = None, **flags: Any) -> Self:
+    def from_recipe(cls, recipe: str | None = None, file: Path | None = None, **flags: Any) -> Self:
         """A recipe's name or its TOML file, then a file of further settings, and then single ones."""
         recipe = (recipe or str(toml_values(file).get("recipe", "default") if file else "default")).strip()
         if not recipe.casefold().endswith(".toml"):
-            return validated(cls, {"recipe": recipe.casefold()}).changed(file, recipe=recipe.casefold(), **flags)
-        return read_toml(cls, Path(recipe)).changed(file, recipe=Path(recipe).stem, **flags)
+            return validated(cls, {"recipe": recipe.casefold()}).overridden(file, recipe=recipe.casefold(), **flags)
+        return read_toml(cls, Path(recipe)).overridden(file, recipe=Path(recipe).stem, **flags)
 
-    def changed(self, file: Path | None = None, **flags: Any) -> Self:
+    def overridden(self, file: Path | None = None, **flags: Any) -> Self:
         """Flags win over the file."""
         values = overlaid(self.model_dump(), toml_values(file) if file else {})
         with error_context(file) if file else nullcontext():

@@ -18,7 +18,7 @@ from fedids.parsing import cells
 from fedids.types import Array
 from fedids_client.data.splits import SiteRows
 from fedids_client.dispatch import Site
-from fedids_protocol.queries.neural import Split
+from fedids_protocol.queries.begin import Split
 from fedids_sim.runtime.federation import site_workers
 
 _OPTIONS = {"objective": "multi:softprob", "max_depth": 8, "eta": 0.15, "nthread": 1}
@@ -44,14 +44,14 @@ class Pool:
 
     @classmethod
     def of(cls, sites: list[tuple[Site, SiteRows]]) -> Self:
-        global_schema, parts = sites[0][1].global_schema, np.concatenate([rows.parts for _, rows in sites])
+        global_schema, parts = sites[0][1].global_schema, np.concatenate([rows.splits for _, rows in sites])
         return cls(
             feature_schema=global_schema.feature_schema,
             names=global_schema.classes,
             values=np.vstack([_own_values(*site) for site in sites]),
             bin_ids=np.vstack([rows.everything.rows.bin_ids for _, rows in sites]),
             classes=np.concatenate([rows.everything.classes for _, rows in sites]),
-            owner=np.repeat(np.arange(len(sites)), [len(rows.parts) for _, rows in sites]),
+            owner=np.repeat(np.arange(len(sites)), [len(rows.splits) for _, rows in sites]),
             is_learnable=np.isin(parts, [Split.TRAINING, Split.VALIDATION]),
             is_test=parts == Split.TEST,
             seed=sites[0][1].settings.seed,

@@ -17,11 +17,11 @@ from fedids.readers import discovery
 from fedids.records import Choices
 from fedids_client.data.splits import SiteRows
 from fedids_client.dispatch import Site
-from fedids_protocol.queries.neural import Begin
+from fedids_protocol.queries.begin import Begin
 from fedids_protocol.settings import RECIPES, Settings, overlaid, validated
 from fedids_report import comparison
 from fedids_report.comparison import Measured
-from fedids_server.stages.ensemble_spec import check_recipe
+from fedids_server.ensemble.spec import check_recipe
 from fedids_sim import code_hash
 from fedids_sim.baselines import BASELINES, Pool
 from fedids_sim.local_schema import discover_together
@@ -104,8 +104,8 @@ def _settings(method: str, file: Path | None, changes: dict[str, Any]) -> Settin
     if method not in (*NETWORKS, *RECIPES) and not method.casefold().endswith(".toml"):
         known = ", ".join([*RECIPES, *NETWORKS, *BASELINES])
         raise InputError(f"there is no method {method!r}; choose a recipe's TOML file, or from {known}")
-    base = validated(Settings, NETWORKS[method]) if method in NETWORKS else Settings.of(method)
-    settings = validated(Settings, overlaid(base.changed(file, recipe=base.recipe).model_dump(), changes))
+    base = validated(Settings, NETWORKS[method]) if method in NETWORKS else Settings.from_recipe(method)
+    settings = validated(Settings, overlaid(base.overridden(file, recipe=base.recipe).model_dump(), changes))
     check_recipe(settings)
     return settings
 

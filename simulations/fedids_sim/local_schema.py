@@ -8,7 +8,8 @@ from fedids.errors import error_context
 from fedids.records import Records
 from fedids.types import Array
 from fedids_client.handlers.schema.discovery import SchemaHandler
-from fedids_protocol.queries import Query, SchemaQuery
+from fedids_protocol.queries import SchemaQuery
+from fedids_protocol.query import Query
 from fedids_server.engine.stage import drive
 from fedids_server.stages.schema.discovery import DiscoveredSchema, discover_schema
 

@@ -13,7 +13,7 @@ from fedids.model import Model
 from fedids.records import Choices, Records
 from fedids_client.dispatch import Site
 from fedids_client.handlers import forecasts
-from fedids_protocol.queries.neural import Split
+from fedids_protocol.queries.begin import Split
 from fedids_protocol.settings import Settings
 from fedids_report.page import save_results
 from fedids_server.training import Progress, TrainingResult
@@ -66,7 +66,7 @@ def simulate(
     elif test_share and outcome.discovered.global_schema.is_supervised:
         results.notes.append("No rows could be kept for testing, because too many are equal.")
     results = compared(members, outcome, results, partition or "one file a site", synthetic=synthetic)
-    return Run(outcome.model, results, outcome.packed)
+    return Run(outcome.model, results, outcome.model_bytes)
 
 
 def compared(

@@ -19,10 +19,10 @@ from fedids_client.service.message_handler import SiteMessageHandler
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Hello, Offer, RoundRequest
+from fedids_protocol.queries.begin import Begin
 from fedids_protocol.queries.evaluation import Evaluate
 from fedids_protocol.queries.gbdt import FitLeaves
-from fedids_protocol.queries.neural import Begin, GlobalSchema
-from fedids_protocol.queries.schema import Histograms, ListNames
+from fedids_protocol.queries.schema import GlobalSchema, Histograms, ListNames
 from fedids_protocol.secagg.iblt import IBLT
 from fedids_protocol.settings import Settings
 from fedids_protocol.transport import paths

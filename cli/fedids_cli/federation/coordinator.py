@@ -125,9 +125,10 @@ def train(
         raise InputError("an update keeps every class; use --forget without --update")
     current = folders.adopted(folder) if update else None
     earlier = current.job.settings if current else None
-    chosen = (
-        earlier.changed(settings, seed=seed) if earlier else Settings.of(recipe, settings, strategy=strategy, seed=seed)
-    )
+    if earlier:
+        chosen = earlier.overridden(settings, seed=seed)
+    else:
+        chosen = Settings.from_recipe(recipe, settings, strategy=strategy, seed=seed)
     job = folders.TrainingJob(
         settings=chosen, is_update=update, forget=tuple(forget or ()), patience_s=patience, deadline_s=deadline
     )

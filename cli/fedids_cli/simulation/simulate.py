@@ -88,7 +88,7 @@ def simulate(
     from fedids_protocol.settings import Settings
     from fedids_sim import simulation
 
-    choices, chosen = choices_from(locals()), Settings.of(recipe, settings, strategy=strategy, seed=seed)
+    choices, chosen = choices_from(locals()), Settings.from_recipe(recipe, settings, strategy=strategy, seed=seed)
     check_folder(out)
     with terminal.round_progress() as progress:
         run = simulation.simulate(

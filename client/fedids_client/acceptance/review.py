@@ -20,7 +20,7 @@ from fedids_client.state import models
 from fedids_detect.drift.monitor import Baselines
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Offer
-from fedids_protocol.queries.neural import Split
+from fedids_protocol.queries.begin import Split
 from fedids_report.page import save_results
 
 log = logging.getLogger("fedids")
@@ -45,7 +45,7 @@ class ModelReview:
         self._write_report(offer, model, rows, number)
         classes = self.records.labels.classes()
         # A site that missed the training may have attacks of a class that the model has not learned from at all.
-        is_held_back = (rows.parts == Split.VALIDATION) | ((classes > 0) & (rows.everything.classes < 0))
+        is_held_back = (rows.splits == Split.VALIDATION) | ((classes > 0) & (rows.everything.classes < 0))
         if not is_held_back.any():
             log.info("This site has no held-back rows, so it cannot test what the model catches.")
         test = AcceptanceTest(model, self.records, is_held_back)

@@ -15,8 +15,9 @@ from fedids.types import Array
 from fedids_client.data.duplicates import row_identities
 from fedids_client.data.smote import synthetic_rows
 from fedids_client.privacy.shared_values import shared_bins
-from fedids_protocol.queries.base import MIN_ROWS
-from fedids_protocol.queries.neural import Begin, GlobalSchema, Split
+from fedids_protocol.queries.begin import Begin, Split
+from fedids_protocol.queries.schema import GlobalSchema
+from fedids_protocol.query import MIN_ROWS
 
 
 @dataclass(frozen=True)
@@ -44,26 +45,26 @@ class SiteRows:
         sample_weight = self.global_schema.row_weights(self.settings.weight_power)
         self.everything = Examples(binned, classes, sample_weight[classes])
 
-        self.parts = np.where(is_test, Split.TEST, Split.TRAINING)
-        self.parts[classes < 0] = -1
-        learnable = np.flatnonzero(self.parts == Split.TRAINING)
+        self.splits = np.where(is_test, Split.TEST, Split.TRAINING)
+        self.splits[classes < 0] = -1
+        learnable = np.flatnonzero(self.splits == Split.TRAINING)
         # Chance comes from the rows, not from the site's name, so that a deployment repeats its simulation.
         identities = row_identities(records, self.global_schema.feature_schema.sources)[learnable]
         self._salt = int(identities.sum())
         times_s = records.inputs.times_s
         ranks = identities if times_s is None else -np.nan_to_num(times_s[learnable])
         held = _validation(ranks, classes[learnable], self.settings.validation_share, self.random("split"))
-        self.parts[learnable[held]] = Split.VALIDATION
+        self.splits[learnable[held]] = Split.VALIDATION
         if self.settings.distinct_rows:
             is_repeat = pd.DataFrame({"row": identities, "class": classes[learnable]}).duplicated().to_numpy()
-            self.parts[learnable[is_repeat & ~held]] = -1
+            self.splits[learnable[is_repeat & ~held]] = -1
         self.training, self.validation, self.test = (
-            self.everything.take(np.flatnonzero(self.parts == p)) for p in Split
+            self.everything.take(np.flatnonzero(self.splits == p)) for p in Split
         )
         if begin.max_class_rows:
             self.training = _sampled(self.training, begin.max_class_rows, self.random("sample"))
         self._is_unlabelled = records.is_unlabelled & (classes < 0)
-        self._is_benign = (self.parts == Split.TRAINING) & (classes == 0)
+        self._is_benign = (self.splits == Split.TRAINING) & (classes == 0)
 
     def set_aside(self, forest: Forest) -> int:
         """Unlabelled rows count as benign unless the forest calls them attacks. Returns how many it does."""

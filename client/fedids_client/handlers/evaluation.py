@@ -16,7 +16,7 @@ from fedids_client.data.splits import Examples, SiteRows
 from fedids_client.handlers import cross_entropy, forecasts
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.queries import evaluation as ask
-from fedids_protocol.queries.neural import Split
+from fedids_protocol.queries.begin import Split
 
 _IMPORTANCE_CELLS = 6_000  # Rows times columns, at each site.
 

@@ -22,7 +22,7 @@ from fedids_client.state import analyst_labels, kept_attacks
 from fedids_client.state.daemon_state import lists_have_matched
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import HealthReport, RoundRequest
-from fedids_protocol.queries import adaboost, evaluation, gbdt, neural, schema
+from fedids_protocol.queries import adaboost, begin, evaluation, gbdt, neural, schema
 from fedids_protocol.secagg.masking import reply_sizes
 from fedids_protocol.settings import toml_values, validated
 
@@ -38,7 +38,7 @@ ANSWERED = frozenset(
         schema.Histograms,
         schema.CountBins,
         schema.CountFlagged,
-        neural.Begin,
+        begin.Begin,
         neural.TrainNetwork,
         neural.UseEncoders,
         neural.FitReadout,
@@ -194,7 +194,7 @@ class Policy(Strict):
         asked = [("max_trips", earlier_rounds + 1), ("max_message_mb", sum(reply_sizes(request.sums())) / 1e6)]
         for query in request.queries:
             match query:
-                case neural.Begin(settings=settings):
+                case begin.Begin(settings=settings):
                     if unlisted := set(settings.outside_members) - set(limits.modules):
                         raise ProtocolError(f"its policy does not list {min(unlisted)[:80]} under modules")
                     asked.append(("max_rows_a_round", round(settings.networks.local_epochs * rows)))

@@ -7,7 +7,7 @@ import numpy as np
 from fedids.features.binning import BINS
 from fedids.parsing.private_text import is_address
 from fedids.types import Array
-from fedids_protocol.queries.base import MIN_ROWS
+from fedids_protocol.query import MIN_ROWS
 
 
 def is_rare(rows: int) -> bool:

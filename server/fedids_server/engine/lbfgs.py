@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedids.types import Array
-from fedids_protocol.queries import Query
+from fedids_protocol.query import Query
 from fedids_server.engine.stage import Stage, ask
 
 

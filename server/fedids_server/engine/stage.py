@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from fedids.types import Array
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.queries import Query
+from fedids_protocol.query import Query
 from fedids_protocol.secagg.iblt import IBLT
 
 Result = TypeVar("Result")

@@ -58,8 +58,9 @@ class TrainingJobRunner:
 
     def _conduct(self) -> None:
         self._update(state="running", stage="greeting the sites")
-        if is_resumed := self._checkpoint_file.exists():
-            checkpoint = Checkpoint.model_validate_json(self._checkpoint_file.read_bytes())
+        checkpoint = Checkpoint.read(self._checkpoint_file)
+        is_resumed = checkpoint is not None
+        if checkpoint:
             self._tell(f"Resuming after {checkpoint.rounds} round trips.")
         else:
             checkpoint = Checkpoint(cohort=sorted(self._keys))
@@ -135,8 +136,10 @@ class TrainingJobRunner:
                 self._save(checkpoint)
 
     def _sign(self, outcome: TrainingResult, results: Results, checkpoint: Checkpoint) -> None:
-        release = Release(version=self._training.number, manifest_sha256=model_file.manifest_sha256(outcome.packed))
-        signed = model_file.with_signature(outcome.packed, self._authority.sign(release).model_dump_json())
+        release = Release(
+            version=self._training.number, manifest_sha256=model_file.manifest_sha256(outcome.model_bytes)
+        )
+        signed = model_file.with_signature(outcome.model_bytes, self._authority.sign(release).model_dump_json())
         save_results(self._training.path, results, signed)
         if outcome.incremental_state:
             outcome.incremental_state.write(self._training.path / "memory.json")
@@ -199,5 +202,4 @@ class TrainingJobRunner:
         self._report.write(self._training.path / "progress.json")
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        with replacing(self._checkpoint_file) as file:
-            file.write(checkpoint.model_dump_json().encode())
+        checkpoint.write(self._checkpoint_file)

@@ -12,7 +12,7 @@ from fedids.model.trees.forest import Forest
 from fedids.model.trees.structure import TreeStructures
 from fedids.types import Array
 from fedids_protocol.queries.adaboost import MAX_CUTS, WeighBins, WeighPatterns
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_server.engine.stage import Stage, ask
 from fedids_server.stages.gbdt import FittedForest
 

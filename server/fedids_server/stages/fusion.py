@@ -8,7 +8,7 @@ from fedids.model.fusion import Fusion
 from fedids.model.thresholds import AlertThresholds, highest
 from fedids.types import Array
 from fedids_protocol.queries.evaluation import FitFusion, TryFusions, ViewScores
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import Settings
 from fedids_server.engine.lbfgs import minimise
 from fedids_server.engine.stage import Stage, ask

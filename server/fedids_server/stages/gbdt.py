@@ -11,7 +11,7 @@ from fedids.model.trees.structure import LEAF, TreeStructures
 from fedids.types import Array
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.queries.gbdt import AddTrees, FitLeaves, ProposeTrees, structure_bytes, unpack_structures
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.secagg.iblt import IBLT
 from fedids_protocol.settings import GbdtSettings
 from fedids_server.engine.lbfgs import minimise

@@ -13,7 +13,8 @@ from fedids.features.schema import WINDOW, BinnedBatch, FeatureSchema
 from fedids.model.onnx_network import Network
 from fedids.types import Array
 from fedids_networks import Classifier, Encoder, build
-from fedids_protocol.queries.neural import FitReadout, GlobalSchema, TrainNetwork
+from fedids_protocol.queries.neural import FitReadout, TrainNetwork
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import Settings
 from fedids_server.engine.lbfgs import minimise
 from fedids_server.engine.stage import Stage, ask

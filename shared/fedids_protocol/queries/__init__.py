@@ -1,7 +1,7 @@
 """Everything that a coordinator can ask of a site. Each question states the sums that answer it."""
 
 from fedids_protocol.queries.adaboost import WeighBins, WeighPatterns
-from fedids_protocol.queries.base import Query
+from fedids_protocol.queries.begin import Begin
 from fedids_protocol.queries.evaluation import (
     Evaluate,
     EvaluationQuery,
@@ -20,7 +20,7 @@ from fedids_protocol.queries.gbdt import (
     SetAside,
     WeighLeaves,
 )
-from fedids_protocol.queries.neural import Begin, FitReadout, TrainNetwork, UseEncoders
+from fedids_protocol.queries.neural import FitReadout, TrainNetwork, UseEncoders
 from fedids_protocol.queries.schema import (
     CountBins,
     CountClasses,
@@ -63,4 +63,4 @@ AnyQuery = (
     | Evaluate
 )
 
-__all__ = ["AnyQuery", "EvaluationQuery", "Query", "SchemaQuery"]
+__all__ = ["AnyQuery", "EvaluationQuery", "SchemaQuery"]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fedids_protocol.queries.base import Query, Tensor
+from fedids_protocol.query import Query, Tensor
 from fedids_protocol.secagg.fixed_point import AggregateSpec
 
 MAX_CUTS = 10

@@ -1,8 +1,9 @@
 """Questions about a trained model, answered on rows that it did not learn from."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from fedids.evaluation import metrics
 from fedids.evaluation.results import Evaluation, Forecast
@@ -11,8 +12,9 @@ from fedids.model import Model
 from fedids.model.fusion import Fusion
 from fedids.model.thresholds import SCORE_EDGES, AlertThresholds
 from fedids.types import Array
-from fedids_protocol.queries.base import Query
-from fedids_protocol.queries.neural import Fit, Split
+from fedids_protocol.queries.begin import Split
+from fedids_protocol.queries.neural import Fit
+from fedids_protocol.query import Query
 from fedids_protocol.secagg.fixed_point import AggregateSpec
 
 _CELLS_A_COUNT = 5
@@ -86,7 +88,7 @@ class Evaluate(EvaluationQuery):
 
     kind: Literal["evaluate"] = "evaluate"
     fusion: Fusion
-    alert_thresholds: AlertThresholds
+    alert_thresholds: Annotated[AlertThresholds, Field(alias="alarm")]
     part: Split
     classes: int
     columns: int  # 0 leaves out their importance.

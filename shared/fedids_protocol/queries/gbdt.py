@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from fedids.model.trees.structure import MAX_DEPTH, TreeStructures
-from fedids_protocol.queries.base import TOTAL_WEIGHT, Query, Tensor
 from fedids_protocol.queries.neural import LOSSES
+from fedids_protocol.query import TOTAL_WEIGHT, Query, Tensor
 from fedids_protocol.secagg.fixed_point import AggregateSpec
 from fedids_protocol.secagg.iblt import IBLT
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from fedids.features.binning import BINS, Column
 from fedids.features.schema import FeatureSchema
 from fedids.limits import MAX_NAME_BYTES
-from fedids.types import Array
-from fedids_protocol.queries.base import TOTAL_WEIGHT, Query, Tensor
+from fedids.types import Array, Strict
+from fedids_protocol.query import TOTAL_WEIGHT, Query, Tensor
 from fedids_protocol.secagg.fixed_point import AggregateSpec
 from fedids_protocol.secagg.iblt import IBLT
 
@@ -28,6 +29,22 @@ def row_weights(class_rows: list[int], power: float, emphasis: Sequence[float] =
     rows = np.maximum(class_rows, 1)
     weights = rows**-power * (emphasis or 1)
     return np.asarray(weights / (weights @ rows))
+
+
+class GlobalSchema(Strict):
+    """What the survey settled."""
+
+    feature_schema: Annotated[FeatureSchema, Field(alias="space")]
+    classes: list[str]  # The first is benign.
+    class_of: dict[str, int]  # By label, as in the bag of names.
+    class_rows: list[int]
+    has_history: bool
+    unlabelled_rows: int = 0
+    is_supervised: bool = True  # Otherwise unlabelled rows count as benign, and only anomaly members are trained.
+    emphasis: list[float] = Field(default_factory=list)  # On each class's weight, if they are not all 1.
+
+    def row_weights(self, power: float) -> Array:
+        return row_weights(self.class_rows, power, self.emphasis)
 
 
 class NameKind(StrEnum):

@@ -21,7 +21,7 @@ def offer(tmp_path_factory):
     tables = [meters(1000, seed).query("Label != 'Spoof'") for seed in range(3)]
     settings = Settings(heads=QUICK.heads, members={"plain_head": {}})
     outcome, results = federate(sites_of(tmp_path_factory.mktemp("offer"), tables), settings)
-    return Offer(run="run", model=outcome.packed, begin=outcome.begin, query=outcome.query, results=results)
+    return Offer(run="run", model=outcome.model_bytes, begin=outcome.begin, query=outcome.query, results=results)
 
 
 def judged(folder, offer, table, number=2):

@@ -49,7 +49,7 @@ def test_a_class_without_rows_still_raises_alerts_after_many_updates(tmp_path, d
     new, tables = table[:2500], [table[2500 + site :: 3] for site in range(3)]
 
     def alerts(outcome):
-        return model_file.from_bytes(outcome.packed).score(new)["alert"].groupby(new["label"]).mean()
+        return model_file.from_bytes(outcome.model_bytes).score(new)["alert"].groupby(new["label"]).mean()
 
     settings = Settings(heads={"generations": 3, "trees": 24, "steps": 8}, members={"plain_head": {}})
     first = outcome = federate(sites_of(tmp_path, tables), settings)[0]

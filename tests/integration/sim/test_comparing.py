@@ -23,7 +23,7 @@ def inputs(run):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_recipe_trains_and_reports(flow_files, recipe, tmp_path):
-    run = simulate(flow_files, test_share=0, settings=Settings.of(recipe, Path("quick.toml")))
+    run = simulate(flow_files, test_share=0, settings=Settings.from_recipe(recipe, Path("quick.toml")))
     run.save(tmp_path)
     assert run.results.evaluation.fused.auc > 0.95
     assert set(run.results.fusion_weights) == {name for name, m in Settings(recipe=recipe).members.items() if m.weight}

@@ -9,11 +9,11 @@ from fedids.model import model_file
 from fedids.model.onnx_network import Network
 from fedids.records import Choices
 from fedids_networks import ENCODERS
-from fedids_protocol.queries.neural import Begin
+from fedids_protocol.queries.begin import Begin
 from fedids_protocol.settings import Settings, overlaid
 from fedids_server.engine.stage import ask
+from fedids_server.ensemble.spec import FORESTS
 from fedids_server.stages import neural
-from fedids_server.stages.ensemble_spec import FORESTS
 from fedids_server.stages.schema.discovery import discover_schema
 from fedids_sim.runtime.federation import federate
 from fedids_sim.splits.sites import make_sites
@@ -52,21 +52,23 @@ def train(files, member, seed=0):
 def test_the_contract(files, member):
     with overhearing() as seen:
         outcome = train(files, member)
-    seen.add_model(outcome.packed)
+    seen.add_model(outcome.model_bytes)
     assert seen.finds_word("udp")
     assert [kind for kind, word in WORDS.items() if seen.finds_word(word)] == []
     assert not seen.finds_number(OUTLIER)
 
     rows = timed(meters(600, seed=9)).assign(Remark="ok")
-    scores, loaded = outcome.model.score(rows), model_file.from_bytes(outcome.packed)
+    scores, loaded = outcome.model.score(rows), model_file.from_bytes(outcome.model_bytes)
     pd.testing.assert_frame_equal(loaded.score(rows.iloc[:, ::-1]), scores, check_exact=True)
     by_class = scores["score"].groupby(rows["Label"]).median()
     assert by_class["Normal"] < min(by_class["Flood"], by_class["Spoof"])
     if loaded.ensemble.classifiers:
         assert (scores["prediction"] == rows["Label"]).groupby(rows["Label"]).mean().min() > 0.8
 
-    assert train(files, member).packed == outcome.packed
-    assert member == "adaboost" or train(files, member, seed=1).packed != outcome.packed, "AdaBoost draws no lots"
+    assert train(files, member).model_bytes == outcome.model_bytes
+    assert member == "adaboost" or train(files, member, seed=1).model_bytes != outcome.model_bytes, (
+        "AdaBoost draws no lots"
+    )
 
 
 @pytest.fixture(scope="module")

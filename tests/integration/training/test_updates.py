@@ -32,7 +32,7 @@ def train(folder, tables, earlier=None):
 
 def recalls(outcome):
     new = pd.concat([meters(2000, 9), surges(200, 10)], ignore_index=True)
-    said = model_file.from_bytes(outcome.packed).score(new)["prediction"]
+    said = model_file.from_bytes(outcome.model_bytes).score(new)["prediction"]
     return (said == new["Label"]).groupby(new["Label"]).mean()
 
 

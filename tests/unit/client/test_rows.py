@@ -9,8 +9,8 @@ from fedids.features.schema import BinnedBatch, FeatureSchema
 from fedids.model.trees.structure import LEAF, TreeStructures
 from fedids_client.data.smote import synthetic_rows
 from fedids_client.handlers.gbdt.xgboost_trees import grow, without_small_leaves
+from fedids_protocol.queries.begin import Begin, Split
 from fedids_protocol.queries.gbdt import AddTrees, ProposeTrees
-from fedids_protocol.queries.neural import Begin, Split
 from fedids_protocol.secagg.iblt import IBLT
 from fedids_server.engine.stage import ask
 from fedids_server.stages.schema.discovery import discover_schema
@@ -54,8 +54,8 @@ def test_synthetic_rows_never_reach_the_leaf_sums(tmp_path):
 
 def test_equal_rows_stay_on_one_side_of_the_validation_split(tmp_path):
     rows = begun(tmp_path, pd.concat([meters(500)] * 2)).rows
-    np.testing.assert_array_equal(rows.parts[:500], rows.parts[500:])
-    assert np.mean(rows.parts == Split.VALIDATION) == pytest.approx(0.1, abs=0.02)
+    np.testing.assert_array_equal(rows.splits[:500], rows.splits[500:])
+    assert np.mean(rows.splits == Split.VALIDATION) == pytest.approx(0.1, abs=0.02)
 
 
 def test_a_class_of_one_repeated_pattern_is_both_learned_and_checked(tmp_path):

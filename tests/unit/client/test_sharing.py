@@ -17,9 +17,10 @@ from fedids_client.policy.site_policy import Data, Policy
 from fedids_client.state import models
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.queries import AnyQuery, Query
-from fedids_protocol.queries.neural import Begin, GlobalSchema
-from fedids_protocol.queries.schema import CountBins
+from fedids_protocol.queries import AnyQuery
+from fedids_protocol.queries.begin import Begin
+from fedids_protocol.queries.schema import CountBins, GlobalSchema
+from fedids_protocol.query import Query
 from fedids_server.stages.schema.discovery import discover_schema, list_names
 from samples import QUICK, in_the_clear, meters
 from sharing_rig import NOTE, PLANT, adopt, changes, class_names, counted, edit, signed, site, table

@@ -1,8 +1,7 @@
 import pytest
 
 from fedids.features.schema import FeatureSchema
-from fedids_protocol.queries.neural import GlobalSchema
-from fedids_protocol.queries.schema import NameKind
+from fedids_protocol.queries.schema import GlobalSchema, NameKind
 from fedids_server.service.jobs.known_classes import KnownClasses
 
 

@@ -8,7 +8,7 @@ import xgboost
 from fedids.features.binning import BINS
 from fedids.model.trees.structure import LEAF, TreeStructures
 from fedids.types import Array
-from fedids_protocol.queries.base import MIN_ROWS
+from fedids_protocol.query import MIN_ROWS
 
 _MIN_ROWS_TO_HALVE = 3 * MIN_ROWS
 

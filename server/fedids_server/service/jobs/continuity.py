@@ -10,7 +10,7 @@ from fedids.errors import InputError, listed
 from fedids.model import model_file
 from fedids.records.labels.labels import label_key
 from fedids_protocol.messages import SiteInfo
-from fedids_protocol.queries.neural import Split
+from fedids_protocol.queries.begin import Split
 from fedids_server.checkpoint import Checkpoint
 from fedids_server.service.jobs import folders
 from fedids_server.service.jobs.known_classes import KnownClasses
@@ -138,7 +138,7 @@ def _of_released(training: folders.TrainingFolder) -> KnownClasses:
 
 def _rows_left(outcome: TrainingResult, checkpoint: Checkpoint) -> Mapping[str, float]:
     """Each class's rows in the survey, times the share of its held-back rows that were still there at the end."""
-    global_schema, counted = outcome.discovered.global_schema, np.array(checkpoint.part_rows)
+    global_schema, counted = outcome.discovered.global_schema, np.array(checkpoint.split_rows)
     held_back, at_the_end = counted[Split.VALIDATION], np.sum(outcome.evaluation.fused.confusion, axis=1)
     share = np.where(held_back > 0, at_the_end / np.maximum(held_back, 1), counted.any(axis=0))
     rows = share * np.minimum(global_schema.class_rows, counted.sum(axis=0))

@@ -8,7 +8,7 @@ from pydantic import Field
 from fedids.model.model import UNKNOWN
 from fedids.records.labels.labels import label_key
 from fedids.storage.versioned_json import Stored
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_server.stages.schema.classes import GENERAL_ATTACK
 
 # With fewer rows than both of these, a class would be learned far worse than it was.

@@ -9,7 +9,7 @@ from fedids.model.trees.structure import TreeStructures
 from fedids.types import Array
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.queries.gbdt import AddTrees, WeighLeaves
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import AdaptationSettings, Settings
 from fedids_server.engine.stage import Stage, ask
 from fedids_server.stages import gbdt

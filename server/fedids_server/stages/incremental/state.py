@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from fedids.storage.versioned_json import Stored
 from fedids.types import Array
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import Settings
 
 

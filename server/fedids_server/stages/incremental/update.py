@@ -9,14 +9,13 @@ from fedids.model import Model, model_file
 from fedids.model.ensemble import PLAIN_HEAD
 from fedids_protocol.queries.evaluation import TryModel
 from fedids_protocol.queries.gbdt import ResumeGbdt
-from fedids_protocol.queries.neural import GlobalSchema
-from fedids_protocol.queries.schema import CountClasses
+from fedids_protocol.queries.schema import CountClasses, GlobalSchema
 from fedids_protocol.settings import Settings
 from fedids_server.engine.stage import Stage, ask, together
 from fedids_server.stages import fusion
 from fedids_server.stages.incremental import adaptation
 from fedids_server.stages.incremental.state import IncrementalState
-from fedids_server.stages.schema.classes import settle_classes
+from fedids_server.stages.schema.classes import merge_classes
 from fedids_server.stages.schema.discovery import DiscoveredSchema, list_names
 
 MAX_CLASS_ROWS = 1_500  # At each site.
@@ -41,7 +40,7 @@ def discover_classes(earlier: BaseModelState) -> Stage[DiscoveredSchema]:
     counts, _ = yield from ask(
         CountClasses(labels=names.labels, columns=global_schema.feature_schema.sources, max_rows=MAX_CLASS_ROWS)
     )
-    classes = settle_classes(names.labels, counts, global_schema.classes)
+    classes = merge_classes(names.labels, counts, global_schema.classes)
     if not classes.rows[0]:
         raise InputError("an update needs some rows that are labelled benign")
     # A class keeps its weight while its site is away.

@@ -9,8 +9,8 @@ from fedids.limits import MAX_CLASSES
 from fedids.records.labels.class_names import UNNAMED_ATTACK
 from fedids.records.labels.labels import BENIGN_KEY, label_key
 from fedids.types import Array
-from fedids_protocol.queries.base import MIN_ROWS
 from fedids_protocol.queries.schema import NameKind
+from fedids_protocol.query import MIN_ROWS
 
 GENERAL_ATTACK = "attack"
 
@@ -23,7 +23,7 @@ class Classes:
     folded: list[str]
 
 
-def settle_classes(labels: list[str], counts: Array, known: Sequence[str] = ()) -> Classes:
+def merge_classes(labels: list[str], counts: Array, known: Sequence[str] = ()) -> Classes:
     """Merge spellings under the commonest, and fold classes too small to learn or to hide in into a general one.
 
     The classes that a model already has are `known`. They keep their places, with or without rows.

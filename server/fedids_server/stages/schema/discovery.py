@@ -12,12 +12,11 @@ from fedids.features.extractor import InputSpec
 from fedids.features.schema import FeatureSchema
 from fedids.types import Array, Strict
 from fedids_protocol.queries import schema as questions
-from fedids_protocol.queries.neural import GlobalSchema
-from fedids_protocol.queries.schema import ColumnStat, NameKind
+from fedids_protocol.queries.schema import ColumnStat, GlobalSchema, NameKind
 from fedids_protocol.settings import WEIGHT_POWER
 from fedids_server.engine.stage import Stage, ask, gather, together
 from fedids_server.stages.schema import columns
-from fedids_server.stages.schema.classes import Classes, settle_classes
+from fedids_server.stages.schema.classes import Classes, merge_classes
 from fedids_server.stages.schema.leaks import Candidate, find_leaks
 from fedids_server.stages.schema.quantiles import COARSE_EDGES, Histogram
 
@@ -148,7 +147,7 @@ def _classes_and_histograms(
         ask(questions.CountClasses(labels=labels, columns=telling)),
         _histograms(dict.fromkeys(numbers, COARSE_EDGES), {}),
     )
-    classes = settle_classes(labels, counts)
+    classes = merge_classes(labels, counts)
     sample_weight = questions.row_weights(classes.rows, WEIGHT_POWER)
     for _ in range(_REFINEMENTS):
         edges = {name: histogram.refined() for name, histogram in histograms.items()}

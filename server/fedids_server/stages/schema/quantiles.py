@@ -9,7 +9,7 @@ import numpy as np
 
 from fedids.features.binning import BINS
 from fedids.types import Array
-from fedids_protocol.queries.base import MIN_ROWS
+from fedids_protocol.query import MIN_ROWS
 
 _SIZES = 2.0 ** np.concatenate([np.arange(-200, -24, 4), np.arange(-24, 44, 0.5), np.arange(44, 201, 4)])
 COARSE_EDGES = np.concatenate([-_SIZES[::-1], _SIZES])

@@ -9,7 +9,7 @@ from fedids.features.binning import NumberColumn
 from fedids.features.schema import FeatureSchema
 from fedids.model.ensemble import ENCODER_HEAD, PLAIN_HEAD
 from fedids_networks import Classifier, Encoder, build
-from fedids_protocol.queries.neural import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import GbdtSettings, Settings, validated
 from fedids_server.stages import adaboost, isolation_forest
 from fedids_server.stages.neural import check_exportable

@@ -9,11 +9,12 @@ from fedids.features.schema import BinnedBatch
 from fedids.model.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
 from fedids.types import Array
 from fedids_protocol.queries.gbdt import SetAside
-from fedids_protocol.queries.neural import GlobalSchema, UseEncoders
+from fedids_protocol.queries.neural import UseEncoders
+from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import Settings
 from fedids_server.engine.stage import Stage, ask, by_name, together
+from fedids_server.ensemble.spec import ADABOOST, ISOLATION_FOREST, LIGHTGBM, EnsembleSpec, gbdt_settings
 from fedids_server.stages import adaboost, gbdt, isolation_forest, neural
-from fedids_server.stages.ensemble_spec import ADABOOST, ISOLATION_FOREST, LIGHTGBM, EnsembleSpec, gbdt_settings
 from fedids_server.stages.incremental import adaptation
 from fedids_server.stages.incremental.state import IncrementalState
 from fedids_server.strategies import strategy_of

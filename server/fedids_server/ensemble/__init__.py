@@ -1,0 +1,1 @@
+"""Which members a recipe trains, and the order in which their stages run."""
