@@ -6,7 +6,7 @@ import numpy as np
 
 from cases import sites_of, table_folder
 from common import caught_at_1_percent
-from fedids.records.concat import pooled
+from fedids.records.concat import concat_records
 from fedids_client.dispatch import Site
 from fedids_networks.threads import one_thread
 from fedids_protocol.settings import Settings
@@ -51,7 +51,7 @@ PEERS = {
 def measure(case: str, seed: int) -> dict:
     """The peers are given our ranks and one-hot columns, ready made. Our time includes making them."""
     sites, random = sites_of(case, table_folder(), seed), np.random.default_rng(seed)
-    whole, is_test = pooled([site.records for site in sites]), np.concatenate([site.is_test for site in sites])
+    whole, is_test = concat_records([site.records for site in sites]), np.concatenate([site.is_test for site in sites])
     learning = whole.take(random.permutation(np.flatnonzero(~is_test & (whole.labels.classes() == 0)))[:_ROWS])
     tested = whole.take(random.permutation(np.flatnonzero(is_test))[:_ROWS])
     model = federate([Site("site", learning.without_labels(), np.zeros(len(learning), bool))], Settings(seed=seed))[

@@ -14,7 +14,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from common import DATA, IOT23_CAPTURES, SEEDS, kept_runs, publish
 from fedids.records import Choices
-from fedids.records.concat import pooled
+from fedids.records.concat import concat_records
 from fedids.records.loading import read_records
 from fedids_client.dispatch import Site
 from fedids_protocol.settings import Settings
@@ -57,7 +57,7 @@ def sites_for(data: str, split: str, spread: str, seed: int) -> list[Site]:
     else:
         files = IOT23_CAPTURES if data == "iot-23" else [DATA / "ton-iot/train_test_network.parquet"]
         own = Splits(files, Choices(), None, None).sites(0, share)
-        whole, is_test = pooled([site.records for site in own]), np.concatenate([site.is_test for site in own])
+        whole, is_test = concat_records([site.records for site in own]), np.concatenate([site.is_test for site in own])
         owner = np.repeat(np.arange(len(own)), [len(site.records) for site in own]) if len(own) > 1 else None
     if split == "paper":
         is_test = random.random(len(whole)) < share

@@ -26,7 +26,7 @@ def measure(left_out: str, seed: int) -> dict:
     sites, is_unseen = [], []
     for site in make_sites([FILE], Choices(), 4, Partition.parse("iid"), 0.3, seed):
         labels = site.records.labels
-        is_unseen.append(labels.mapped([label.spelling == left_out for label in labels.distinct]) == 1)
+        is_unseen.append(labels.per_row([label.spelling == left_out for label in labels.distinct]) == 1)
         records = site.records.without(is_unseen[-1])
         sites.append(Site(site.name, records.take(np.arange(len(records))), site.is_test))
     model = federate(sites, Settings(seed=seed))[0].model

@@ -67,8 +67,10 @@ class Scored:
         )
         blank = pa.chunked_array([pa.nulls(len(table), pa.string())])
         found = {part: table[names[part]] if part in names else blank for part in _PARTIES}
-        hosts = {part: cells.spellings(found[part]).mapped(lambda name: name.strip()[:100]) for part in _PARTIES[:2]}
-        return pa.table(hosts | {part: cells.numbers_and_text(found[part])[0] for part in _PARTIES[2:]})
+        hosts = {
+            part: cells.spellings(found[part]).map_values(lambda name: name.strip()[:100]) for part in _PARTIES[:2]
+        }
+        return pa.table(hosts | {part: cells.numbers_and_text(found[part]).values for part in _PARTIES[2:]})
 
 
 def complaint(model: Model, columns: Collection[str]) -> str | None:
@@ -92,7 +94,7 @@ def _score_connections(stream: Stream, connections: Connections) -> Iterator[Sco
     for start in range(0, len(record), _BATCH_ROWS):
         scored = Scored.of(stream, record.slice(start, _BATCH_ROWS))
         predictions.append(scored.predictions)
-        done = connections.of_row if start + _BATCH_ROWS >= len(record) else connections.of_row[:0]
+        done = connections.flow_of_row if start + _BATCH_ROWS >= len(record) else connections.flow_of_row[:0]
         yield replace(scored, of_records=Predictions.joined(predictions).take(done))
 
 
@@ -124,5 +126,5 @@ def _with_numbers(model: Model, table: pa.Table) -> pa.Table:
         if column.kind == "number" and column.name in columns:
             columns[column.name] = cells.numbers(columns[column.name], column.name)
     if name := model.input_spec.time:
-        times.seconds(table[name], name)
+        times.to_unix_seconds(table[name], name)
     return pa.table(columns)

@@ -135,6 +135,6 @@ def _since_s(text: str) -> float:
     if text[:-1].isdecimal() and text[-1].lower() in _UNITS_S:
         return time.time() - int(text[:-1]) * _UNITS_S[text[-1].lower()]
     try:
-        return float(times.typed(pa.chunked_array([[text]]), "--since")[0])
+        return float(times.parse_user_times(pa.chunked_array([[text]]), "--since")[0])
     except InputError as error:
         raise InputError(f"--since {text}: write a time such as 2024-01-31 12:00, or 30m, 12h or 7d") from error

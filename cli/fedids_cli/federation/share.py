@@ -65,7 +65,7 @@ def _column_and_value(text: str) -> tuple[str, str]:
 def _with_columns(
     sharing: "Sharing", records: "Records", columns: list[str], pairs: list[tuple[str, str]], whole_columns: list[str]
 ) -> "Sharing":
-    from fedids.readers.formats.header import column_for
+    from fedids.readers.formats.header import find_column
     from fedids_client.policy import approvals
     from fedids_client.policy.sharing import has_standard_words
     from fedids_client.privacy import suggestions, suppression
@@ -73,15 +73,15 @@ def _with_columns(
 
     table, words = records.inputs.columns, suggestions.word_columns(records)
     for typed in columns:
-        name = column_for(typed, "--column", table)
+        name = find_column(typed, "--column", table)
         sharing, rows = approvals.with_column(sharing, name), words.get(name, {})
         sharing = approvals.with_values(sharing, name, suggestions.suggested_values(records, name, rows))
         if has_standard_words(records, name, rows):
             sharing = approvals.with_standard_words(sharing, name)
     for typed, value in pairs:
-        sharing = approvals.with_values(sharing, column_for(typed, "--value", table), [value])
+        sharing = approvals.with_values(sharing, find_column(typed, "--value", table), [value])
     for typed in whole_columns:
-        name = column_for(typed, "--values", table)
+        name = find_column(typed, "--values", table)
         common = suppression.countable(words.get(name, {}))
         sharing = approvals.with_values(sharing, name, [word for word in common if not is_plain_number(word)])
     return sharing

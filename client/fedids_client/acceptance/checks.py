@@ -117,7 +117,7 @@ class AcceptanceTest:
 
     def _is_right(self) -> Array:
         keys = [BENIGN_KEY, *map(label_key, self.model.classes[1:])]
-        truth = self._records.labels.mapped(
+        truth = self._records.labels.per_row(
             [keys.index(x.key) if x.key in keys else -1 for x in self._records.labels.distinct]
         )
         return np.asarray(truth == self.predictions.log_probs.argmax(axis=1))

@@ -13,6 +13,6 @@ def row_identities(records: Records, columns: list[str]) -> Array:
     identities = np.zeros(len(records), np.uint64)
     for name in columns:
         values, text = cells.numbers_and_text(records.inputs.columns[name])
-        values = cells.words(records.inputs.columns[name]).identities() if text else np.nan_to_num(values, nan=-np.pi)
+        values = cells.categories(records.inputs.columns[name]).hashes() if text else np.nan_to_num(values, nan=-np.pi)
         identities = pd.util.hash_array(identities ^ pd.util.hash_array(values + 0.0))
     return identities

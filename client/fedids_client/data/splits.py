@@ -112,7 +112,7 @@ def _classes(labels: Labels, global_schema: GlobalSchema) -> Array:
     positions = {label_key(name): position for position, name in enumerate(global_schema.classes) if position}
     positions |= {label_key(name[1:]): position for name, position in global_schema.class_of.items() if position}
     positions[BENIGN_KEY] = 0
-    return labels.mapped([positions.get(label.key, -1) for label in labels.distinct])
+    return labels.per_row([positions.get(label.key, -1) for label in labels.distinct])
 
 
 def _sampled(examples: Examples, most: int, random: np.random.Generator) -> Examples:

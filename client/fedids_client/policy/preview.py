@@ -34,7 +34,7 @@ def preview(records: Records) -> Preview:
 
 def _told(records: Records, column: str, values: list[str]) -> str:
     told = []
-    clipped = suppression.without_tails(cells.numbers_and_text(records.inputs.columns[column])[0])
+    clipped = suppression.without_tails(cells.numbers_and_text(records.inputs.columns[column]).values)
     if not np.isnan(clipped).all():
         told.append(f"counts of numbers in ranges, from {np.nanmin(clipped):.6g} to {np.nanmax(clipped):.6g}")
     if values:

@@ -101,7 +101,7 @@ def _shared_labels(labels: Labels, is_marked: Array, sharing: Sharing, model: Mo
         else:
             shared.append(Label(True, UNNAMED_ATTACK))
             lines.append(f"The class {label.spelling!r} ({count:,} rows) counts as {ATTACK!r}. {_advice(label)}")
-    return labels.replaced(shared), lines
+    return labels.relabelled(shared), lines
 
 
 def _advice(label: Label) -> str:

@@ -42,7 +42,7 @@ def rows_by_value(records: Records, column: str, is_counted: Array) -> dict[str,
     """The rows of each value in a column, or of each word in a text column, the commonest first."""
     counted = records.inputs.columns[column].filter(is_counted)
     if column not in records.text:
-        words = cells.words(counted)
+        words = cells.categories(counted)
         return dict(Counter(dict(zip(words.values, words.counts().tolist(), strict=True))).most_common())
     texts, rows = cells.spellings(counted), Counter[str]()
     for text, count in zip(texts.values, texts.counts().tolist(), strict=True):
@@ -56,7 +56,7 @@ def word_columns(records: Records) -> dict[str, dict[str, int]]:
     return {
         column: rows_by_value(records, column, is_used)
         for column in table.column_names
-        if column in records.text or cells.numbers_and_text(table[column])[1]
+        if column in records.text or cells.numbers_and_text(table[column]).text
     }
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fedids.records import Records
-from fedids.records.concat import pooled
+from fedids.records.concat import concat_records
 from fedids.records.labels.class_names import BENIGN
 from fedids.records.labels.labels import Labels
 from fedids.types import Array
@@ -23,7 +23,7 @@ def with_sample(records: Records, state: Path) -> Records:
     stored = _store(state)
     for table in samples.recent(stored) if stored else ():
         parts += as_records(table, records, Labels([], np.full(len(table), -1)))
-    both = pooled(parts)
+    both = concat_records(parts)
     if (keys := samples.record_keys(both.inputs)) is None:
         return both
     return both.take(np.flatnonzero((np.arange(len(both)) < len(records)) | ~np.isin(keys, keys[: len(records)])))
@@ -45,7 +45,7 @@ def with_verdicts(
         parts += as_records(table, records, labels)
     if not parts:
         return records, np.zeros(len(records), bool)
-    both, count = pooled([records, *parts]), len(records)
+    both, count = concat_records([records, *parts]), len(records)
     index, is_marked, is_new = both.labels.index.copy(), np.arange(len(both)) >= count, np.ones(len(both), bool)
     if (keys := samples.record_keys(both.inputs)) is not None:
         marked = pd.Series(np.arange(count, len(both)), keys[count:])

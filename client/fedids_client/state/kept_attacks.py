@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fedids.errors import InputError, error_context, listed
 from fedids.records import Records
-from fedids.records.concat import pooled
+from fedids.records.concat import concat_records
 from fedids.records.labels.labels import Labels, label_key
 from fedids.storage.atomic import write_files
 from fedids.types import Array
@@ -64,7 +64,7 @@ def with_kept(records: Records, folder: Path, class_names: Mapping[str, str]) ->
         return records
     names = listed(label.spelling for label in labels.distinct)
     note = f"{len(table):,} flows of {names} from earlier logs are kept in {NAME}, and count too."
-    return replace(pooled([records, *parts]), notes=(*records.notes, note))
+    return replace(concat_records([records, *parts]), notes=(*records.notes, note))
 
 
 def _is_among(table: pa.Table, classes: Collection[str]) -> Array:

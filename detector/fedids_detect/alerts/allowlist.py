@@ -54,10 +54,10 @@ class Allowlist:
                 columns = read_list(path, _COLUMNS, only=True)
             except NoRowsError:
                 return
-            rows = pa.table({name: cells.spellings(column).mapped(str.strip) for name, column in columns.items()})
+            rows = pa.table({name: cells.spellings(column).map_values(str.strip) for name, column in columns.items()})
             ends_s = np.full(len(rows), np.nan)
             if "until" in columns:
-                ends_s = times.typed(columns["until"], "until", as_end=True)
+                ends_s = times.parse_user_times(columns["until"], "until", as_end=True)
             for number, (row, until_s) in enumerate(zip(rows.to_pylist(), ends_s.tolist(), strict=True), 1):
                 with error_context(f"row {number} below the header"):
                     self._entries.append(self._entry(row, until_s))
@@ -75,10 +75,10 @@ class Allowlist:
         for entry in entries:
             fits = np.ones(len(parties), bool) if entry.port is None else ports == entry.port
             if entry.class_key:
-                fits &= named.among(name for name in named.values if label_key(name) == entry.class_key)
+                fits &= named.isin(name for name in named.values if label_key(name) == entry.class_key)
             rows = np.flatnonzero(fits & ~is_allowed)
             for column, hosts in entry.hosts.items():
-                rows = rows[np.any([hosts.among(ends[end], rows) for end in _ENDS[column]], axis=0)]
+                rows = rows[np.any([hosts.match_rows(ends[end], rows) for end in _ENDS[column]], axis=0)]
             is_allowed[rows] = True
         return is_allowed
 

@@ -281,7 +281,10 @@ def _period(text: str) -> tuple[float, float]:
         return -math.inf, math.inf
     start, _, end = (pa.chunked_array([[part.strip()]]) for part in text.partition(".."))
     with error_context(f"--quiet {text}"):
-        from_s, to_s = times.typed(start, "from")[0], times.typed(end if ".." in text else start, "to", as_end=True)[0]
+        from_s, to_s = (
+            times.parse_user_times(start, "from")[0],
+            times.parse_user_times(end if ".." in text else start, "to", as_end=True)[0],
+        )
         if not from_s < to_s:
             raise InputError("write a day, FROM..TO or all, such as 2024-01-29..2024-01-31")
     return from_s, to_s

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedids.errors import InputError
 from fedids.model import Model
-from fedids.readers.table_files import read_numbered
+from fedids.readers.table_files import read_batches
 
 
 def check_apart(written: list[Path], read: list[Path]) -> None:
@@ -24,6 +24,6 @@ def check_replaceable(file: Path, model: Model) -> None:
 
 def _holds_records(file: Path, model: Model) -> bool:
     with suppress(InputError, OSError):
-        first = next(read_numbered(file, may_be_growing=True))
+        first = next(read_batches(file, may_be_growing=True))
         return not model.complaint(first.table.column_names)
     return False

@@ -42,6 +42,6 @@ def why_foreign(decoder: Decoder, batches: list[Batch]) -> str | None:
     rejected = [line for batch in batches for line in batch.rejected]
     if any(len(batch.table) for batch in batches) or decoder.header not in (b"", JsonLayout.header):
         return None
-    if decoder.refusal and not decoder.header:
-        return decoder.refusal
+    if decoder.header_problem and not decoder.header:
+        return decoder.header_problem
     return f"it {rejected[0].reason}" if rejected else None

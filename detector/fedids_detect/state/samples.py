@@ -54,7 +54,7 @@ def record_keys(inputs: FeatureBatch) -> Array | None:
         return None
     parts = {HOST: inputs.hosts, TIME: inputs.times_s}
     if set(_OWN_COLUMNS) <= set(inputs.columns.column_names):
-        parts |= {name: cells.numbers_and_text(inputs.columns[name])[0] for name in _OWN_COLUMNS}
+        parts |= {name: cells.numbers_and_text(inputs.columns[name]).values for name in _OWN_COLUMNS}
     return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(parts), index=False))
 
 

@@ -79,7 +79,7 @@ class NumberColumn(_Column):
         return np.where(ends[0] == ends[1], ends[0], 0).astype(np.uint8)
 
     def bin_of(self, cell: object) -> int:
-        number = cell if isinstance(cell, int | float) else cells.numbers(cells.lone(cell), self.name)[0]
+        number = cell if isinstance(cell, int | float) else cells.numbers(cells.single_cell(cell), self.name)[0]
         return bisect_right(self.edges, float(number)) + 1 if number == number else 0
 
     def bins_of(self, values: Array) -> Array:
@@ -116,13 +116,15 @@ class CategoryColumn(_Column):
         return {value: slot for slot, value in enumerate(self.hashes)}
 
     def encode(self, column: pa.ChunkedArray) -> Array:
-        words = cells.words(column)
+        words = cells.categories(column)
         return self.bins_of(map(value_hash, words.values))[words.index]
 
     def bin_of(self, cell: object) -> int:
         is_plain = isinstance(cell, str | int)
         return int(
-            self.bins_of([value_hash(cells.canonical(str(cell)))])[0] if is_plain else self.encode(cells.lone(cell))[0]
+            self.bins_of([value_hash(cells.canonical(str(cell)))])[0]
+            if is_plain
+            else self.encode(cells.single_cell(cell))[0]
         )
 
     def bins_of(self, hashes: Iterable[int]) -> Array:
@@ -155,7 +157,7 @@ class TokenColumn(_Column):
         ]
 
     def bin_of(self, cell: object) -> int:
-        return int(self.encode(cells.lone(cell))[0])
+        return int(self.encode(cells.single_cell(cell))[0])
 
     def levels(self) -> Array:
         return np.minimum(np.arange(BINS), 1)[:, None]

@@ -32,7 +32,7 @@ class InputSpec(Strict):
             return None
         require(table, [self.time])
         times.check_clock(table[self.time], self.time)
-        return np.argsort(times.seconds(table[self.time], self.time), kind="stable")
+        return np.argsort(times.to_unix_seconds(table[self.time], self.time), kind="stable")
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ class Extractor:
         if time is None:
             return FeatureBatch(table)
         require(table, [time])
-        times_s = times.seconds(table[time], time)
+        times_s = times.to_unix_seconds(table[time], time)
         if entity is None or self._context is None:
             return FeatureBatch(table, None, times_s)
         require(table, [entity])
-        hosts = cells.words(table[entity]).identities()
+        hosts = cells.categories(table[entity]).hashes()
         columns = dict(zip(table.column_names, table.columns, strict=True)) | self._context.features(hosts, times_s)
         return FeatureBatch(pa.table(columns), hosts, times_s)
 

@@ -33,7 +33,7 @@ class Flaws:
         return self.is_one_way or self.is_shuffled
 
     @classmethod
-    def of(cls, table: pa.Table) -> Self:
+    def detect(cls, table: pa.Table) -> Self:
         first = table.slice(0, JUDGED_ROWS)
         with suppress(InputError):  # They are no flows, or whoever reads them will say what is wrong.
             if is_one_way(first.column_names) or _has_no_replies(first):
@@ -46,11 +46,11 @@ class Flaws:
 @dataclass(frozen=True)
 class Connections:
     record: pa.Table  # Flow records.
-    rows: Array  # For each of those, the input's row that opened it.
-    of_row: Array  # For each of the input's rows, its flow record.
+    opening_rows: Array  # For each of those, the input's row that opened it.
+    flow_of_row: Array  # For each of the input's rows, its flow record.
 
     @classmethod
-    def of(cls, record: pa.Table, flaws: Flaws, columns: list[str]) -> Self:
+    def from_flows(cls, record: pa.Table, flaws: Flaws, columns: list[str]) -> Self:
         """`record` has a row for each of the input's, which has these columns."""
         opener = np.arange(len(record))
         # A stream may go on in another sensor's format.
@@ -102,7 +102,7 @@ def _is_disordered(times_s: Array, is_pair: Array) -> bool:
 def _has_no_replies(table: pa.Table) -> bool:
     """Exporters of one-way records often keep the columns for replies, and leave them at zero."""
     names = table.column_names
-    sizes = (cells.numbers_and_text(table[name])[0] for name in _columns_back(names))
+    sizes = (cells.numbers_and_text(table[name]).values for name in _columns_back(names))
     return _may_be_one_way(names) and not any((values > 0).any() for values in sizes)
 
 

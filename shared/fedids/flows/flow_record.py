@@ -33,4 +33,4 @@ def features(record: pa.Table) -> dict[str, Array | pa.ChunkedArray]:
 
 
 def identities(addresses: pa.ChunkedArray) -> Array:
-    return cells.spellings(addresses).identities()
+    return cells.spellings(addresses).hashes()

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fedids.errors import BadRowsError, InputError
 from fedids.flows import flow_record, icmp, services, tcp
-from fedids.flows.sensors import ARGUS, FLOW_TABLE, NFDUMP, NO_FLOWS, RA_COMMAND, ZEEK, recognise, why_no_flows
+from fedids.flows.sensors import ARGUS, FLOW_TABLE, NFDUMP, NO_FLOWS, RA_COMMAND, ZEEK, flow_schema_problem, recognise
 from fedids.parsing import cells, times
 from fedids.types import Array
 
@@ -56,14 +56,14 @@ def readable_flows(table: pa.Table, max_bad_rows: int) -> ReadFlows:
 
 class _Rows:
     def __init__(self, table: pa.Table) -> None:
-        sensor, reason = recognise(table.column_names), why_no_flows(table.column_names)
+        sensor, reason = recognise(table.column_names), flow_schema_problem(table.column_names)
         if reason or sensor is None:
             raise InputError(reason or NO_FLOWS)
         self._sensor, self._names, self._count = sensor, sensor.columns(set(table.column_names)), len(table)
         self._parts = {part: table[name] for part, name in self._names.items()}
-        written = cells.words(self._protocol())
+        written = cells.categories(self._protocol())
         self._protocols = cells.DictionaryColumn([_PROTOCOLS.get(word, word) for word in written.values], written.index)
-        self._is_tcp = self._protocols.among(["tcp"])
+        self._is_tcp = self._protocols.isin(["tcp"])
         self.is_wrapped = np.zeros(len(table), bool)
 
     def flows(self) -> pa.Table:
@@ -72,7 +72,7 @@ class _Rows:
         if "zeek_state" in self._parts:
             state = self._parts["zeek_state"].cast(pa.string())
         else:
-            state = tcp.states(sent, back, self._is_tcp, self._protocols.among(["udp"]), counters["packets_back"] > 0)
+            state = tcp.states(sent, back, self._is_tcp, self._protocols.isin(["udp"]), counters["packets_back"] > 0)
         if "service" in self._parts:
             service = services.named(self._parts["service"])
         else:
@@ -84,7 +84,7 @@ class _Rows:
             "destination": self._address("destination"),
             "source_port": source_port,
             "destination_port": destination_port,
-            "protocol": self._protocols.mapped(str),
+            "protocol": self._protocols.map_values(str),
             "service": service,
             "state": state,
             "flags_sent": sent,
@@ -97,7 +97,7 @@ class _Rows:
         if part not in self._parts:
             return np.zeros(self._count)
         values, text = cells.numbers_and_text(self._parts[part])
-        cells.refuse(self._parts[part], text, self._names[part], "numbers")
+        cells.reject_values(self._parts[part], text, self._names[part], "numbers")
         return np.asarray(np.fmin(np.fmax(values, 0), _MOST))
 
     def _address(self, part: str) -> pa.ChunkedArray:
@@ -117,7 +117,7 @@ class _Rows:
 
     def _times_s(self, part: str) -> Array:
         try:
-            return times.seconds(self._parts[part], self._names[part])
+            return times.to_unix_seconds(self._parts[part], self._names[part])
         except BadRowsError as error:
             if self._sensor is ARGUS:
                 raise BadRowsError(f"{error}; for Argus, use `{RA_COMMAND}`", error.is_bad) from error
@@ -173,15 +173,15 @@ class _Rows:
 
     def _ports(self) -> tuple[Array, Array]:
         source, destination = self._port("source_port"), self._port("destination_port")
-        if (is_icmp := self._protocols.among(["icmp"])).any():
+        if (is_icmp := self._protocols.isin(["icmp"])).any():
             kind, code = self._icmp(source, destination)
             source, destination = np.where(is_icmp, kind, source), np.where(is_icmp, code, destination)
         return np.floor(source), np.floor(destination)
 
     def _port(self, part: str) -> Array:
-        if self._sensor is ARGUS and part in self._parts and (names := cells.numbers_and_text(self._parts[part])[1]):
+        if self._sensor is ARGUS and part in self._parts and (names := cells.numbers_and_text(self._parts[part]).text):
             cause = f"{names[0][:60]!r} is no port number; run ra with -n"
-            raise BadRowsError(cause, cells.spellings(self._parts[part]).among(names))
+            raise BadRowsError(cause, cells.spellings(self._parts[part]).isin(names))
         return np.asarray(np.minimum(self._number(part), 65535))
 
     def _icmp(self, source: Array, destination: Array) -> tuple[Array, Array]:
@@ -194,10 +194,10 @@ class _Rows:
             return source % 256, np.where(source > 255, source // 256, destination * (destination < 16))
         if self._sensor is NFDUMP and "destination_port" in self._parts:
             written = cells.spellings(self._parts["destination_port"])
-            is_dotted = written.among(value for value in written.values if "." in value)
-            bin_ids = cells.numbers_and_text(pa.chunked_array([written.mapped(lambda value: value.partition(".")[2])]))[
-                0
-            ]
+            is_dotted = written.isin(value for value in written.values if "." in value)
+            bin_ids = cells.numbers_and_text(
+                pa.chunked_array([written.map_values(lambda value: value.partition(".")[2])])
+            )[0]
             packed = np.divmod(destination, 256)
             return np.where(is_dotted, destination, packed[0]), np.where(is_dotted, np.fmin(bin_ids, 255), packed[1])
         return source, destination
@@ -212,7 +212,7 @@ class _Rows:
         elif "flags" in parts:
             sent, back = tcp.from_both_ways(tcp.from_field(parts["flags"], base), *packets)
         elif state := next((part for part in ("zeek_state", "state") if part in parts), None):
-            is_reset = cells.words(parts[state]).among(["rst"])
+            is_reset = cells.categories(parts[state]).isin(["rst"])
             ways = zip(tcp.from_reset(*packets, counters["ip_bytes_back"]), tcp.from_state(parts[state]), strict=True)
             sent, back = (np.where(is_reset, by_counters, by_word) for by_counters, by_word in ways)
         else:

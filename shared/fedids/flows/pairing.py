@@ -17,7 +17,7 @@ _FIRST_EPHEMERAL_PORT = 32768
 def openers(record: pa.Table, *, has_flags: bool) -> Array:
     """For each row, the row that it answers, or else itself."""
     opener = np.arange(len(record))
-    is_icmp = cells.spellings(record["protocol"]).among(["icmp"])
+    is_icmp = cells.spellings(record["protocol"]).isin(["icmp"])
     stands_alone = is_icmp & (icmp.counterparts(record["source_port"].to_numpy()) < 0)
     rows = np.flatnonzero((record["packets_back"].to_numpy() == 0) & ~stands_alone)
     if len(rows):
@@ -41,7 +41,7 @@ def with_replies(record: pa.Table, opener: Array, *, has_flags: bool) -> pa.Tabl
     np.add.at(columns["ip_bytes_back"], answered, columns["ip_bytes_sent"][replies])
 
     protocols = cells.spellings(record["protocol"])
-    is_tcp, sent, back = protocols.among(["tcp"]), columns["flags_sent"], columns["flags_back"]
+    is_tcp, sent, back = protocols.isin(["tcp"]), columns["flags_sent"], columns["flags_back"]
     service = record["service"]
     if has_flags:
         np.bitwise_or.at(back, answered, sent[replies])
@@ -52,7 +52,7 @@ def with_replies(record: pa.Table, opener: Array, *, has_flags: bool) -> pa.Tabl
         guessed = services.by_port(columns["destination_port"], is_tcp, sent)
         service = pc.if_else(pc.equal(service, ""), guessed, service)
     back = tcp.as_zeek_counts(back)
-    state = tcp.states(sent, back, is_tcp, protocols.among(["udp"]), columns["packets_back"] > 0)
+    state = tcp.states(sent, back, is_tcp, protocols.isin(["udp"]), columns["packets_back"] > 0)
     changed = columns | {"flags_sent": sent, "flags_back": back, "service": service, "state": state}
     return pa.table({name: changed.get(name, record[name]) for name in record.column_names}, record.schema)
 

@@ -91,7 +91,7 @@ def recognise(columns: Collection[str]) -> Sensor | None:
     return _recognise(frozenset(columns))
 
 
-def why_no_flows(columns: Collection[str]) -> str | None:
+def flow_schema_problem(columns: Collection[str]) -> str | None:
     """Why rows with these columns cannot be read as flows, if so."""
     return _why_no_flows(frozenset(columns))
 
@@ -112,7 +112,7 @@ def _why_no_flows(columns: frozenset[str]) -> str | None:
     return f"it holds no flows: it has addresses, but no column that is known to give {' or '.join(lacking)}{advice}"
 
 
-def why_misprinted(first_line: str) -> str | None:
+def describe_unusable_output(first_line: str) -> str | None:
     """A sensor's output that lacks too much to be repaired, and how to get a better one."""
     return next((reason for pattern, reason in _MISPRINTED.items() if re.match(pattern, first_line)), None)
 

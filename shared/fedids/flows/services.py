@@ -22,7 +22,7 @@ PORTS = tuple(_AT_PORT)
 
 
 def named(column: pa.ChunkedArray) -> pa.Array:
-    return cells.words(column).mapped(_main)
+    return cells.categories(column).map_values(_main)
 
 
 def by_port(ports: Array, is_tcp: Array, flags_sent: Array) -> pa.Array:

@@ -37,7 +37,7 @@ def from_history(column: pa.ChunkedArray) -> tuple[Array, Array]:
 
 def from_state(column: pa.ChunkedArray) -> tuple[Array, Array]:
     """A word such as `SF` or `CON`, or Argus's letters for both ways, as in `S_RA`."""
-    states = cells.words(column)
+    states = cells.categories(column)
     letters = [state if "_" in state else _LETTERS_OF_STATE.get(state, "_") for state in states.values]
     return _by_row([(_bits(both.split("_")[0]), _bits(both.split("_")[1])) for both in letters], states)
 

@@ -19,7 +19,7 @@ from fedids.features.host_window import NAMES as CONTEXT_NAMES
 from fedids.features.schema import BinnedBatch, Binner, FeatureSchema
 from fedids.flows import normalise
 from fedids.flows.connections import Connections, Flaws
-from fedids.flows.sensors import recognise, why_no_flows
+from fedids.flows.sensors import flow_schema_problem, recognise
 from fedids.model.ensemble import Ensemble
 from fedids.model.fusion import Fusion, attack_log_odds
 from fedids.model.thresholds import AlertThresholds
@@ -27,7 +27,8 @@ from fedids.parsing import cells
 from fedids.readers.flow_buffer import flaws_of
 from fedids.readers.flow_file import FlowFile
 from fedids.readers.formats.base import Batch
-from fedids.readers.table_files import joined_tables, notes_on, read_numbered, tidy
+from fedids.readers.formats.header import normalise_columns
+from fedids.readers.table_files import concat_file_tables, read_batches, skipped_line_notes
 from fedids.types import Array
 
 Scorable: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pa.Table | Mapping[str, Any]
@@ -110,7 +111,7 @@ class Model:
         """Why the model cannot score rows with these columns, if so."""
         input_spec = self.input_spec
         if input_spec.kind == "flows":
-            return why_no_flows(columns) or (_NO_TIMES if self._needs_times and _lacks_times(columns) else None)
+            return flow_schema_problem(columns) or (_NO_TIMES if self._needs_times and _lacks_times(columns) else None)
         needed = {*self.feature_schema.sources, input_spec.time or "", input_spec.entity or ""} - {
             "",
             *(CONTEXT_NAMES * input_spec.has_hosts),
@@ -147,7 +148,7 @@ class Model:
         """A sensor's rows as this model wants them."""
         self._check(table)
         repairs = Flaws(flaws.is_one_way, flaws.is_shuffled and self.uses_history)
-        return Connections.of(normalise.to_flows(table), repairs, table.column_names)
+        return Connections.from_flows(normalise.to_flows(table), repairs, table.column_names)
 
     def predict(self, rows: BinnedBatch) -> Predictions:
         """The cascade: the first classifier and the anomaly members see every row, and the others only some."""
@@ -190,18 +191,18 @@ class Model:
 
     def _table_scores(self, path: Path, notes: list[str]) -> Iterator[tuple[Batch, pd.DataFrame]]:
         if self.input_spec.time:
-            batches = list(read_numbered(path))
-            batch = Batch.joined(batches, joined_tables(part.table for part in batches))
+            batches = list(read_batches(path))
+            batch = Batch.concat(batches, concat_file_tables(part.table for part in batches))
             yield batch, self._score_whole(batch.table)
         else:
             stream = Stream(self)
-            for batch in read_numbered(path):
+            for batch in read_batches(path):
                 yield batch, stream.score(batch.table)
-        notes += notes_on(batch.table.schema.metadata)
+        notes += skipped_line_notes(batch.table)
 
     def _score_whole(self, table: pa.Table) -> pd.DataFrame:
         if self.input_spec.kind == "flows":
-            return Stream(self).score_connections(self.connections(table, Flaws.of(table)))
+            return Stream(self).score_connections(self.connections(table, Flaws.detect(table)))
         order = self.input_spec.time_order(table)
         if order is None:
             return Stream(self).score(table)
@@ -227,7 +228,7 @@ class Stream:
 
     def score_connections(self, connections: Connections) -> pd.DataFrame:
         """For each of the input's rows, the score of its connection."""
-        return self._predict(connections.record).take(connections.of_row).frame(self.model.classes)
+        return self._predict(connections.record).take(connections.flow_of_row).frame(self.model.classes)
 
     def _predict(self, table: pa.Table) -> Predictions:
         batches = (table.slice(start, _BATCH_ROWS) for start in range(0, max(1, len(table)), _BATCH_ROWS))
@@ -257,13 +258,17 @@ def _lacks_times(columns: Collection[str]) -> bool:
 
 def _as_arrow(table: object) -> pa.Table:
     if isinstance(table, pa.Table):
-        return table if normalise.is_record(table) else tidy(table).replace_schema_metadata(table.schema.metadata)
+        return (
+            table
+            if normalise.is_record(table)
+            else normalise_columns(table).replace_schema_metadata(table.schema.metadata)
+        )
     if not isinstance(table, pd.DataFrame | Mapping):
         raise InputError(f"give a DataFrame, an Arrow table or a mapping of columns, not a {type(table).__name__}")
     columns = [cells.as_column(cell if pd.api.types.is_list_like(cell) else [cell]) for _, cell in table.items()]
     if len({len(column) for column in columns}) > 1:
         raise InputError("the columns differ in length")
-    return tidy(pa.table(columns, names=[str(name) for name in table]))
+    return normalise_columns(pa.table(columns, names=[str(name) for name in table]))
 
 
 def _indexed_like(table: object, scores: pd.DataFrame) -> pd.DataFrame:

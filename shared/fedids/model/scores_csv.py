@@ -32,7 +32,7 @@ def as_csv(scores: pd.DataFrame) -> bytes:
     quoting = "needed" if any(set(name) & set(',"') for name in names.values) else "none"
     text = pa.BufferOutputStream()
     options = pacsv.WriteOptions(include_header=False, quoting_style=quoting)
-    pacsv.write_csv(table.set_column(position, "prediction", names.mapped(as_text_cell)), text, options)
+    pacsv.write_csv(table.set_column(position, "prediction", names.map_values(as_text_cell)), text, options)
     return bytes(text.getvalue())
 
 

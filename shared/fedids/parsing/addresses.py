@@ -45,7 +45,7 @@ class Hosts:
             return cells.canonical(word) == self._name
         return (address := as_address(word)) is not None and address in self._network
 
-    def among(self, column: cells.DictionaryColumn, rows: Array) -> Array:
+    def match_rows(self, column: cells.DictionaryColumn, rows: Array) -> Array:
         """For each of these rows, whether its value is one of the hosts."""
         held, index = np.unique(column.index[rows], return_inverse=True)
         return np.array([column.values[at] in self for at in held.tolist()], bool)[index]

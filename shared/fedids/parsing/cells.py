@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,15 +59,15 @@ class DictionaryColumn:
     def counts(self) -> Array:
         return np.bincount(self.index, minlength=len(self.values))
 
-    def among(self, values: Iterable[str]) -> Array:
+    def isin(self, values: Iterable[str]) -> Array:
         """Which rows have one of these values."""
         wanted = set(values)
         return np.array([value in wanted for value in self.values], bool)[self.index]
 
-    def mapped(self, rename: Callable[[str], str]) -> pa.Array:
+    def map_values(self, rename: Callable[[str], str]) -> pa.Array:
         return pa.array([rename(value) for value in self.values], pa.string()).take(self.index)
 
-    def identities(self) -> Array:
+    def hashes(self) -> Array:
         """A 52-bit number for each row's value, which a float holds exactly. Never sent."""
         hashed = pd.util.hash_array(np.array(self.values, object), categorize=False)
         return np.asarray(hashed >> np.uint64(12), np.float64)[self.index]
@@ -79,37 +79,42 @@ def spellings(column: pa.ChunkedArray) -> DictionaryColumn:
     return DictionaryColumn(encoded.dictionary.to_pylist(), encoded.indices.to_numpy())
 
 
-def words(column: pa.ChunkedArray) -> DictionaryColumn:
+def categories(column: pa.ChunkedArray) -> DictionaryColumn:
     """A column's values in canonical spelling. A gap is the empty word."""
     written = spellings(column)
     index, values = pd.factorize(np.array([canonical(value) for value in written.values], object))
     return DictionaryColumn(list(values), index[written.index])
 
 
-def numbers_and_text(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
+class ParsedNumbers(NamedTuple):
+    values: Array
+    text: list[str]
+
+
+def numbers_and_text(column: pa.ChunkedArray) -> ParsedNumbers:
     """A column as floats with NaN for whatever is no number, and the distinct texts among those."""
     try:
-        return column.cast(pa.float64(), safe=False).to_numpy(), []
+        return ParsedNumbers(column.cast(pa.float64(), safe=False).to_numpy(), [])
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         written = spellings(column)
         parsed = [as_number(normalise_text(value)) for value in written.values]
         text = [value for value, number in zip(written.values, parsed, strict=True) if number is None]
-        return np.array(parsed, np.float64)[written.index], text
+        return ParsedNumbers(np.array(parsed, np.float64)[written.index], text)
 
 
 def numbers(column: pa.ChunkedArray, name: str) -> Array:
     """A column that should hold numbers. A word such as `unknown` is a gap; `12 ms` would be a misreading."""
     values, text = numbers_and_text(column)
     is_all_text = len(values) >= _ROWS_WITHOUT_A_NUMBER and np.isnan(values).all()
-    refuse(column, text if is_all_text else list(filter(_NEARLY_A_NUMBER.match, text)), name, "numbers")
+    reject_values(column, text if is_all_text else list(filter(_NEARLY_A_NUMBER.match, text)), name, "numbers")
     return values
 
 
-def refuse(column: pa.ChunkedArray, values: list[str], name: str, kind: str) -> None:
+def reject_values(column: pa.ChunkedArray, values: list[str], name: str, kind: str) -> None:
     """Raise for the rows that hold these values, if there are any."""
     if values:
         cause = f"column {name!r} holds {kind}, but {values[0][:60]!r} is not one"
-        raise BadRowsError(cause, spellings(column).among(values))
+        raise BadRowsError(cause, spellings(column).isin(values))
 
 
 def as_column(values: Any) -> pa.Array:
@@ -120,5 +125,5 @@ def as_column(values: Any) -> pa.Array:
         return pa.array([None if pd.isna(value) is True else str(value) for value in values], pa.string())
 
 
-def lone(cell: object) -> pa.ChunkedArray:
+def single_cell(cell: object) -> pa.ChunkedArray:
     return pa.chunked_array([as_column([cell])])

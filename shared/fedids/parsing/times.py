@@ -25,7 +25,7 @@ _EARLIEST_UNIX_S = 1e8
 _OFFSET_STEP_S = 900  # Every zone changes its offset on a quarter of an hour.
 
 
-def seconds(column: pa.ChunkedArray, name: str) -> Array:
+def to_unix_seconds(column: pa.ChunkedArray, name: str) -> Array:
     """A column of times as Unix seconds, from Unix time in any usual unit or from written dates."""
     if pa.types.is_temporal(column.type):
         column = column.cast(pa.string())
@@ -43,13 +43,13 @@ def seconds(column: pa.ChunkedArray, name: str) -> Array:
     dates = pd.Series([value.strip() if value in dated else None for value in written.values], dtype=object)
     if partial := [value for value in text if _lacks_date(value)]:
         cause = f"column {name!r}: {partial[0].strip()[:60]!r} lacks its day, month or year; write 2024-01-31"
-        raise BadRowsError(cause, written.among(partial))
+        raise BadRowsError(cause, written.isin(partial))
     moments = _from_dates(dates, written, name)
     moments = np.where(dates.str.contains(_ZONE, na=True), moments, _from_local(moments))
     return np.where(np.isnan(values), moments[written.index], _from_unix(values))
 
 
-def typed(column: pa.ChunkedArray, name: str, *, as_end: bool = False) -> Array:
+def parse_user_times(column: pa.ChunkedArray, name: str, *, as_end: bool = False) -> Array:
     """Times that a person wrote. As the end of a period, a date without a time of day includes that whole day."""
     written = cells.spellings(column)
     numbers = {value: cells.as_number(cells.normalise_text(value)) for value in written.values}
@@ -57,7 +57,7 @@ def typed(column: pa.ChunkedArray, name: str, *, as_end: bool = False) -> Array:
         if number is not None and number < _EARLIEST_UNIX_S:
             raise InputError(f"column {name!r}: {value!r} could be a spreadsheet's number for a date; write 2024-01-31")
     days = [value for value, number in numbers.items() if as_end and number is None and ":" not in value]
-    return np.asarray(seconds(column, name) + (DAY_S - 1e-6) * written.among(days))
+    return np.asarray(to_unix_seconds(column, name) + (DAY_S - 1e-6) * written.isin(days))
 
 
 def check_clock(column: pa.ChunkedArray, name: str) -> None:
@@ -70,7 +70,7 @@ def check_clock(column: pa.ChunkedArray, name: str) -> None:
     is_explicit = pc.any(pc.match_substring_regex(column, rf"{_ZONE}|[ap]\.?m\b")).as_py()
     if not len(hours) or is_explicit or hours.min() < 1 or hours.max() > 12:
         return
-    steps_s = np.diff(seconds(column, name))
+    steps_s = np.diff(to_unix_seconds(column, name))
     if len(jumps := np.flatnonzero((steps_s < -_NOON_STEP_S) & (steps_s > -DAY_S / 2))):
         before, after = column[int(jumps[0])].as_py(), column[int(jumps[0]) + 1].as_py()
         raise InputError(

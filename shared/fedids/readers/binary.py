@@ -25,6 +25,6 @@ _KINDS = {
 _PATTERNS = {re.compile(pattern, re.DOTALL): reason for pattern, reason in _KINDS.items()}
 
 
-def why_no_text(head: bytes) -> str | None:
+def describe_binary_file(head: bytes) -> str | None:
     """What a file that begins so is, and what to do with it. None for text, and for unknown kinds."""
     return next((reason for pattern, reason in _PATTERNS.items() if pattern.match(head)), None)

@@ -16,7 +16,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from fedids.errors import CutOffError, InputError
-from fedids.limits import MAX_PACKING_RATIO
+from fedids.limits import MAX_COMPRESSION_RATIO
 from fedids.readers import binary
 
 
@@ -24,8 +24,8 @@ class _BrokenError(Exception):
     """What an unpacker reports as an OSError, although the disk is sound."""
 
 
-DAMAGE = (EOFError, _BrokenError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
-PARQUET = b"PAR1"
+DAMAGE_ERRORS = (EOFError, _BrokenError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+PARQUET_MAGIC = b"PAR1"
 _STEP_BYTES = 1 << 20
 _ARROW_EOF = "Truncated compressed stream"
 
@@ -45,8 +45,8 @@ def is_compressed(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def damaged(error: Exception) -> InputError:
-    """One of DAMAGE for people. A packing that is sound but ends early may still be being written."""
+def damage_error(error: Exception) -> InputError:
+    """One of DAMAGE_ERRORS for people. A packing that is sound but ends early may still be being written."""
     if isinstance(error, EOFError):
         return CutOffError("it is cut off, or is still being written")
     cause = str(error).partition("\n")[0]
@@ -54,13 +54,13 @@ def damaged(error: Exception) -> InputError:
 
 
 def check_unpacked_size(unpacked_bytes: int, file_bytes: int) -> None:
-    if unpacked_bytes > max(MAX_PACKING_RATIO * file_bytes, 1 << 27):
-        raise InputError(f"it unpacks to over {MAX_PACKING_RATIO} times its size; unpack it first")
+    if unpacked_bytes > max(MAX_COMPRESSION_RATIO * file_bytes, 1 << 27):
+        raise InputError(f"it unpacks to over {MAX_COMPRESSION_RATIO} times its size; unpack it first")
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[IO[bytes]]:
-    """The file's content, in which one can seek. Reading raises one of DAMAGE where the packing is broken."""
+def open_decompressed(path: Path) -> Iterator[IO[bytes]]:
+    """The file's content, in which one can seek. Reading raises one of DAMAGE_ERRORS where the packing is broken."""
     suffix = path.suffix.lower()
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(path.open("rb"))

@@ -12,8 +12,8 @@ from fedids.flows.sensors import ZEEK, recognise
 from fedids.limits import MAX_LINE_BYTES
 from fedids.readers import binary
 from fedids.readers.formats import zeek
-from fedids.readers.formats.base import Batch, Layout, Rejected, SchemaCheck, count_lines, line_end
-from fedids.readers.formats.csv import DelimitedLayout, Origin
+from fedids.readers.formats.base import Batch, Layout, Origin, Rejected, SchemaCheck, count_lines, line_end
+from fedids.readers.formats.csv import DelimitedLayout
 from fedids.readers.formats.jsonl import JsonLayout
 from fedids.readers.formats.zeek import ZeekLayout
 
@@ -31,8 +31,7 @@ class Decoder:
         complaint: SchemaCheck = lambda columns: None,
         *,
         rows_are_lines: bool = False,
-        is_saved: bool = False,
-        is_typed: bool = False,
+        origin: Origin = Origin.LIVE,
     ) -> None:
         """With `rows_are_lines`, a stray quote costs one line, where it could otherwise swallow the next ones.
 
@@ -40,11 +39,11 @@ class Decoder:
         that `is_saved` whole, as by a spreadsheet: it may have decimal commas, and totals at its foot.
         """
         self._complaint, self._rows_are_lines = complaint, rows_are_lines
-        self._origin: Origin = "typed" if is_typed else "saved" if is_saved else "live"
+        self._origin = origin
         self._lines = 0  # Fed so far.
         self._zeek_path: str | None = None  # Of the header that is arriving.
         self._layout: Layout | None = None
-        self.refusal: str | None = None  # Why the last header that was looked for could not be used.
+        self.header_problem: str | None = None  # Why the last header that was looked for could not be used.
 
     @property
     def header(self) -> bytes:
@@ -54,10 +53,10 @@ class Decoder:
         if header != self.header:
             self._take_header(header)
 
-    def feed(self, block: bytes, *, opens: bool = False) -> Iterator[Batch]:
+    def feed(self, block: bytes, *, starts_file: bool = False) -> Iterator[Batch]:
         """`block` holds whole lines, and `opens` says that a file starts with it."""
-        if (opens or not self._lines) and (reason := binary.why_no_text(block)):
-            self.refusal, self._layout = reason, None
+        if (starts_file or not self._lines) and (reason := binary.describe_binary_file(block)):
+            self.header_problem, self._layout = reason, None
             yield Batch("", pa.table({}), [Rejected(repr(block[:20]), reason.removeprefix("it "))])
             return
         block, rejected = self._readable(block.removeprefix(codecs.BOM_UTF8))
@@ -68,13 +67,13 @@ class Decoder:
         while block:
             if is_at_header:
                 block = self._take_header(block[: line_end(block, 0)]) + block[line_end(block, 0) :]
-            elif opens or self._layout is None:
+            elif starts_file or self._layout is None:
                 block = self._take_header(block)
             if self._layout is None:
                 block, is_at_header = self._until_a_header(block, rejected), False
                 continue
             # A header that could not be used is passed over, and rejected below as the line that it is.
-            start = line_end(block, 0) if is_at_header and self.refusal else 0
+            start = line_end(block, 0) if is_at_header and self.header_problem else 0
             cut = start + self._layout.next_header(block[start:] if start else block)
             above, uncounted = uncounted[: len(uncounted) - len(block)], block
             lines_before += count_lines(above.rstrip(b" \t"))
@@ -89,7 +88,7 @@ class Decoder:
         directives = zeek.DIRECTIVES.match(block)
         self._zeek_path = (directives and zeek.path_in(directives[0])) or self._zeek_path
         rest = block[directives.end() :] if directives and b"#" in directives[0] else block.lstrip(b"\r\n")
-        self.refusal = None
+        self.header_problem = None
         if not rest.strip():
             return b""
         try:
@@ -101,7 +100,7 @@ class Decoder:
             if not isinstance(layout, JsonLayout) and (reason := self._why_useless(layout)):
                 raise InputError(reason)
         except InputError as error:
-            self.refusal = str(error)
+            self.header_problem = str(error)
             if rest.startswith(zeek.FIELDS):  # The rows that follow are certainly not in the last layout.
                 self._layout = None
             return rest
@@ -117,7 +116,7 @@ class Decoder:
 
     def _until_a_header(self, block: bytes, rejected: list[Rejected]) -> bytes:
         cut = min(block.find(b"\n" + mark) + 1 or len(block) for mark in (b"{", zeek.PATH, zeek.FIELDS))
-        reason = (self.refusal or _UNKNOWN).removeprefix("it ")
+        reason = (self.header_problem or _UNKNOWN).removeprefix("it ")
         lines = [line for line in block[:cut].decode().splitlines() if line.strip()[:1] not in ("", "#")]
         rejected += [Rejected(line, reason) for line in lines]
         return block[cut:]

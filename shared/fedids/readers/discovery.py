@@ -20,7 +20,7 @@ from fedids.flows.connections import Flaws
 from fedids.flows.sensors import ARGUS, recognise
 from fedids.parsing import times
 from fedids.readers.formats import jsonl
-from fedids.readers.table_files import read_numbered
+from fedids.readers.table_files import read_batches
 from fedids.types import Array
 
 # Zeek's packages that report connections while they last. In JSON, only the name tells their logs from conn.log.
@@ -61,19 +61,19 @@ def is_named_as_other_log(path: Path) -> bool:
 
 
 def probe(path: Path) -> FileProbe:
-    batch = next(read_numbered(path, may_be_growing=True, block_bytes=1 << 15))
+    batch = next(read_batches(path, may_be_growing=True, block_bytes=1 << 15))
     table, sensor = batch.table, recognise(batch.table.column_names)
     if sensor is None:
         return FileProbe(path, batch.format, False, math.nan)
     labels = _LABELS & set(table.column_names)
     # A dataset that was made with Argus keeps its columns, gains a label that ra does not write, and is shuffled.
-    is_log = sensor.is_log and not (sensor is ARGUS and labels - {"label"} and Flaws.of(table).is_shuffled)
+    is_log = sensor.is_log and not (sensor is ARGUS and labels - {"label"} and Flaws.detect(table).is_shuffled)
     try:
         record = normalise.readable_flows(table, len(table) // 2).record
     except InputError:
         return FileProbe(path, batch.format, is_log, path.stat().st_mtime)
     time_s = float(np.median(record["start_s"].to_numpy() + record["duration_s"].to_numpy()))
-    return FileProbe(path, batch.format, is_log, time_s, f"{identities(record.slice(0, 1))[0]:x}", bool(labels))
+    return FileProbe(path, batch.format, is_log, time_s, f"{flow_hashes(record.slice(0, 1))[0]:x}", bool(labels))
 
 
 def logs_among(files: Iterable[Path], days: float) -> tuple[list[Path], list[str]]:
@@ -130,12 +130,12 @@ def _probes(files: Iterable[Path]) -> tuple[list[FileProbe], dict[str, list[str]
 def _all_identities(path: Path) -> Array:
     found = [np.zeros(0, np.uint64)]
     with suppress(InputError):  # Whoever reads its flows reports that.
-        for batch in read_numbered(path, may_be_growing=True):
-            found.append(identities(normalise.readable_flows(batch.table, len(batch.table)).record))
+        for batch in read_batches(path, may_be_growing=True):
+            found.append(flow_hashes(normalise.readable_flows(batch.table, len(batch.table)).record))
     return np.concatenate(found)
 
 
-def identities(record: pa.Table) -> Array:
+def flow_hashes(record: pa.Table) -> Array:
     """By whole seconds, because the forms of a log differ in their precision."""
     keys = record.select(_IDENTITY).to_pandas().assign(start_s=np.floor(record["start_s"].to_numpy()))
     return np.asarray(pd.util.hash_pandas_object(keys, index=False).to_numpy())

@@ -40,14 +40,14 @@ class FlowBuffer:
                 self._rows += len(batch.table)
                 self._judge(batch.table)
 
-    def is_enough(self) -> bool:
+    def should_flush(self) -> bool:
         """Whether to take the rows, however soon more may come."""
         return not (self._rows and self._holds) or self._rows >= MAX_SORTED_FLOWS
 
     def is_ready(self) -> bool:
         """Whether to take the rows of a live input."""
         now_s = time.monotonic()
-        return self.is_enough() or now_s - self._last_s >= PAUSE_S or now_s - self._first_s >= _LONGEST_S
+        return self.should_flush() or now_s - self._last_s >= PAUSE_S or now_s - self._first_s >= _LONGEST_S
 
     def take(self) -> list[Batch]:
         batches, self._held, self._rows = self._held, [], 0
@@ -64,7 +64,7 @@ class FlowBuffer:
         if (wanted := JUDGED_ROWS - sum(map(len, self._first_rows))) > 0:
             first = concatenated([*self._first_rows, table.slice(0, wanted)])
             self._first_rows = [first.take(np.arange(len(first)))]  # A copy, which lets go of the whole block.
-            self._flaws = Flaws.of(first)
+            self._flaws = Flaws.detect(first)
 
 
 def flaws_of(table: pa.Table) -> Flaws:
@@ -79,7 +79,7 @@ def _layout(batch: Batch) -> tuple[str, ...]:
 
 def _joined(batches: list[Batch]) -> Batch:
     table = concatenated([batch.table for batch in batches])
-    return Batch.joined(batches, table.replace_schema_metadata(batches[-1].table.schema.metadata))
+    return Batch.concat(batches, table.replace_schema_metadata(batches[-1].table.schema.metadata))
 
 
 def _marked(batch: Batch, flaws: Flaws) -> Batch:

@@ -17,7 +17,7 @@ from fedids.parsing import times
 from fedids.readers.discovery import probe
 from fedids.readers.flow_buffer import FlowBuffer, flaws_of
 from fedids.readers.formats.base import Batch
-from fedids.readers.table_files import LOG_FORMATS, notes_on, read_numbered
+from fedids.readers.table_files import LOG_FORMATS, read_batches, skipped_line_notes
 
 _NOTES = {
     "garbled": "{:,} garbled lines were skipped.",
@@ -40,7 +40,7 @@ class FlowBatch:
 
     def own_rows(self) -> pa.Table:
         """The row that opened each connection."""
-        table, rows = self.batch.table, self.connections.rows
+        table, rows = self.batch.table, self.connections.opening_rows
         return table if np.array_equal(rows, np.arange(len(table))) else table.take(rows)
 
 
@@ -48,7 +48,7 @@ class FlowFile:
     def __init__(self, path: Path, *, sorts: bool = True, may_be_growing: bool = False) -> None:
         self._path, self._sorts, self._may_be_growing = path, sorts, may_be_growing
         self._counts = Counter[str]()
-        self._about: dict[bytes, bytes] = {}
+        self._about = pa.table({})
 
     @classmethod
     def for_training(cls, path: Path, *, may_be_growing: bool = False) -> Self:
@@ -58,9 +58,9 @@ class FlowFile:
     def parts(self) -> Iterator[FlowBatch]:
         gathering = FlowBuffer(sorts=self._sorts)
         try:
-            for batch in read_numbered(self._path, may_be_growing=self._may_be_growing):
+            for batch in read_batches(self._path, may_be_growing=self._may_be_growing):
                 gathering.add([batch])
-                if gathering.is_enough():
+                if gathering.should_flush():
                     yield from map(self._part, gathering.take())
         except CutOffError:
             if not self._may_be_growing:
@@ -71,10 +71,10 @@ class FlowFile:
     def notes(self) -> list[str]:
         """What was skipped or repaired."""
         repairs = [note.format(self._counts[key]) for key, note in _NOTES.items() if self._counts[key]]
-        return notes_on(self._about) + repairs
+        return skipped_line_notes(self._about) + repairs
 
     def _part(self, batch: Batch) -> FlowBatch:
-        self._about, flaws = batch.table.schema.metadata, flaws_of(batch.table)
+        self._about, flaws = batch.table, flaws_of(batch.table)
         # Two halves of a log's lines can join into one that is no flow.
         read = normalise.readable_flows(batch.table, len(batch.table) // 100 if batch.format in LOG_FORMATS else 0)
         batch = batch.passing_over(read.is_bad)
@@ -83,7 +83,7 @@ class FlowFile:
             times.check_clock(batch.table[name], name)
         is_shuffled = flaws.is_shuffled and not self._sorts
         repairs = Flaws(flaws.is_one_way, flaws.is_shuffled and self._sorts)
-        connections = Connections.of(read.record, repairs, batch.table.column_names)
+        connections = Connections.from_flows(read.record, repairs, batch.table.column_names)
         self._counts.update(
             garbled=int(read.is_bad.sum()),
             wrapped=read.wrapped,

@@ -12,26 +12,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fedids.errors import InputError, NoRowsError
-from fedids.flows.sensors import ARGUS, NFDUMP, why_misprinted
+from fedids.flows.sensors import ARGUS, NFDUMP, describe_unusable_output
 from fedids.limits import MAX_LINE_BYTES
 from fedids.parsing.cells import normalise_text
 from fedids.readers import binary, compression
 from fedids.readers.decoder import NOT_UTF8, TOO_LONG, Decoder
 from fedids.readers.formats import jsonl, zeek
-from fedids.readers.formats.base import Batch, Rejected
-from fedids.readers.formats.header import tidy
+from fedids.readers.formats.base import Batch, Origin, Rejected
+from fedids.readers.formats.header import normalise_columns
 
 __all__ = [
     "BLOCK_BYTES",
     "LOG_FORMATS",
+    "concat_file_tables",
     "concatenated",
-    "joined_tables",
     "json_labels",
-    "notes_on",
+    "normalise_columns",
     "parquet_batches",
-    "read_numbered",
+    "read_batches",
     "read_table",
-    "tidy",
+    "skipped_line_notes",
 ]
 
 LOG_FORMATS = (zeek.FORMAT, jsonl.ZEEK_JSON, jsonl.EVE, NFDUMP.name, ARGUS.name)
@@ -45,11 +45,11 @@ _NO_FLOW_EVENTS = "it has no flow events of Suricata, and no lines of Zeek's 'co
 
 
 def read_table(path: Path, *, is_typed: bool = False) -> pa.Table:
-    """The whole file, with the metadata of `read_numbered`."""
-    return joined_tables(batch.table for batch in read_numbered(path, is_typed=is_typed))
+    """The whole file, with the metadata of `read_batches`."""
+    return concat_file_tables(batch.table for batch in read_batches(path, is_typed=is_typed))
 
 
-def joined_tables(batches: Iterable[pa.Table]) -> pa.Table:
+def concat_file_tables(batches: Iterable[pa.Table]) -> pa.Table:
     tables = list(batches)
     about = tables[-1].schema.metadata
     has_keys = about[b"format"].decode() in jsonl.FORMATS  # Which may be absent from many rows.
@@ -69,7 +69,7 @@ def concatenated(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(alike, promote_options="default")
 
 
-def read_numbered(
+def read_batches(
     path: Path, *, may_be_growing: bool = False, is_typed: bool = False, block_bytes: int = 0
 ) -> Iterator[Batch]:
     """The file's rows in order, some thousands at a time, with the numbers of their lines and of the skipped ones.
@@ -82,30 +82,39 @@ def read_numbered(
     if path.exists() and not path.is_file():
         raise InputError("it is not a regular file")
     try:
-        with compression.unpacked(path) as stream:
+        with compression.open_decompressed(path) as stream:
             head = stream.read(_HEAD_BYTES)
             stream.seek(0)
             if not head.strip():
                 raise InputError("it is empty")
-            if reason := binary.why_no_text(head) or why_misprinted(head.partition(b"\n")[0].decode(errors="replace")):
+            if reason := binary.describe_binary_file(head) or describe_unusable_output(
+                head.partition(b"\n")[0].decode(errors="replace")
+            ):
                 raise InputError(reason)
-            if head.startswith(compression.PARQUET):
+            if head.startswith(compression.PARQUET_MAGIC):
                 yield from _numbered(parquet_batches(stream))
             else:
-                decoder = Decoder(is_saved=True, is_typed=is_typed)
+                decoder = Decoder(origin=Origin.TYPED if is_typed else Origin.SAVED)
                 yield from _text_batches(stream, decoder, may_be_growing, block_bytes or BLOCK_BYTES)
-    except compression.DAMAGE as error:
-        raise compression.damaged(error) from error
+    except compression.DAMAGE_ERRORS as error:
+        raise compression.damage_error(error) from error
 
 
-def notes_on(about: dict[bytes, bytes]) -> list[str]:
+def skipped_line_notes(table: pa.Table) -> list[str]:
     """What was skipped of a file, from the metadata of its last table."""
-    return [note.format(count) for key, note in _SKIPPED.items() if (count := int(about.get(key, 0)))]
+    return [
+        note.format(count)
+        for key, note in _SKIPPED.items()
+        if (count := int((table.schema.metadata or {}).get(key, 0)))
+    ]
 
 
 def json_labels(path: Path) -> list[str]:
     """The label columns that any line of a sensor's JSON log has."""
-    with compression.unpacked(path) as stream, suppress(*compression.DAMAGE):  # Whoever reads the rows reports that.
+    with (
+        compression.open_decompressed(path) as stream,
+        suppress(*compression.DAMAGE_ERRORS),
+    ):  # Whoever reads the rows reports that.
         return [normalise_text(key) for key in jsonl.label_keys(_blocks(stream, BLOCK_BYTES))]
     return []
 
@@ -116,7 +125,7 @@ def parquet_batches(stream: IO[bytes]) -> Iterator[pa.Table]:
         raise NoRowsError("it has a header but no rows")
     compression.check_unpacked_size(file.metadata.num_rows * file.metadata.num_columns, stream.seek(0, os.SEEK_END))
     for batch in file.iter_batches(use_threads=False):
-        yield tidy(pa.table(batch)).replace_schema_metadata({"format": "Parquet"})
+        yield normalise_columns(pa.table(batch)).replace_schema_metadata({"format": "Parquet"})
 
 
 def _numbered(tables: Iterable[pa.Table]) -> Iterator[Batch]:
@@ -150,7 +159,7 @@ def _text_batches(stream: IO[bytes], decoder: Decoder, may_be_growing: bool, blo
                 skipped = []
     if not rows:
         is_json = decoder.header == jsonl.JsonLayout.header
-        raise NoRowsError(decoder.refusal or (_NO_FLOW_EVENTS if is_json else "it has a header but no rows"))
+        raise NoRowsError(decoder.header_problem or (_NO_FLOW_EVENTS if is_json else "it has a header but no rows"))
 
 
 def _first_format(batches: list[Batch]) -> str:
@@ -161,8 +170,8 @@ def _refusal(rejected: list[Rejected], block: bytes, decoder: Decoder) -> InputE
     reasons = {line.reason for line in rejected}
     if NOT_UTF8 in reasons or TOO_LONG in reasons:
         return InputError(f"it {NOT_UTF8}" if NOT_UTF8 in reasons else f"a line {TOO_LONG}")
-    if decoder.refusal and not decoder.header:
-        return InputError(decoder.refusal)
+    if decoder.header_problem and not decoder.header:
+        return InputError(decoder.header_problem)
     first = rejected[0]
     where = "it is cut off: its last line" if block.rstrip().endswith(first.line.rstrip().encode()) else "a line"
     return InputError(f"{where} {first.reason}: {first.line[:60]!r}")

@@ -6,7 +6,7 @@ from fedids.errors import InputError, listed
 from fedids.features.extractor import InputSpec
 from fedids.flows.sensors import recognise
 from fedids.parsing.cells import normalise_text
-from fedids.readers.formats.header import column_for
+from fedids.readers.formats.header import find_column
 from fedids.records import known_datasets
 from fedids.records.column_names import reason_by_name
 from fedids.records.records import NOT_IN_FLOW_RECORD, Choices
@@ -37,10 +37,10 @@ def left_out(
             raise InputError(f"--text {name}: an address is never a feature")
         reasons.pop(name, None)
     for name in choices.drop:
-        if column_for(name, "--drop", table, features) not in (*features.column_names, *reasons):
+        if find_column(name, "--drop", table, features) not in (*features.column_names, *reasons):
             raise InputError(f"--drop {name}: for flows, name a feature: {listed(features.column_names, 50)}")
         reasons[normalise_text(name)] = "dropped on request"
-    if allowed := {column_for(name, "only", features) for name in choices.only}:
+    if allowed := {find_column(name, "only", features) for name in choices.only}:
         reasons = dict.fromkeys(sorted(set(features.column_names) - allowed), "not among those allowed") | reasons
     if label_column:
         reasons[label_column] = "the label"

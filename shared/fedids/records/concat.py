@@ -16,24 +16,24 @@ def check_alike(parts: Sequence[Records]) -> None:
     for part in parts[1:]:
         if part.input_spec != first.input_spec:
             raise InputError(f"{part.source}: its columns make it another kind of input than {first.source}")
-        if causes := differences(first.inputs.columns.column_names, part.inputs.columns.column_names):
+        if causes := column_differences(first.inputs.columns.column_names, part.inputs.columns.column_names):
             raise InputError(
                 f"{part.source}: its columns differ from those of {first.source}: it {' and '.join(causes)}"
             )
 
 
-def differences(wanted: Collection[str], there: Collection[str]) -> list[str]:
+def column_differences(wanted: Collection[str], there: Collection[str]) -> list[str]:
     odd = {"lacks": set(wanted) - set(there), "also has": set(there) - set(wanted)}
     return [f"{verb} {listed(sorted(names))}" for verb, names in odd.items() if names]
 
 
-def pooled(parts: Sequence[Records]) -> Records:
+def concat_records(parts: Sequence[Records]) -> Records:
     groups = [part.groups for part in parts if part.groups is not None]
     return replace(
         parts[0],
         source=", ".join(dict.fromkeys(part.source for part in parts)),
         inputs=joined([part.inputs for part in parts]),
-        labels=Labels.joined([part.labels for part in parts]),
+        labels=Labels.concat([part.labels for part in parts]),
         is_unlabelled=np.concatenate([part.is_unlabelled for part in parts]),
         groups=np.concatenate(groups) if groups else None,
         group_names={key: name for part in parts for key, name in part.group_names.items()},

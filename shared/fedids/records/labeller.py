@@ -11,7 +11,7 @@ from fedids.errors import InputError
 from fedids.features.extractor import InputSpec
 from fedids.flows.sensors import ARGUS, recognise
 from fedids.parsing import cells, times
-from fedids.readers.formats.header import column_for
+from fedids.readers.formats.header import find_column
 from fedids.records import known_datasets
 from fedids.records.labels.class_names import BENIGN
 from fedids.records.labels.incident_list import IncidentList
@@ -42,7 +42,7 @@ class Labeller:
 
     def column(self, table: pa.Table) -> str | None:
         if self._choices.label:
-            return column_for(self._choices.label, "--label", table)
+            return find_column(self._choices.label, "--label", table)
         if known := known_datasets.recognise(table.column_names):
             return known.label
         # `Attack Type` is `attack_type`. An exact name comes last, and so wins.
@@ -95,7 +95,7 @@ class Labeller:
             if self._alerts:
                 self._alerts.label(classes, record)
         elif input_spec.time and input_spec.entity and not self._alerts:
-            hosts, times_s = [table[input_spec.entity]], times.seconds(table[input_spec.time], input_spec.time)
+            hosts, times_s = [table[input_spec.entity]], times.to_unix_seconds(table[input_spec.time], input_spec.time)
         else:
             raise InputError(
                 "Suricata's alerts label only flows, and incidents flows or a table with --time and --entity"

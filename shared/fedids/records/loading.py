@@ -14,12 +14,12 @@ from fedids.limits import MAX_NAME_BYTES
 from fedids.parsing import cells
 from fedids.readers import discovery
 from fedids.readers.flow_file import FlowFile
-from fedids.readers.formats.header import column_for
+from fedids.readers.formats.header import find_column
 from fedids.readers.formats.jsonl import EVE, ZEEK_JSON
-from fedids.readers.table_files import json_labels, notes_on, read_table
+from fedids.readers.table_files import json_labels, read_table, skipped_line_notes
 from fedids.records import known_datasets
 from fedids.records.column_filter import left_out, vetted
-from fedids.records.concat import check_alike, pooled
+from fedids.records.concat import check_alike, concat_records
 from fedids.records.labeller import Labeller
 from fedids.records.labels.labels import Labels
 from fedids.records.records import Choices, Records
@@ -42,7 +42,7 @@ def read_records(paths: Path | Sequence[Path], choices: Choices, *, needs_labels
             source.notes.append(f"{len(records):,} of {sampler.rows_seen:,} flows are sampled, to fit in memory.")
     else:
         check_alike(parts := [source.table_records(file) for file in source.files])
-        records = pooled(parts)
+        records = concat_records(parts)
     with error_context(source.name):
         notes = [*source.notes, *source.labeller.notes()]
         if needs_labels and not choices.unlabelled and not records.labels.distinct:
@@ -84,7 +84,7 @@ class SiteFiles:
     def table_records(self, file: Path) -> Records:
         with error_context(file):
             table = read_table(file)
-            self.notes += [f"{file}: {note}" for note in notes_on(table.schema.metadata)]
+            self.notes += [f"{file}: {note}" for note in skipped_line_notes(table)]
             input_spec = self._input_spec(table)
             labels = self.labeller.labels(table, input_spec)
             if b"open_ended" in table.schema.metadata and labels.last_is_clipped():
@@ -110,8 +110,8 @@ class SiteFiles:
 
     def _input_spec(self, table: pa.Table) -> InputSpec:
         choices, known = self._choices, known_datasets.recognise(table.column_names)
-        time = column_for(choices.time, "--time", table) if choices.time else known.time if known else None
-        entity = column_for(choices.entity, "--entity", table) if choices.entity else known.entity if known else None
+        time = find_column(choices.time, "--time", table) if choices.time else known.time if known else None
+        entity = find_column(choices.entity, "--entity", table) if choices.entity else known.entity if known else None
         if entity and not time:
             raise InputError("--entity needs --time, because the order of a table's rows is not time")
         return InputSpec(time=time, entity=entity)
@@ -124,16 +124,16 @@ class SiteFiles:
                 "it has no label column; name it with --label, or use --incidents or --unlabelled"
                 f" (it has {listed(table.column_names, 50)})"
             )
-        kept = frozenset(column_for(name, "--keep", inputs.columns) for name in choices.keep)
+        kept = frozenset(find_column(name, "--keep", inputs.columns) for name in choices.keep)
         reasons = left_out(table, inputs.columns, choices, input_spec, label_column)
         groups = None
         group_names: dict[float, str] = {}
         if choices.group_by:
             require(table, [choices.group_by], "for --partition, it lacks")
-            words = cells.words(table[choices.group_by])
-            groups = words.identities()
+            words = cells.categories(table[choices.group_by])
+            groups = words.hashes()
             distinct = cells.DictionaryColumn(words.values, np.arange(len(words.values)))
-            group_names = dict(zip(distinct.identities().tolist(), words.values, strict=True))
+            group_names = dict(zip(distinct.hashes().tolist(), words.values, strict=True))
             if choices.group_by in set(inputs.columns.column_names) - kept:
                 reasons.setdefault(choices.group_by, "names the site")
         usable = sorted(set(inputs.columns.column_names) - set(reasons))
@@ -152,7 +152,7 @@ class SiteFiles:
             group_names=group_names,
             left_out=reasons,
             kept=kept,
-            text=frozenset(column_for(name, "--text", inputs.columns) for name in choices.text),
+            text=frozenset(find_column(name, "--text", inputs.columns) for name in choices.text),
             vetted=vetted(table, inputs.columns, input_spec),
         )
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from fedids.features.host_history import SLOTS, slots_of
 from fedids.features.schema import WINDOW
-from fedids.records.concat import pooled
+from fedids.records.concat import concat_records
 from fedids.records.labels.labels import BENIGN_KEY
 from fedids.records.records import Records
 from fedids.types import Array
@@ -44,7 +44,7 @@ class Sampler:
 
     def sample(self) -> Records:
         parts, slots, sample_keys = zip(*self._parts, strict=True)
-        held, room = (pooled(parts), np.concatenate(slots), np.concatenate(sample_keys)), float(self._max_rows)
+        held, room = (concat_records(parts), np.concatenate(slots), np.concatenate(sample_keys)), float(self._max_rows)
         while len(held[0]) > self._max_rows:
             self._lower_cutoffs(held[0], held[2], room)
             held, room = self._kept(*held), 0.9 * room

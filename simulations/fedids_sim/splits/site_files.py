@@ -10,7 +10,7 @@ import pyarrow.csv as pacsv
 
 from fedids.errors import InputError, error_context
 from fedids.readers.flow_file import FlowFile
-from fedids.readers.table_files import joined_tables, read_table
+from fedids.readers.table_files import concat_file_tables, read_table
 from fedids.records import Choices
 from fedids.storage.atomic import replacing
 from fedids_sim.splits.partitions import Partition
@@ -55,6 +55,6 @@ def write_sites(
 def _flow_rows(file: Path) -> pa.Table:
     """In the order in which a training takes them."""
     parts = list(FlowFile.for_training(file).parts())
-    if any(len(part.connections.rows) < len(part.batch.table) for part in parts):
+    if any(len(part.connections.opening_rows) < len(part.batch.table) for part in parts):
         raise InputError("its replies are records of their own, which cannot be dealt out apart from their requests")
-    return joined_tables(part.own_rows() for part in parts)
+    return concat_file_tables(part.own_rows() for part in parts)

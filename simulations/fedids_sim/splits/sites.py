@@ -11,7 +11,7 @@ from fedids.errors import InputError, error_context
 from fedids.limits import MAX_SITES
 from fedids.parsing import cells
 from fedids.records import Choices, Records
-from fedids.records.concat import check_alike, pooled
+from fedids.records.concat import check_alike, concat_records
 from fedids.records.labels.labels import Label, Labels
 from fedids.records.loading import SiteFiles, read_records
 from fedids.types import Array
@@ -61,13 +61,13 @@ class Splits:
         random = np.random.default_rng(0 if folds else repeat)
         parts = [self.whole.take(rows) for rows in self.dealt(random)] if self._partition else list(self._parts)
         if folds:
-            whole = pooled(parts)
+            whole = concat_records(parts)
             held = _split(holdout.folds(_identities(whole), whole.labels.classes(), folds, random) == repeat, parts)
         else:
             held = rows_to_test(parts, 0 if self._test_file else test_share, random)
         if self._test_file:
             check_alike([parts[0], test := read_records(self._test_file, self._choices, needs_labels=True)])
-            parts[0], held[0] = pooled([parts[0], test]), np.pad(held[0], (0, len(test)), constant_values=True)
+            parts[0], held[0] = concat_records([parts[0], test]), np.pad(held[0], (0, len(test)), constant_values=True)
         parts = list(map(_binary, parts)) if self._is_binary else parts
         return [Site(f"site-{at}", part, held[at] & ~part.is_unlabelled) for at, part in enumerate(parts)]
 
@@ -91,7 +91,7 @@ class Splits:
 
     @cached_property
     def whole(self) -> Records:
-        return pooled(self._parts)
+        return concat_records(self._parts)
 
     @cached_property
     def _parts(self) -> list[Records]:
@@ -110,7 +110,7 @@ def rows_to_test(parts: list[Records], share: float, random: np.random.Generator
     held = [holdout.last_rows(len(part), share) for part in parts]
     untimed = [at for at, part in enumerate(parts) if part.inputs.times_s is None]
     if share and untimed and any(part.labels.distinct for part in parts):
-        whole = pooled([parts[at] for at in untimed])
+        whole = concat_records([parts[at] for at in untimed])
         together = holdout.whole_groups(_identities(whole), whole.labels.classes(), share, random)
         for at, own in zip(untimed, _split(together, [parts[at] for at in untimed]), strict=True):
             held[at] = own

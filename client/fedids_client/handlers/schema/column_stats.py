@@ -35,7 +35,7 @@ def column_stats(records: Records, name: str, shared: SharedValues) -> Array:
     values, text = cells.numbers_and_text(column)
     stats = _of_numbers(values[~np.isnan(values)])
     if text:
-        stats += _of_words(cells.words(column), shared.approved(name))
+        stats += _of_words(cells.categories(column), shared.approved(name))
         stats[ColumnStat.COMMON_VALUES] = len(shared.counted(name, as_words=False))
     if name not in records.vetted:
         stats += _of_order(values, records.labels.classes() > 0, name)

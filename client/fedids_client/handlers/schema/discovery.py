@@ -88,7 +88,7 @@ class SchemaHandler:
 
     def _class_counts(self, query: ask.CountClasses) -> Array:
         labels = self._records.labels
-        rows = labels.mapped([query.labels.index(label) for label in self._labels])
+        rows = labels.per_row([query.labels.index(label) for label in self._labels])
         rank = pd.Series(rows).groupby(rows).cumcount().to_numpy()
         some = np.flatnonzero((rows >= 0) & (rank < (query.max_rows or len(rows))))
         identities = row_identities(

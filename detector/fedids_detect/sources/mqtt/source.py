@@ -47,7 +47,7 @@ class MqttSource(Source):
                 continue
             scored_s = time.monotonic()
             if block := inbox.take():
-                gathering.add(self._decoder.feed(block, opens=block.startswith((b"{", b"#"))))
+                gathering.add(self._decoder.feed(block, starts_file=block.startswith((b"{", b"#"))))
             batches = []
             if gathering.is_ready():
                 batches, self._header = gathering.take(), self._decoder.header

@@ -33,7 +33,7 @@ def _hashes(batch: Batch, most: int) -> bytes:
         record = normalise.readable_flows(table, len(table)).record
     except InputError:  # Zeek's other logs have no flows.
         return b""
-    return discovery.identities(record).astype(f"<u{FLOW_HASH_BYTES}").tobytes()
+    return discovery.flow_hashes(record).astype(f"<u{FLOW_HASH_BYTES}").tobytes()
 
 
 def _agree(one: Position, other: Position) -> bool:

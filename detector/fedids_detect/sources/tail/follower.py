@@ -155,11 +155,11 @@ class FileSource(Source):
             yield from self._begin(path, entry, is_input=is_input)
         except FileNotFoundError:  # It was rotated away, and is found under its new name.
             pass
-        except compression.DAMAGE as error:
+        except compression.DAMAGE_ERRORS as error:
             # It may be being written. That is judged by its age, and by the wait alone if its time is in the future.
             grace_s = _UNFINISHED_S[self.is_live] - max(0, time.time() - entry.written_s)
             if is_input:
-                self._unread.has_failed(path, str(compression.damaged(error)), grace_s=grace_s)
+                self._unread.has_failed(path, str(compression.damage_error(error)), grace_s=grace_s)
         except (InputError, OSError) as error:
             reason = getattr(error, "strerror", None) or str(error)
             if self._is_starting and path == self._path:
@@ -192,7 +192,7 @@ class FileSource(Source):
         """A file that begins like a longer one is compared with it, where that is still possible."""
         if not reading.may_be_partial_copy:
             return False
-        with compression.unpacked(reading.path) as stream:
+        with compression.open_decompressed(reading.path) as stream:
             alike = self._positions.with_beginning_of(stream)
             size = stream.seek(0, os.SEEK_END)
         longer = [
@@ -283,7 +283,7 @@ class FileSource(Source):
 def _bytes_before(path: Path, offset: int) -> bytes:
     """Empty if the file cannot be read."""
     size = min(offset, _COMPARED_BYTES)
-    with suppress(InputError, OSError, *compression.DAMAGE), compression.unpacked(path) as stream:
+    with suppress(InputError, OSError, *compression.DAMAGE_ERRORS), compression.open_decompressed(path) as stream:
         stream.seek(offset - size)
         return stream.read(size)
     return b""

@@ -12,7 +12,7 @@ from fedids.errors import InputError
 from fedids.readers import compression
 from fedids.readers.decoder import Decoder
 from fedids.readers.flow_buffer import FlowBuffer
-from fedids.readers.formats.base import Batch, SchemaCheck
+from fedids.readers.formats.base import Batch, Origin, SchemaCheck
 from fedids.readers.table_files import BLOCK_BYTES, parquet_batches
 from fedids_detect.sources.base import whole_lines
 from fedids_detect.sources.tail.copies import without_copied_flows
@@ -33,7 +33,7 @@ class OpenLog:
 
     def __init__(self, path: Path, positions: Positions, complaint: SchemaCheck, *, is_saved: bool) -> None:
         self.path, self._positions, self._complaint = path, positions, complaint
-        self.decoder = Decoder(complaint, rows_are_lines=True, is_saved=is_saved)
+        self.decoder = Decoder(complaint, rows_are_lines=True, origin=Origin.SAVED if is_saved else Origin.LIVE)
         self.grew_s = self._at_end_s = time.monotonic()
         self._is_saved = is_saved
         self._gathering = FlowBuffer()
@@ -42,17 +42,17 @@ class OpenLog:
         with ExitStack() as stack:
             # Taken first, so that a packed file which grows meanwhile does not count as read to its end.
             self.entry = Entry.of(path.stat())
-            self._stream = stack.enter_context(compression.unpacked(path))
+            self._stream = stack.enter_context(compression.open_decompressed(path))
             if not compression.is_compressed(path):
                 self.entry = Entry.of(os.fstat(self._stream.fileno()))
-            self._is_parquet = self._stream.read(len(compression.PARQUET)) == compression.PARQUET
+            self._is_parquet = self._stream.read(len(compression.PARQUET_MAGIC)) == compression.PARQUET_MAGIC
             self._stream.seek(0)
             found = self._parquet_position() if self._is_parquet else positions.find(self._stream, self.entry.inode)
             self.may_be_partial_copy = found is None
             self.position = found or Position(0, inode=self.entry.inode)
             self.decoder.resume(self.position.header)
             if self.position.header and not self.decoder.header:  # Its next lines would all be rejected.
-                raise InputError(self.decoder.refusal)
+                raise InputError(self.decoder.header_problem)
             self.close = stack.pop_all().close
 
     @property
@@ -73,9 +73,9 @@ class OpenLog:
         try:
             for batches in self._parquet_batches() if self._is_parquet else self._text_batches():
                 self._gather(batches)
-                if self._gathering.is_enough():
+                if self._gathering.should_flush():
                     yield self._take()
-        except (TruncatedError, InputError, *compression.DAMAGE):
+        except (TruncatedError, InputError, *compression.DAMAGE_ERRORS):
             if self._is_gathering:
                 yield self._take()
             raise
@@ -100,13 +100,13 @@ class OpenLog:
             if not lines and not self.position.offset and b"\0" in self._rest:  # No text, so no line end will come.
                 lines, self._rest = self._rest, b""
             if lines:
-                yield self._advance(lines, list(self.decoder.feed(lines, opens=not self.position.offset)))
+                yield self._advance(lines, list(self.decoder.feed(lines, starts_file=not self.position.offset)))
         self._at_end_s = time.monotonic()
 
     def _last_batches(self) -> list[Batch]:
         """A last line without its end. If that is no record yet, it is read again should the file grow."""
         line, self._rest = self._rest, b""
-        batches = list(self.decoder.feed(line, opens=not self.position.offset)) if line else []
+        batches = list(self.decoder.feed(line, starts_file=not self.position.offset)) if line else []
         return self._advance(line, batches) if any(len(batch.table) for batch in batches) else batches
 
     def _advance(self, lines: bytes, batches: list[Batch]) -> list[Batch]:
@@ -131,7 +131,7 @@ class OpenLog:
     def _parquet_position(self) -> Position:
         """Its offset counts rows. The end of the file describes all the rest."""
         self._stream.seek(max(0, self._stream.seek(0, os.SEEK_END) - _FIRST_BYTES))
-        head = compression.PARQUET + self._stream.read()
+        head = compression.PARQUET_MAGIC + self._stream.read()
         position = self._positions.with_head(head) or Position(0, head)
         position.inode = self.entry.inode
         return position

@@ -86,7 +86,7 @@ class Unread:
         if not lines.startswith((b"#separator", b'{"ts":')) or _kind(path)[0] == "conn":
             return None
         decoder = Decoder(self._choice.model.complaint, rows_are_lines=True)
-        return why_foreign(decoder, list(decoder.feed(lines, opens=True)))
+        return why_foreign(decoder, list(decoder.feed(lines, starts_file=True)))
 
     def was_read(self, path: Path) -> None:
         if len(self._kinds) < _MAX_KINDS:
@@ -184,6 +184,6 @@ def _kind(path: Path) -> tuple[str, str]:
 
 
 def _beginning(path: Path) -> bytes:
-    with suppress(InputError, OSError, *compression.DAMAGE), compression.unpacked(path) as stream:
+    with suppress(InputError, OSError, *compression.DAMAGE_ERRORS), compression.open_decompressed(path) as stream:
         return stream.read(_LOOK_BYTES)
     return b""

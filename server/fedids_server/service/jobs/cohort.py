@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from importlib.metadata import version
 
 from fedids.errors import InputError
-from fedids.records.concat import differences
+from fedids.records.concat import column_differences
 from fedids_protocol.messages import SiteInfo
 
 
@@ -41,7 +41,9 @@ def _unlike_most(sites: Mapping[str, SiteInfo]) -> dict[str, str]:
         usual(lambda site: frozenset(site.columns)).columns,
     )
     causes = {
-        name: differences(columns, site.columns) if site.input_spec == input_spec else ["reads another kind of input"]
+        name: column_differences(columns, site.columns)
+        if site.input_spec == input_spec
+        else ["reads another kind of input"]
         for name, site in sorted(sites.items())
     }
     return {name: " and ".join(found) for name, found in causes.items() if found}

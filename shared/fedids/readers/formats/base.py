@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Protocol, Self
 
 import numpy as np
@@ -14,6 +15,12 @@ from fedids.types import Array
 # Why rows with these columns are of no use, or None if they are.
 SchemaCheck = Callable[[Collection[str]], str | None]
 UNSET = ("", "-")
+
+
+class Origin(Enum):
+    LIVE = auto()
+    SAVED = auto()
+    TYPED = auto()
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Batch:
     other_events: int = 0  # Lines of JSON that are not about flows.
 
     @classmethod
-    def joined(cls, batches: Sequence[Self], table: pa.Table) -> Self:
+    def concat(cls, batches: Sequence[Self], table: pa.Table) -> Self:
         """`table` has the rows of all."""
         rejected = [line for batch in batches for line in batch.rejected]
         lines = np.concatenate([batch.line_numbers() for batch in batches])

@@ -6,23 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedids.errors import InputError
-from fedids.flows.sensors import ARGUS, NFDUMP, recognise, why_misprinted
-from fedids.parsing.cells import as_number, normalise_text, words
+from fedids.flows.sensors import ARGUS, NFDUMP, describe_unusable_output, recognise
+from fedids.parsing.cells import as_number, categories, normalise_text
 from fedids.readers.formats import totals
-from fedids.readers.formats.base import UNSET, Batch, line_end, split_fields
+from fedids.readers.formats.base import UNSET, Batch, Origin, line_end, split_fields
 from fedids.readers.formats.header import column_names
 from fedids.readers.formats.number_format import NumberFormat
 from fedids.types import Array
-
-# Only a saved spreadsheet may have a notation of its own. In a list that was typed, even a dash is kept as it is.
-Origin = Literal["live", "saved", "typed"]
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SAMPLE_ROWS = 200
@@ -50,7 +47,7 @@ class DelimitedLayout:
         self._sensor = sensor = recognise(self.names)
         is_log = sensor in (ARGUS, NFDUMP)
         self._format = sensor.name if sensor and is_log else f"CSV with {_SEPARATORS[separator]}"
-        self._origin = "live" if is_log else origin
+        self._origin = Origin.LIVE if is_log else origin
         self._harmless = re.compile(rf'[\s"{separator}\x1a]*' + f"|{_NFDUMP_FOOTER}" * (sensor is NFDUMP))
         self._written = {name.strip() for name in written}
         self._marks = [name.encode() for name in sorted(self._written, key=lambda name: (-len(name), name))[:2] if name]
@@ -61,7 +58,7 @@ class DelimitedLayout:
         """The layout, and where its rows begin."""
         lines = _first_lines(block)
         text = [line.decode() for line in lines]
-        if text and (reason := why_misprinted(text[0])):
+        if text and (reason := describe_unusable_output(text[0])):
             raise InputError(reason)
         if not (starts := [start for separator in _SEPARATORS if (start := _start(text, separator))]):
             return None
@@ -89,15 +86,15 @@ class DelimitedLayout:
             self._separator,
             quoted=True,
             harmless=lambda line: bool(self._harmless.fullmatch(line)),
-            unset=[""] if self._origin == "typed" else UNSET,
+            unset=[""] if self._origin == Origin.TYPED else UNSET,
         )
         batch = replace(batch, format=self._format)
         if self._sensor is ARGUS:
             batch = batch.passing_over(_is_not_ip(batch.table))
-        elif self._origin == "saved":
+        elif self._origin == Origin.SAVED:
             batch = replace(batch, table=self._notation.standardise(batch.table))
             batch = batch.passing_over(totals.totals_in_sheet(batch.table))
-        elif self._origin == "live":
+        elif self._origin == Origin.LIVE:
             batch = batch.rejecting(totals.totals_anywhere(batch.table), "is a total, not a record", self._separator)
         yield batch
 
@@ -105,7 +102,7 @@ class DelimitedLayout:
 def _is_not_ip(table: pa.Table) -> Array:
     """Argus also writes records of its own state, and of traffic without IP, such as ARP and spanning tree."""
     has_mac = pc.match_substring_regex(table["srcaddr"], _MAC_ADDRESS)
-    return np.asarray(words(table["proto"]).among(_NOT_IP) | pc.fill_null(has_mac, False).to_numpy())
+    return np.asarray(categories(table["proto"]).isin(_NOT_IP) | pc.fill_null(has_mac, False).to_numpy())
 
 
 def _first_lines(block: bytes) -> list[bytes]:

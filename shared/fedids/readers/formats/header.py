@@ -19,7 +19,7 @@ def column_names(written: list[str]) -> list[str]:
     return names
 
 
-def column_for(name: str, option: str, *tables: pa.Table) -> str:
+def find_column(name: str, option: str, *tables: pa.Table) -> str:
     """The column that a user named."""
     there = [column for table in tables for column in table.column_names]
     if normalise_text(name) not in there:
@@ -27,7 +27,7 @@ def column_for(name: str, option: str, *tables: pa.Table) -> str:
     return normalise_text(name)
 
 
-def tidy(table: pa.Table) -> pa.Table:
+def normalise_columns(table: pa.Table) -> pa.Table:
     """A typed table with plain names, and without the lists and structures that no feature can be made of."""
     table = table.rename_columns(column_names(table.column_names))
     return table.select([field.name for field in table.schema if not pa.types.is_nested(field.type)])

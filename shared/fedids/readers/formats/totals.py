@@ -81,7 +81,7 @@ def _is_sum(row: _Row, above: pa.Table) -> bool:
     if len(numbers) < 2 or len(above) < _ROWS_FOR_A_SUM:
         return False
     for at, number in numbers.items():
-        values = np.nan_to_num(cells.numbers_and_text(above.columns[at])[0], posinf=0, neginf=0)
+        values = np.nan_to_num(cells.numbers_and_text(above.columns[at]).values, posinf=0, neginf=0)
         if np.count_nonzero(values) < 2 or not np.isclose(values.sum(), number, rtol=1e-3):
             return False
     return True

@@ -29,11 +29,11 @@ class IncidentList:
             if missing := [name for name in _COLUMNS if name not in columns]:
                 raise InputError(f"a list of incidents needs host, from, to and class, and it lacks {listed(missing)}")
             hosts, classes = (
-                cells.spellings(columns[name]).mapped(str.strip).to_pylist() for name in ("host", "class")
+                cells.spellings(columns[name]).map_values(str.strip).to_pylist() for name in ("host", "class")
             )
             self._from_s, self._to_s = (
-                times.typed(columns["from"], "from"),
-                times.typed(columns["to"], "to", as_end=True),
+                times.parse_user_times(columns["from"], "from"),
+                times.parse_user_times(columns["to"], "to", as_end=True),
             )
             for number, (host, is_ordered) in enumerate(zip(hosts, self._from_s <= self._to_s, strict=True), 1):
                 if not (host and is_ordered):
@@ -49,7 +49,7 @@ class IncidentList:
             raise InputError(f"{self.path} names the host {names[0][:60]!r}, but the rows have only addresses")
         for at in np.flatnonzero((self._from_s <= np.nanmax(times_s)) & (self._to_s >= np.nanmin(times_s))):
             rows = np.flatnonzero((times_s >= self._from_s[at]) & (times_s <= self._to_s[at]))
-            rows = rows[np.any([self._hosts[at].among(column, rows) for column in hosts], axis=0)]
+            rows = rows[np.any([self._hosts[at].match_rows(column, rows) for column in hosts], axis=0)]
             classes[rows] = self._classes[at]
             self.is_matched[at] |= bool(len(rows))
 

@@ -61,10 +61,10 @@ class Labels:
         return cls(distinct, np.array([position[label] if label else -1 for label in found], int)[written.index])
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
+    def concat(cls, parts: list[Self]) -> Self:
         distinct = sorted({label for part in parts for label in part.distinct})
         return cls(
-            distinct, np.concatenate([part.mapped([distinct.index(x) for x in part.distinct]) for part in parts])
+            distinct, np.concatenate([part.per_row([distinct.index(x) for x in part.distinct]) for part in parts])
         )
 
     def take(self, rows: Array) -> Self:
@@ -72,10 +72,10 @@ class Labels:
         held = np.unique(index[index >= 0])
         return type(self)([self.distinct[at] for at in held], np.where(index < 0, -1, np.searchsorted(held, index)))
 
-    def replaced(self, new: list[Label | None]) -> Self:
+    def relabelled(self, new: list[Label | None]) -> Self:
         """With each of `distinct` replaced by the label at its position. None leaves its rows without a label."""
         distinct = sorted({label for label in new if label})
-        return type(self)(distinct, self.mapped([distinct.index(label) if label else -1 for label in new]))
+        return type(self)(distinct, self.per_row([distinct.index(label) if label else -1 for label in new]))
 
     def last_is_clipped(self) -> bool:
         """Whether the last row alone has its label, and that is the beginning of another."""
@@ -85,14 +85,14 @@ class Labels:
             other.spelling.startswith(last) and other.spelling != last for other in self.distinct
         )
 
-    def mapped(self, numbers: list[int]) -> Array:
+    def per_row(self, numbers: list[int]) -> Array:
         """For each row, the number given for its label, or -1."""
         return np.array([*numbers, -1])[self.index]
 
     def classes(self) -> Array:
         """For each row, a number that all spellings of its class share, or -1. Benign is 0."""
         keys = sorted({BENIGN_KEY} | {label.key for label in self.distinct})
-        return self.mapped([keys.index(label.key) for label in self.distinct])
+        return self.per_row([keys.index(label.key) for label in self.distinct])
 
 
 def label_spellings(column: pa.ChunkedArray) -> cells.DictionaryColumn:
@@ -126,7 +126,7 @@ def zeek_labels(table: pa.Table, *, with_detail: bool) -> pa.ChunkedArray:
     detail = next((name for name in ZEEK_DETAIL_COLUMNS if name in table.column_names), None)
     parts = [pc.fill_null(table[name].cast(pa.string()), "") for name in ("label", detail) if name]
     written = cells.spellings(pc.binary_join_element_wise(*parts, "\t"))
-    return pa.chunked_array([written.mapped(lambda both: _zeek_class(both, with_detail))])
+    return pa.chunked_array([written.map_values(lambda both: _zeek_class(both, with_detail))])
 
 
 def argus_labels(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -137,7 +137,7 @@ def argus_labels(column: pa.ChunkedArray) -> pa.ChunkedArray:
             return label
         return next((word for word in ("botnet", "malware", "normal") if word in label.casefold()), "")
 
-    return pa.chunked_array([cells.spellings(column).mapped(kind)])
+    return pa.chunked_array([cells.spellings(column).map_values(kind)])
 
 
 def _zeek_class(both: str, with_detail: bool) -> str:

@@ -59,7 +59,7 @@ class Placeholders:
                 return ""
             return value
 
-        return pa.chunked_array([written.mapped(replacement)])
+        return pa.chunked_array([written.map_values(replacement)])
 
     def notes(self) -> list[str]:
         notes = []

@@ -48,13 +48,13 @@ class SuricataAlerts:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._alerts: dict[_Ends, list[tuple[float, int, str]]] = defaultdict(list)
         for path in paths:
-            with error_context(path), compression.unpacked(path) as stream:
+            with error_context(path), compression.open_decompressed(path) as stream:
                 try:
                     for line in iter(lambda: stream.readline(MAX_LINE_BYTES), b""):
                         if b'"alert"' in line:
                             self._add(line)
-                except compression.DAMAGE as error:
-                    raise compression.damaged(error) from error
+                except compression.DAMAGE_ERRORS as error:
+                    raise compression.damage_error(error) from error
         for alerts in self._alerts.values():
             alerts.sort()
         self._hosts = {host for ends in self._alerts for host, _ in ends}
@@ -74,7 +74,7 @@ class SuricataAlerts:
                 self.matched += 1
 
     def _involved(self, column: cells.DictionaryColumn) -> Array:
-        return column.among(value for value in column.values if _short(value) in self._hosts)
+        return column.isin(value for value in column.values if _short(value) in self._hosts)
 
     def _add(self, line: bytes) -> None:
         try:

@@ -35,7 +35,7 @@ def test_a_packed_file_is_read_whole_even_if_it_was_packed_in_parts(tmp_path, su
 def test_reading_resumes_at_any_offset(tmp_path, suffix):
     path = tmp_path / f"t.csv.{suffix}"
     path.write_bytes(PACKERS[suffix](CSV))
-    with compression.unpacked(path) as stream:
+    with compression.open_decompressed(path) as stream:
         for offset in (200_000, 5, 100_000, len(CSV) - 3, len(CSV) + 9, 0):
             stream.seek(offset)
             assert stream.read(50) == CSV[offset : offset + 50]
@@ -58,5 +58,5 @@ def test_a_file_that_is_still_being_written_is_told_from_a_damaged_one(tmp_path,
 def test_a_bomb_is_refused_by_whoever_reads_it(tmp_path, suffix):
     path = tmp_path / f"t.csv.{suffix}"
     path.write_bytes(PACKERS[suffix](b"\n" * (1 << 22)) * 40)
-    with compression.unpacked(path) as stream, pytest.raises(InputError, match="500 times its size"):
+    with compression.open_decompressed(path) as stream, pytest.raises(InputError, match="500 times its size"):
         stream.seek(1 << 30)

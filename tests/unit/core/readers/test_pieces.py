@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fedids.flows.connections import Connections
 from fedids.flows.normalise import to_flows
-from fedids.flows.sensors import why_no_flows
+from fedids.flows.sensors import flow_schema_problem
 from fedids.readers import flow_buffer
 from fedids.readers.decoder import Decoder
 from fedids.readers.flow_buffer import FlowBuffer, flaws_of
@@ -33,12 +33,12 @@ COMPARED |= {"ip_bytes_sent": "orig_ip_bytes", "packets_back": "resp_pkts"}
 
 
 def records(pieces):
-    decoder, held, batches = Decoder(why_no_flows, rows_are_lines=True), FlowBuffer(), []
+    decoder, held, batches = Decoder(flow_schema_problem, rows_are_lines=True), FlowBuffer(), []
     for piece in pieces:
         held.add(decoder.feed(piece))
-        batches += held.take() if held.is_enough() else []
+        batches += held.take() if held.should_flush() else []
     tables = [batch.table for batch in (*batches, *held.take()) if len(batch.table)]
-    found = [Connections.of(to_flows(table), flaws_of(table), table.column_names) for table in tables]
+    found = [Connections.from_flows(to_flows(table), flaws_of(table), table.column_names) for table in tables]
     return [flow for part in found for flow in part.record.to_pylist()]
 
 

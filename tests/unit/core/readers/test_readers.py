@@ -39,7 +39,7 @@ def assert_is_the_table(table):
     assert table.column_names == [name.lower() for name in TABLE]
     for name in ("Hertz", "Packets", "Load"):
         np.testing.assert_array_equal(cells.numbers(table[name.lower()], name), TABLE[name])
-    words = cells.words(table["label"])
+    words = cells.categories(table["label"])
     assert [words.values[at] for at in words.index] == list(TABLE["Label"].str.lower())
 
 
@@ -126,9 +126,9 @@ def test_numbers_in_their_usual_spellings():
     "spelling", ["1706702400", "1706702400000", "2024-01-31 12:00", "2024-01-31T13:00:00+01:00", "31.01.2024 12:00"]
 )
 def test_times_in_their_usual_spellings(spelling):
-    assert times.seconds(column(spelling, None), "t")[0] == 1706702400
+    assert times.to_unix_seconds(column(spelling, None), "t")[0] == 1706702400
 
 
 def test_a_date_that_reads_two_ways_is_refused():
     with pytest.raises(InputError, match="day or the month first"):
-        times.seconds(column("01/02/2024", "03/02/2024"), "t")
+        times.to_unix_seconds(column("01/02/2024", "03/02/2024"), "t")

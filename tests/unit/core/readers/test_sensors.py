@@ -95,7 +95,7 @@ def test_one_flow_in_each_sensors_words(tmp_path, sensor):
 def test_a_time_without_a_zone_is_local(tmp_path, zone):
     zone("CET-1CEST")
     assert [flow(tmp_path, WRITTEN[name])["start_s"] - RECORD["start_s"] for name in ("Argus", "EVE")] == [-3600, 0]
-    assert times.seconds(pa.chunked_array([["31.07.2024 14:00"]]), "t")[0] == 1722427200
+    assert times.to_unix_seconds(pa.chunked_array([["31.07.2024 14:00"]]), "t")[0] == 1722427200
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def survives(model, content, folder):
     decoder, stream = Decoder(lambda columns: scoring.complaint(model, columns), rows_are_lines=True), Stream(model)
     store = Store(None)
     alerting = Alerting(store)
-    for batch in decoder.feed(content, opens=True):
+    for batch in decoder.feed(content, starts_file=True):
         for scored in scoring.score(stream, batch.table, []):
             assert np.isfinite(scored.predictions.scores).all()
             alerting.add(scored, Counter())

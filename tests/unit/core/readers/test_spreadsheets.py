@@ -141,7 +141,7 @@ def test_each_row_knows_its_line(tmp_path_factory, seed, end, block_bytes):
         )
     path = tmp_path_factory.getbasetemp() / "lines.csv"
     path.write_bytes(end.join(lines).encode())
-    for batch in table_files.read_numbered(path, block_bytes=block_bytes):
+    for batch in table_files.read_batches(path, block_bytes=block_bytes):
         assert list(batch.lines) == list(map(int, batch.table["line"].to_pylist()))
 
 
@@ -165,7 +165,7 @@ def test_what_is_meant_as_an_address_must_be_one(host):
 )
 def test_a_time_without_its_whole_date_is_refused(text):
     with pytest.raises(InputError, match="lacks its day, month or year"):
-        times.typed(pa.chunked_array([[text]]), "until")
+        times.parse_user_times(pa.chunked_array([[text]]), "until")
 
 
 @pytest.mark.parametrize("hours", [[9, 12, 1, 3], [8, 11, 2, 4]])
