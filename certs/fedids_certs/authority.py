@@ -1,152 +1,140 @@
 """The federation's own certificate authority, which lives in the coordinator's folder."""
 
 import ipaddress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from filelock import FileLock
 from pydantic import ValidationError
 
-from fedids_certs.documents import Document, IdentityError, key_pem, read_key, write_key, write_whole
-from fedids_certs.invitation import SIGNATURE, Invitation, Signed, signed_bytes
-from fedids_certs.roster import JoinRequest, Roster, checked_name
+from fedids.storage.atomic import write_file
+from fedids_certs import certificates, keys
+from fedids_certs.documents import Document, IdentityError
+from fedids_certs.invitation import INVITATION_FILE, SIGNATURE_ALGORITHM, Invitation, Signed, signed_bytes
+from fedids_certs.roster import JoinRequest, Roster, check_site_name
 
-_AUTHORITY_DAYS = 3653
-_SERVER_DAYS = 397
-_ISSUER = x509.Name.from_rfc4514_string("CN=fedids authority")
+KEY_FILE = "authority.key"
+ROSTER_FILE = "roster.json"
+SERVER_FILE = "server.pem"  # The TLS key and its certificate in one file, so that they change together.
 
 
 def is_federation(folder: Path) -> bool:
-    return (folder / "authority.key").exists()
+    """Whether this is a coordinator's folder."""
+    return (folder / KEY_FILE).exists()
 
 
 def check_federation(folder: Path) -> None:
+    """Raise `IdentityError` unless this is a coordinator's folder."""
     if not is_federation(folder):
         raise IdentityError(f"{folder}: it is not a federation's folder; make one with fedids federation init")
 
 
 def read_roster(folder: Path, invitation: Invitation) -> Roster:
-    return invitation.verified(Roster, Signed.read(folder / "roster.json"))
+    """Read the roster and check its signature. This needs no access to the authority's key."""
+    return invitation.verified(Roster, Signed.read(folder / ROSTER_FILE))
 
 
 def server_expiry(folder: Path) -> datetime:
+    """When the coordinator's TLS certificate expires. This needs no access to the authority's key."""
     try:
-        return x509.load_pem_x509_certificate((folder / "server.pem").read_bytes()).not_valid_after_utc
+        return x509.load_pem_x509_certificate((folder / SERVER_FILE).read_bytes()).not_valid_after_utc
     except (OSError, ValueError) as error:
         cause = "it is missing, unreadable or damaged; fedids federation renew makes another"
-        raise IdentityError(f"{folder / 'server.pem'}: {cause}") from error
+        raise IdentityError(f"{folder / SERVER_FILE}: {cause}") from error
 
 
 class Authority:
+    """Signs the roster, the models and the coordinator's TLS certificate."""
+
     def __init__(self, folder: Path) -> None:
         check_federation(folder)
         self.folder = folder
-        self.server_pem = folder / "server.pem"  # Key and certificate in one file, so that they change together.
-        self._key = _authority_key(folder)
-        if not (folder / "invitation.json").exists():
+        self.server_pem = folder / SERVER_FILE
+        self._key = keys.read_signing_key(folder / KEY_FILE)
+        if not (folder / INVITATION_FILE).exists():
             raise IdentityError(f"{folder}: it has a key but no invitation; restore it with fedids federation init")
-        self.invitation = Invitation.read(folder / "invitation.json")
+        self.invitation = Invitation.read(folder / INVITATION_FILE)
 
     @classmethod
     def create(cls, folder: Path, host: str, port: int) -> Self:
-        """Where the folder holds a backup of authority.key, the same federation is set up again around it."""
-        if (folder / "invitation.json").exists():
+        """Set up a federation whose sites reach the coordinator at this host and port.
+
+        If the folder holds a backup of authority.key, the same federation is set up again around it.
+        """
+        if (folder / INVITATION_FILE).exists():
             raise IdentityError(f"{folder}: it already holds keys, which would be lost")
-        key = _authority_key(folder) if is_federation(folder) else ec.generate_private_key(ec.SECP256R1())
-        invitation = _invitation(key, host, port)
-        folder.mkdir(parents=True, exist_ok=True)
-        write_key(folder / "authority.key", key)
-        invitation.write(folder / "invitation.json")
+        if is_federation(folder):
+            key = keys.read_signing_key(folder / KEY_FILE)
+        else:
+            key = keys.new_signing_key()
+        invitation = _new_invitation(key, host, port)
+        keys.write_key(folder / KEY_FILE, key)
+        invitation.write(folder / INVITATION_FILE)
         authority = cls(folder)
         authority.renew()
         return authority
 
     def renew(self) -> None:
-        """New certificates under the same authority key, so that the sites need do nothing.
+        """Issue new certificates under the same authority key, so that the sites need do nothing.
 
         The roster is issued again too, so that sites accept one that comes from a backup.
         """
-        with FileLock(self.folder / "roster.lock"):
-            roster = self.roster() if (self.folder / "roster.json").exists() else Roster()
-            self.sign(roster.reissued()).write(self.folder / "roster.json")
-        self.invitation = _invitation(self._key, self.invitation.host, self.invitation.port)
-        self.invitation.write(self.folder / "invitation.json")
-        key = ec.generate_private_key(ec.SECP256R1())
-        try:
-            name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(self.invitation.host))
-        except ValueError:
-            name = x509.DNSName(self.invitation.host)
-        certificate = (
-            _draft(x509.Name.from_rfc4514_string("CN=fedids coordinator"), key, self._key, _SERVER_DAYS)
-            .add_extension(x509.SubjectAlternativeName([name]), critical=False)
-            .add_extension(x509.ExtendedKeyUsage([x509.oid.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-            .sign(self._key, hashes.SHA256())
-        )
-        write_whole(self.server_pem, key_pem(key) + certificate.public_bytes(Encoding.PEM), 0o600)
+        with self._roster_lock():
+            roster = self.roster() if (self.folder / ROSTER_FILE).exists() else Roster()
+            self._save_roster(roster.reissued())
+        self.invitation = _new_invitation(self._key, self.invitation.host, self.invitation.port)
+        self.invitation.write(self.folder / INVITATION_FILE)
+        server_key = keys.new_signing_key()
+        certificate = certificates.server_certificate(self.invitation.host, server_key, self._key)
+        write_file(self.server_pem, keys.private_pem(server_key) + certificate, mode=0o600)
 
     @property
     def server_expires(self) -> datetime:
         return server_expiry(self.folder)
 
     def sign(self, document: Document) -> Signed:
+        """The document with a signature that `Invitation.verified` accepts."""
         content = document.model_dump_json()
-        return Signed(content=content, signature=self._key.sign(signed_bytes(type(document), content), SIGNATURE).hex())
+        signature = self._key.sign(signed_bytes(type(document), content), SIGNATURE_ALGORITHM)
+        return Signed(content=content, signature=signature.hex())
 
     def roster(self) -> Roster:
+        """The roster as it is on disk now."""
         return read_roster(self.folder, self.invitation)
 
     def admit(self, request_file: Path, name: str | None = None) -> JoinRequest:
+        """Put a site on the roster, under `name` or the one that it asks for, and return its entry."""
         request = JoinRequest.read(request_file)
         if request.federation != self.invitation.fingerprint:
             raise IdentityError(f"{request_file}: it answers the invitation of another federation")
-        site = request.model_copy(update={"name": checked_name(name or request.name)})
-        with FileLock(self.folder / "roster.lock"):
-            self.sign(self.roster().with_site(site)).write(self.folder / "roster.json")
+        name = name or request.name
+        check_site_name(name)
+        site = request.replace(name=name)
+        with self._roster_lock():
+            self._save_roster(self.roster().with_site(site))
         return site
 
     def revoke(self, name: str) -> JoinRequest:
-        with FileLock(self.folder / "roster.lock"):
+        """Take the site with this name or fingerprint off the roster, and return its entry."""
+        with self._roster_lock():
             roster = self.roster().without_site(name)
-            self.sign(roster).write(self.folder / "roster.json")
+            self._save_roster(roster)
         return roster.revoked[-1]
 
+    def _roster_lock(self) -> FileLock:
+        return FileLock(self.folder / "roster.lock")
 
-def _authority_key(folder: Path) -> ec.EllipticCurvePrivateKey:
-    key = read_key(folder / "authority.key")
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise IdentityError(f"{folder / 'authority.key'}: it is not the key of a federation's authority")
-    return key
+    def _save_roster(self, roster: Roster) -> None:
+        self.sign(roster).write(self.folder / ROSTER_FILE)
 
 
-def _invitation(key: ec.EllipticCurvePrivateKey, host: str, port: int) -> Invitation:
-    signs_only = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-    certificate = (
-        _draft(_ISSUER, key, key, _AUTHORITY_DAYS)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(signs_only, critical=True)
-        .sign(key, hashes.SHA256())
-    )
+def _new_invitation(key: EllipticCurvePrivateKey, host: str, port: int) -> Invitation:
     try:
-        if ":" in host:
+        if ":" in host:  # Refuses HOST:PORT.
             ipaddress.IPv6Address(host)
-        return Invitation(host=host, port=port, authority=certificate.public_bytes(Encoding.PEM).decode())
+        return Invitation(host=host, port=port, authority=certificates.authority_certificate(key).decode())
     except (ValidationError, ipaddress.AddressValueError) as error:
         raise IdentityError(f"--host {host}: give a host name or an address alone, and a --port up to 65535") from error
-
-
-def _draft(
-    subject: x509.Name, key: ec.EllipticCurvePrivateKey, issuer: ec.EllipticCurvePrivateKey, days: int
-) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    return (
-        x509.CertificateBuilder(_ISSUER, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=days))
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.public_key()), critical=False)
-    )

@@ -1,4 +1,4 @@
-"""Who belongs to the federation."""
+"""The roster: the names and public keys of the sites that belong to the federation."""
 
 import re
 import time
@@ -9,40 +9,43 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 from pydantic import Field, field_validator
 
-from fedids_certs.documents import Document, IdentityError, fingerprint
+from fedids_certs import keys
+from fedids_certs.documents import Document, IdentityError
 
-_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
+_SITE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
 
 
-def checked_name(name: str) -> str:
-    if not re.fullmatch(_NAME, name):
+def check_site_name(name: str) -> None:
+    """Raise `IdentityError` unless a site can have this name."""
+    if not re.fullmatch(_SITE_NAME, name):
         raise IdentityError(f"{name!r} cannot name a site: use letters, digits, dots and dashes, with --name")
-    return name
-
-
-def login_pem(key: ec.EllipticCurvePublicKey) -> str:
-    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
 
 
 class JoinRequest(Document):
-    """A site's public keys."""
+    """A site's request.json, which becomes its entry on the roster.
 
-    name: str = Field(pattern=_NAME)
-    federation: str  # The fingerprint of the authority that it was invited by.
-    login_key: str  # Signs its calls to the coordinator. PEM.
-    mask_key: str = Field(pattern="^[0-9a-f]{64}$")  # Agrees masks with its peers. X25519.
+    Attributes:
+        federation: The fingerprint of the authority that invited it.
+        login_key: The public key with which it signs its calls to the coordinator, as PEM.
+        mask_key: The X25519 public key with which it agrees masks with its peers, in hexadecimal.
+    """
+
+    name: str = Field(pattern=_SITE_NAME)
+    federation: str
+    login_key: str
+    mask_key: str = Field(pattern="^[0-9a-f]{64}$")
 
     @field_validator("login_key")
     @classmethod
-    def _is_a_key(cls, pem: str) -> str:
+    def _canonical_pem(cls, pem: str) -> str:
         key = serialization.load_pem_public_key(pem.encode())
         if not isinstance(key, ec.EllipticCurvePublicKey):
             raise ValueError("it is not on an elliptic curve")
-        return login_pem(key)
+        return keys.public_pem(key)
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint((self.login_key + self.mask_key).encode())
+        return keys.fingerprint((self.login_key + self.mask_key).encode())
 
     @property
     def mask_public_key(self) -> X25519PublicKey:
@@ -50,30 +53,42 @@ class JoinRequest(Document):
 
 
 class Roster(Document):
-    serial: int = 0  # Rises with each change, so that a site can refuse an older one.
+    """The admitted sites, and those that were revoked."""
+
+    serial: int = 0  # Rises with each change, so that a site can refuse an older roster.
     sites: tuple[JoinRequest, ...] = ()
     revoked: tuple[JoinRequest, ...] = ()
 
     def reissued(self) -> Self:
-        """The serial follows the clock, so that it also passes those that a restored coordinator has lost."""
+        """With a higher serial. It follows the clock, so it also passes those that a restored coordinator has lost."""
         now_ms = time.time_ns() // 1_000_000
-        return self.model_copy(update={"serial": max(self.serial + 1, now_ms)})
+        return self.replace(serial=max(self.serial + 1, now_ms))
 
     def with_site(self, site: JoinRequest) -> Self:
+        """With this site admitted.
+
+        Raises:
+            IdentityError: Its name is taken, or one of its keys is another site's or was revoked.
+        """
         if site in self.sites:
             return self
         for other in (*self.sites, *self.revoked):
             if other.login_key == site.login_key or other.mask_key == site.mask_key:
-                fate = "was revoked; make new ones with site init" if other in self.revoked else "is on the roster"
-                raise IdentityError(f"these are the keys of {other.name}, which {fate}")
+                state = "was revoked; make new ones with site init" if other in self.revoked else "is on the roster"
+                raise IdentityError(f"these are the keys of {other.name}, which {state}")
         if site.name.casefold() in (other.name.casefold() for other in self.sites):
             raise IdentityError(f"another site is called {site.name}; choose another --name, or revoke that one")
-        return self.reissued().model_copy(update={"sites": (*self.sites, site)})
+        return self.reissued().replace(sites=(*self.sites, site))
 
     def without_site(self, name: str) -> Self:
+        """With the site of this name or fingerprint revoked.
+
+        Raises:
+            IdentityError: There is no such site.
+        """
         leaving = tuple(site for site in self.sites if name.casefold() in (site.name.casefold(), site.fingerprint))
         if not leaving:
             names = ", ".join(site.name for site in self.sites) or "empty"
             raise IdentityError(f"no site called {name!r} is on the roster ({names})")
         staying = tuple(site for site in self.sites if site not in leaving)
-        return self.reissued().model_copy(update={"sites": staying, "revoked": self.revoked + leaving})
+        return self.reissued().replace(sites=staying, revoked=self.revoked + leaving)

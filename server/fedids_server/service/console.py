@@ -12,8 +12,8 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
 from fedids.errors import InputError, error_context
+from fedids.storage.atomic import write_file
 from fedids_certs.authority import check_federation
-from fedids_certs.documents import write_whole
 from fedids_report.console_page import render
 from fedids_server.service.jobs import folders
 from fedids_server.service.status import overview
@@ -40,7 +40,7 @@ class Token:
             token = self._file.read_text("utf-8-sig", errors="replace").strip() if self._file.exists() else ""
             if not (token and token.isascii() and token.isprintable()):
                 token = secrets.token_urlsafe(32)
-                write_whole(self._file, token.encode(), 0o600)
+                write_file(self._file, token.encode(), 0o600)
         if token != self._last:
             self._last = token
             self._on_new(token)

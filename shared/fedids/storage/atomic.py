@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,8 +14,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only when the block ends well."""
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only when the block ends well. `mode` is as for `os.open`."""
     if path.exists() and not path.is_file() and not path.is_dir():  # A pipe or a device cannot be replaced.
         with path.open("wb") as stream:
             yield stream
@@ -23,7 +24,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name}.{os.getpid()}.part")
     with error_context(path):
         target.parent.mkdir(parents=True, exist_ok=True)
-        file = draft.open("wb")
+        file = open(draft, "wb", opener=partial(os.open, mode=mode))  # noqa: SIM115
     try:
         with file:
             yield file
@@ -39,10 +40,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def write_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replace a file in one step. It has the permissions `mode`, less the umask, from its first byte on."""
+    with replacing(path, mode) as file:
+        file.write(content)
+
+
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
-        with replacing(folder / name) as file:
-            file.write(content)
+        write_file(folder / name, content)
 
 
 def check_folder(path: Path) -> None:

@@ -34,7 +34,7 @@ def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[st
     return fields | {"format_version": latest}
 
 
-class Stored(Strict):
+class Versioned(Strict):
     """To change a subclass's fields, append a migration. That raises its format version."""
 
     migrations: ClassVar[Sequence[Migration]] = ()
@@ -47,6 +47,10 @@ class Stored(Strict):
         if not isinstance(fields, dict):
             return fields
         return migrated({"format_version": len(cls.migrations) + 1} | fields, cls.migrations)
+
+
+class Stored(Versioned):
+    """A versioned document in a file of its own."""
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
