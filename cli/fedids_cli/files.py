@@ -1,26 +1,15 @@
 """Commands that make, describe and score files."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from fedids.choices import Choices
+from fedids_cli.data_options import takes_data_options
 from fedids_cli.options import (
-    Alerts,
-    AsFlows,
-    Benign,
-    Days,
-    Drop,
-    Entity,
-    Incidents,
-    IncrementalState,
-    Keep,
-    Label,
     Seed,
-    Text,
-    Time,
-    Unlabelled,
-    choices_from,
 )
 
 
@@ -40,21 +29,11 @@ def generate(
     print(f"Wrote {flows:,} synthetic flows to {out}.")
 
 
+@takes_data_options()
 def inspect(
     file: Annotated[Path, Argument(metavar="FILE|DIR|MODEL")],
-    label: Label = None,
-    benign: Benign = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    time: Time = None,
-    entity: Entity = None,
-    text: Text = None,
-    unlabelled: Unlabelled = False,
-    incidents: Incidents = None,
-    alerts: Alerts = None,
-    as_flows: AsFlows = False,
-    days: Days = None,
-    memory_mb: IncrementalState = None,
+    *,
+    choices: Choices,
 ) -> None:
     """Show how a data file is understood, or what a model holds."""
     from fedids.model import model_file
@@ -62,9 +41,11 @@ def inspect(
     from fedids_cli import descriptions
 
     if model_file.is_model_file(file):
+        if choices != Choices():
+            print("The data options do not apply to a model.", file=sys.stderr)
         descriptions.describe_model(model_file.load(file))
     else:
-        descriptions.describe_records(read_records(file, choices_from(locals())))
+        descriptions.describe_records(read_records(file, choices))
 
 
 def score(
@@ -74,8 +55,6 @@ def score(
     lines: Annotated[bool, Option("--lines", help="Begin each row with the number of its line in FILE.")] = False,
 ) -> None:
     """Score every row of a file."""
-    import sys
-
     import fedids
     from fedids.model.scores_csv import write_scores
 

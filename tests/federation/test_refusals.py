@@ -14,7 +14,8 @@ from fedids.model import model_file
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_certs.site import SiteIdentity
-from fedids_client.policy.site_policy import Data, Policy
+from fedids_client.policy.data_table import Data
+from fedids_client.policy.site_policy import Policy
 from fedids_client.service.message_handler import SiteMessageHandler
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from fedids_certs.authority import Authority
 from fedids_certs.site import SiteIdentity
-from fedids_client.policy.site_policy import Data, Policy
+from fedids_client.policy.data_table import Data
+from fedids_client.policy.site_policy import Policy
 from samples import meters
 
 FEDIDS = str(Path(sys.executable).with_name("fedids"))

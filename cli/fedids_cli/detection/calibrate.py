@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fedids_cli.options import Alerts, Allow, Benign, Days, Incidents, Label, ModelFile, Unlabelled, choices_from
+from fedids.choices import Choices
+from fedids_cli.data_options import takes_data_options
+from fedids_cli.options import Allow, ModelFile
 
 if TYPE_CHECKING:
     from fedids_detect.calibration.replay import CalibrationResult
 
-    pass
+_REFUSED = dict.fromkeys(
+    ("drop", "keep", "only", "text", "time", "entity", "as_flows"), "the model decides how the columns are read"
+) | {"memory_mb": "a calibration streams the records, and samples none"}
 
 
+@takes_data_options(refused=_REFUSED)
 def calibrate(
     model: ModelFile,
     files: Annotated[list[Path], Argument(metavar="FILE...", help="This site's logs, or folders of them.")],
@@ -23,12 +28,8 @@ def calibrate(
     ] = None,
     state: Annotated[Path | None, Option(metavar="DIR", help="A detector's folder, for its verdicts.")] = None,
     allow: Allow = None,
-    label: Label = None,
-    benign: Benign = None,
-    unlabelled: Unlabelled = False,
-    incidents: Incidents = None,
-    alerts: Alerts = None,
-    days: Days = None,
+    *,
+    choices: Choices,
 ) -> None:
     """Set this site's own threshold, beside the model file, and say how many incidents to expect."""
     from fedids.model.site_thresholds import SiteThresholds
@@ -36,7 +37,7 @@ def calibrate(
     from fedids_detect.calibration import replay
 
     request = replay.CalibrationOptions(budget, incidents_a_day, quiet or (), state, allow)
-    found = replay.calibrate(model, files, choices_from(locals()), request)
+    found = replay.calibrate(model, files, choices, request)
     span = "" if found.days is None else f", which cover {found.days:.3g} days"
     thresholds = found.alert_thresholds
     say(

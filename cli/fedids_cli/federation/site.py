@@ -1,29 +1,19 @@
 """A site's commands."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from fedids.choices import Choices
+from fedids_cli.data_options import takes_data_options
 from fedids_cli.options import (
-    Alerts,
-    AsFlows,
-    Benign,
-    Days,
-    Drop,
-    Entity,
     Folder,
-    Incidents,
-    IncrementalState,
-    Keep,
-    Label,
-    Text,
-    Time,
-    Unlabelled,
-    about_data,
 )
 
 
+@takes_data_options()
 def init(
     folder: Folder,
     invitation: Annotated[Path, Option(metavar="FILE", help="The federation's invitation.json.")],
@@ -32,20 +22,9 @@ def init(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The site's name. By default, that of DIR.")
     ] = None,
-    label: Label = None,
-    benign: Benign = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    time: Time = None,
-    entity: Entity = None,
-    text: Text = None,
-    unlabelled: Unlabelled = False,
-    incidents: Incidents = None,
-    alerts: Alerts = None,
-    as_flows: AsFlows = False,
-    days: Days = None,
-    memory_mb: IncrementalState = None,
     send_digests: Annotated[bool, Option("--send-digests", help="Tell the coordinator counts of alerts.")] = False,
+    *,
+    choices: Choices,
 ) -> None:
     """Make this site's keys, its policy, and DIR/request.json for the coordinator."""
     import numpy as np
@@ -58,15 +37,16 @@ def init(
     from fedids_client.policy import approvals
     from fedids_client.policy.restricting import restricted
     from fedids_client.policy.sharing import ModelNames
-    from fedids_client.policy.site_policy import Data, DetectorPolicy, Policy
+    from fedids_client.policy.site_policy import Policy
+    from fedids_protocol.settings import validated
 
     invited = Invitation.read(invitation)
-    given = about_data(locals()) | {"files": [str(file.absolute()) for file in (*data, *(more_data or ()))]}
-    given |= {
-        "incidents": str(incidents.absolute()) if incidents else "",
-        "alerts": [str(a.absolute()) for a in alerts or ()],
+    table = asdict(choices) | {
+        "files": [str(file.absolute()) for file in (*data, *(more_data or ()))],
+        "incidents": choices.incidents.absolute() if choices.incidents else None,
+        "alerts": [path.absolute() for path in choices.alerts],
     }
-    policy = Policy(data=Data.model_validate(given), detector=DetectorPolicy(send_digests=send_digests))
+    policy = validated(Policy, {"data": table, "detector": {"send_digests": send_digests}})
     check_folder(folder)
     records = policy.records(folder)
     identity = SiteIdentity.create(folder, invited, name or folder.resolve().name)
@@ -75,7 +55,7 @@ def init(
     approved = approvals.approve_first(folder, records=records)
     benign_names = [label.spelling for label in records.labels.distinct if not label.is_attack]
     named = ", ".join(benign_names) or "none; if that is wrong, edit site.toml"
-    say(f"Read {len(records):,} rows. " + ("It joins without labels." if unlabelled else f"Benign: {named}."))
+    say(f"Read {len(records):,} rows. " + ("It joins without labels." if choices.unlabelled else f"Benign: {named}."))
     say(*records.notes)
     describe_approvals(approved, restricted(records, np.zeros(len(records), bool), approved, ModelNames()))
     say(

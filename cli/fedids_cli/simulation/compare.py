@@ -5,25 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fedids.choices import Choices
+from fedids_cli.data_options import takes_data_options
 from fedids_cli.options import (
-    AsFlows,
-    Benign,
-    Drop,
-    Entity,
-    Keep,
-    Label,
     Seed,
     SettingsFile,
     Sites,
-    Text,
-    Time,
-    choices_from,
 )
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Labelled tables or logs.")]
 _HOW = "iid, dirichlet:ALPHA, solo or by:COL."
+_REFUSED_BY_PARTITION = {
+    "days": "partition takes files, and no folders",
+    "memory_mb": "partition writes every row, and samples none",
+}
 
 
+@takes_data_options()
 def compare(
     files: Files,
     out: Annotated[Path, Option(metavar="DIR", help="Where the runs, table.csv, table.tex and chart.svg go.")],
@@ -44,14 +42,8 @@ def compare(
     local_epochs: Annotated[float | None, Option(metavar="N", help="Passes over a site's rows in a round.")] = None,
     participation: Annotated[float | None, Option(metavar="F", help="The share of sites in a round.")] = None,
     settings: SettingsFile = None,
-    label: Label = None,
-    benign: Benign = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    time: Time = None,
-    entity: Entity = None,
-    text: Text = None,
-    as_flows: AsFlows = False,
+    *,
+    choices: Choices,
 ) -> None:
     """Compare recipes and baselines on the same splits.
 
@@ -67,12 +59,13 @@ def compare(
     study = comparing.Study(files, methods, partition or (), sites, seeds, folds, test_share, test, binary)
     networks = {"rounds": rounds, "local_epochs": local_epochs, "participation": participation}
     changes = {"networks": {name: value for name, value in networks.items() if value is not None}}
-    runs = comparing.compare(study, out, choices_from(locals()), settings, changes, say)
+    runs = comparing.compare(study, out, choices, settings, changes, say)
     measures = ("macro_f1", "caught", "false_alarms", "caught_at_threshold", "false_alarms_at_threshold", "seconds")
     show(table(runs, measures))
     say(f"Wrote table.csv, table.tex and chart.svg to {out}.")
 
 
+@takes_data_options(refused=_REFUSED_BY_PARTITION)
 def partition(
     files: Files,
     out: Annotated[Path, Option(metavar="DIR", help="Where site-0.csv and so on go.")],
@@ -80,12 +73,8 @@ def partition(
     partition: Annotated[str, Option(metavar="HOW", help=_HOW)] = "iid",
     test_share: Annotated[float, Option(min=0, max=0.9, metavar="F", help="Rows to put in test.csv.")] = 0,
     seed: Seed = 0,
-    label: Label = None,
-    benign: Benign = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    time: Time = None,
-    entity: Entity = None,
+    *,
+    choices: Choices,
 ) -> None:
     """Write the sites of a simulation as files."""
     from fedids.storage.atomic import check_folder
@@ -94,5 +83,5 @@ def partition(
     from fedids_sim.splits.site_files import write_sites
 
     check_folder(out)
-    written = write_sites(files, choices_from(locals()), sites, Partition.parse(partition), test_share, seed, out)
+    written = write_sites(files, choices, sites, Partition.parse(partition), test_share, seed, out)
     say(*(f"{path}: {rows:,} rows" for path, rows in written.items()))

@@ -8,27 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from fedids.choices import Choices
+from fedids_cli.data_options import takes_data_options
 from fedids_cli.options import (
-    Alerts,
-    AsFlows,
-    Benign,
-    Days,
-    Drop,
-    Entity,
-    Incidents,
-    IncrementalState,
-    Keep,
-    Label,
     OptionalSeed,
     Recipe,
     Seed,
     SettingsFile,
     Sites,
     Strategy,
-    Text,
-    Time,
-    Unlabelled,
-    choices_from,
 )
 
 if TYPE_CHECKING:
@@ -55,22 +43,10 @@ def demo(out: Out = Path("runs/demo"), seed: Seed = 0) -> None:
     detect.show_demo_alerts(out, write_new_traffic(out, seed))
 
 
+@takes_data_options()
 def simulate(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables, sensors' logs, or folders of them.")],
     out: Out,
-    label: Label = None,
-    benign: Benign = None,
-    drop: Drop = None,
-    keep: Keep = None,
-    time: Time = None,
-    entity: Entity = None,
-    text: Text = None,
-    unlabelled: Unlabelled = False,
-    incidents: Incidents = None,
-    alerts: Alerts = None,
-    as_flows: AsFlows = False,
-    days: Days = None,
-    memory_mb: IncrementalState = None,
     sites: Sites = None,
     partition: Annotated[str | None, Option(metavar="HOW", help="iid, dirichlet:ALPHA, solo or by:COL.")] = None,
     recipe: Recipe = None,
@@ -78,6 +54,8 @@ def simulate(
     test_share: Annotated[float, Option(metavar="F", help="Rows kept for testing; 0 skips the baselines.")] = 0.3,
     seed: OptionalSeed = None,
     settings: SettingsFile = None,
+    *,
+    choices: Choices,
 ) -> None:
     """Train one detector across simulated sites.
 
@@ -88,7 +66,7 @@ def simulate(
     from fedids_protocol.settings import Settings
     from fedids_sim import simulation
 
-    choices, chosen = choices_from(locals()), Settings.from_recipe(recipe, settings, strategy=strategy, seed=seed)
+    chosen = Settings.from_recipe(recipe, settings, strategy=strategy, seed=seed)
     check_folder(out)
     with terminal.round_progress() as progress:
         run = simulation.simulate(

@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +11,12 @@ from pydantic import Field
 
 from fedids.errors import InputError, error_context
 from fedids.limits import MAX_MESSAGE_BYTES
-from fedids.records import Choices, Records
+from fedids.records import Records
 from fedids.records.labels.labels import USUAL_BENIGN, label_key
 from fedids.records.loading import read_records
 from fedids.storage.versioned_json import migrated
 from fedids.types import Array, Strict
+from fedids_client.policy.data_table import Data, data_fields
 from fedids_client.policy.restricting import restricted, restricted_report
 from fedids_client.policy.sharing import LoggedSharing, Sharing, federation_model, first_approvals
 from fedids_client.privacy.shared_values import ApprovedRecords
@@ -61,24 +63,6 @@ ANSWERED = frozenset(
 )
 
 
-class Data(Strict):
-    files: list[str] = Field(min_length=1)
-    label: str = ""
-    benign: list[str] = Field(default_factory=list)
-    drop: list[str] = Field(default_factory=list)
-    only: list[str] = Field(default_factory=list)
-    keep: list[str] = Field(default_factory=list)
-    time: str = ""
-    entity: str = ""
-    text: list[str] = Field(default_factory=list)
-    unlabelled: bool = False
-    incidents: str = ""
-    alerts: list[str] = Field(default_factory=list)
-    as_flows: bool = False
-    days: float = Field(Choices.days, gt=0)
-    memory_mb: float = Field(Choices.memory_mb, gt=0)
-
-
 class DetectorPolicy(Strict):
     state: str = "."
     use_sample: bool = False
@@ -121,6 +105,8 @@ class Policy(Strict):
         with error_context(folder / FILE_NAME):
             fields = migrated(fields, [_without_sharing])
             del fields["format_version"]
+            if isinstance(fields.get("data"), dict):
+                fields["data"] = data_fields(fields["data"])
             policy = validated(cls, {"sharing": {}} | fields)  # Deleting the table approves nothing.
         return policy.model_copy(update={"sharing": policy.sharing and policy._with_new_names(policy.sharing)})
 
@@ -136,19 +122,23 @@ class Policy(Strict):
         for pattern in data.files:
             if not (folder / pattern).exists() and not glob.glob(pattern, root_dir=folder):  # noqa: PTH207
                 raise InputError(f"{folder / pattern}: no such file")
-        paths: dict[str, Any] = {
-            "incidents": folder / data.incidents if data.incidents else None,
-            "alerts": [folder / a for a in data.alerts],
-            "incidents_have_matched": lists_have_matched(folder, self.lists_checksum(folder)),
-        }
-        choices = Choices(**data.model_dump(exclude={"files"}) | paths, class_names=self.classes)
+        choices = replace(
+            data,
+            incidents=folder / data.incidents if data.incidents else None,
+            alerts=[folder / path for path in data.alerts],
+            class_names=self.classes,
+            incidents_have_matched=lists_have_matched(folder, self.lists_checksum(folder)),
+        )
         return read_records([folder / pattern for pattern in data.files], choices, needs_labels=True)
 
     def lists_checksum(self, folder: Path) -> str:
         """It changes with the list of incidents, and with which files are labelled by which lists."""
-        with error_context(folder / self.data.incidents):
-            incidents = (folder / self.data.incidents).read_bytes() if self.data.incidents else b""
-        return hashlib.sha256(json.dumps([self.data.files, self.data.alerts]).encode() + incidents).hexdigest()
+        incidents = b""
+        if self.data.incidents:
+            with error_context(folder / self.data.incidents):
+                incidents = (folder / self.data.incidents).read_bytes()
+        paths = json.dumps([self.data.files, self.data.alerts], default=str)
+        return hashlib.sha256(paths.encode() + incidents).hexdigest()
 
     def own_records(self, folder: Path) -> tuple[ApprovedRecords, Array]:
         """As a training may see them, with those that analysts have marked, and which those are."""
@@ -214,9 +204,9 @@ class Policy(Strict):
 
     def as_toml(self) -> str:
         """In version 1, without `[sharing]`. `approvals.approve_first` adds that."""
-        values = (
-            self.data.model_dump() | self.detector.model_dump() | self.limits.model_dump() | self.models.model_dump()
-        )
+        values = self.detector.model_dump() | self.limits.model_dump() | self.models.model_dump()
+        values["files"] = self.data.files
         template = (Path(__file__).parent / "site.toml.template").read_text()
         # JSON's strings, numbers, booleans and lists are also TOML's.
-        return template.format(**{key: json.dumps(value, ensure_ascii=False) for key, value in values.items()})
+        as_toml = {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+        return template.format(data_options=self.data.options_as_toml(), **as_toml)

@@ -142,7 +142,7 @@ def _misfit(records: ApprovedRecords, model: Model) -> str | None:
 
 def _check_without_reading(folder: Path) -> None:
     data = Policy.read(folder).data
-    for pattern in (*data.files, *data.alerts):
+    for pattern in (*data.files, *map(str, data.alerts)):
         if not _files(folder, pattern):
             raise InputError(f"{folder / pattern}: no such file")
     if data.incidents:
@@ -154,7 +154,7 @@ def _stamp(folder: Path) -> str:
     try:
         data, stamp = Policy.read(folder).data, hashlib.sha256()
         for pattern in filter(None, (FILE_NAME, models.CURRENT, data.incidents, *data.files, *data.alerts)):
-            for file in _files(folder, pattern):
+            for file in _files(folder, str(pattern)):
                 found = file.stat()
                 stamp.update(repr((file.name, found.st_size, found.st_mtime_ns, found.st_ctime_ns)).encode())
     except (InputError, OSError):

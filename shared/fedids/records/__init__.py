@@ -1,5 +1,6 @@
 """A site's training data: rows, labels, and the columns that may be features."""
 
-from fedids.records.records import Choices, Records
+from fedids.choices import Choices
+from fedids.records.records import Records
 
 __all__ = ["Choices", "Records"]

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from fedids.choices import Choices
 from fedids.errors import InputError, listed
 from fedids.features.extractor import InputSpec
 from fedids.flows.sensors import recognise
@@ -9,7 +10,7 @@ from fedids.parsing.cells import normalise_text
 from fedids.readers.formats.header import find_column
 from fedids.records import known_datasets
 from fedids.records.column_names import reason_by_name
-from fedids.records.records import NOT_IN_FLOW_RECORD, Choices
+from fedids.records.records import NOT_IN_FLOW_RECORD
 
 
 def left_out(

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from fedids.choices import Choices
 from fedids.errors import InputError
 from fedids.features.extractor import InputSpec
 from fedids.flows.sensors import ARGUS, recognise
@@ -18,7 +19,6 @@ from fedids.records.labels.incident_list import IncidentList
 from fedids.records.labels.labels import USUAL_BENIGN, ZEEK_DETAIL_COLUMNS, Labels, argus_labels, zeek_labels
 from fedids.records.labels.placeholders import Placeholders
 from fedids.records.labels.suricata_alerts import SuricataAlerts
-from fedids.records.records import Choices
 
 _USUAL_LABELS = (
     *("attack_cat", "attack_type", "label", "class", "attack", "target"),

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from fedids.choices import Choices
 from fedids.errors import InputError, error_context, listed
 from fedids.features.extractor import Extractor, FeatureBatch, InputSpec, joined, require, without_history
 from fedids.limits import MAX_NAME_BYTES
@@ -22,7 +23,7 @@ from fedids.records.column_filter import left_out, vetted
 from fedids.records.concat import check_alike, concat_records
 from fedids.records.labeller import Labeller
 from fedids.records.labels.labels import Labels
-from fedids.records.records import Choices, Records
+from fedids.records.records import Records
 from fedids.records.sampling import Sampler, rows_within
 
 _BATCH_ROWS = 1 << 16

@@ -1,8 +1,7 @@
 """A site's rows, understood: which are attacks, which columns may be features, and why the rest may not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,30 +11,6 @@ from fedids.records.labels.labels import Labels
 from fedids.types import Array
 
 NOT_IN_FLOW_RECORD = "not part of the flow record"
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user says about a file. Whatever is left open is worked out from its header."""
-
-    label: str | None = None
-    benign: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    time: str | None = None
-    entity: str | None = None
-    text: Sequence[str] = ()  # Columns whose words may become features.
-    only: Sequence[str] = ()  # If there are any, no other column may be a feature.
-    class_names: Mapping[str, str] = field(default_factory=dict)  # The file's name for a class: the federation's.
-    unlabelled: bool = False  # Ignore any label column, and take rows without a label as traffic of unknown kind.
-    incidents: Path | None = None
-    # The list of incidents matched rows in an earlier training. If it matches none, its logs have aged out since.
-    incidents_have_matched: bool = False
-    alerts: Sequence[Path] = ()  # Suricata's.
-    as_flows: bool = False  # Read a table that has addresses as flows.
-    days: float = 30  # Of the logs in a folder.
-    memory_mb: float = 2_000  # For a training on flows.
-    group_by: str = ""  # A plain column name.
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from fedids.features.schema import FeatureSchema
 from fedids.model import model_file
 from fedids_certs.authority import Authority
 from fedids_client.policy import audit, site_policy
-from fedids_client.policy.site_policy import Data, Policy
+from fedids_client.policy.data_table import Data
+from fedids_client.policy.site_policy import Policy
 from fedids_client.state import models
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
