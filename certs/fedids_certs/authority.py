@@ -66,10 +66,7 @@ class Authority:
         """
         if (folder / INVITATION_FILE).exists():
             raise IdentityError(f"{folder}: it already holds keys, which would be lost")
-        if is_federation(folder):
-            key = keys.read_signing_key(folder / KEY_FILE)
-        else:
-            key = keys.new_signing_key()
+        key = keys.read_signing_key(folder / KEY_FILE) if is_federation(folder) else keys.new_signing_key()
         invitation = _new_invitation(key, host, port)
         keys.write_key(folder / KEY_FILE, key)
         invitation.write(folder / INVITATION_FILE)
