@@ -1,11 +1,11 @@
 """Round trips over a Flower Grid."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fedids.types import Array
 from fedids_protocol import messages, transport
+from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Reply, RoundRequest
 from fedids_protocol.query import Query
@@ -27,6 +27,7 @@ class Sites:
     is_gone: Callable[[str, float], bool] = lambda site, waited_s: False
     max_bytes: dict[str, int] = field(default_factory=dict)
     poll_s: float = 0.005
+    clock: Clock = SYSTEM_CLOCK
 
     def replies(
         self, grid: transport.Grid, names: Sequence[str], kind: str, packed: bytes
@@ -36,7 +37,7 @@ class Sites:
             if len(packed) > self.max_bytes.get(site, len(packed)):
                 raise ProtocolError(f"a message of {len(packed) / 1e6:.1f} MB is above the max_message_mb of {site}")
         sent = [transport.Message(transport.carrying(packed), self.nodes[site], kind) for site in names]
-        waiting, start = dict(zip(grid.push_messages(sent), names, strict=True)), time.monotonic()
+        waiting, start = dict(zip(grid.push_messages(sent), names, strict=True)), self.clock.monotonic()
         while waiting:
             for message in grid.pull_messages(list(waiting)):
                 site = waiting.pop(message.metadata.reply_to_message_id)
@@ -45,9 +46,11 @@ class Sites:
                 except ProtocolError as error:
                     raise ProtocolError(f"{site}: {error}") from error
                 yield site, reply
-            for message_id in [key for key, site in waiting.items() if self.is_gone(site, time.monotonic() - start)]:
+            waited_s = self.clock.monotonic() - start
+            for message_id in [key for key, site in waiting.items() if self.is_gone(site, waited_s)]:
                 yield waiting.pop(message_id), None
-            time.sleep(self.poll_s * bool(waiting))
+            if waiting:
+                self.clock.sleep(self.poll_s)
 
 
 class RoundRunner:

@@ -3,12 +3,18 @@
 import json
 import shutil
 
-from federation_rig import Rig, free_port, wait_for
+from federation_rig import Rig
 from fedids.model import model_file
 from fedids_server.service.jobs import folders
 from fedids_sim.synthetic.traffic import generate
+from processes import free_port, wait_for
 
 SITES = {"north": ["scan"], "east": ["flood"], "south": ["scan", "password"]}
+
+
+def old(released):
+    """Options that start a process on the released code, as it is."""
+    return {"server": released.server, "first": ""}
 
 
 def set_up(rig, released):
@@ -21,8 +27,8 @@ def set_up(rig, released):
         generate(rig.root / f"{site}.conn", 4000, seed, attacks)
         fedids(f"site init {site} --invitation federation/invitation.json --data {site}.conn --send-digests")
         fedids(f"federation admit federation {site}/request.json")
-        rig.start(site, program=released.program)
-    start_coordinator(rig, program=released.program)
+        rig.start(site, **old(released))
+    start_coordinator(rig, **old(released))
     fedids("train federation --settings quick.toml")
     fedids("detect north/model.fedids east.conn --state north --out north/eve.json")
     wait_for(lambda: json.loads(fedids("status federation --json"))["alerts_by_hour"])
@@ -34,7 +40,7 @@ def start_coordinator(rig, **options):
 
 def stop_in_a_training(rig, released):
     """After the survey's checkpoint."""
-    rig.start("train", "train", rig.folder, "--settings", "quick.toml", "--seed", "1", program=released.program)
+    rig.start("train", "train", rig.folder, "--settings", "quick.toml", "--seed", "1", **old(released))
     checkpoint = rig.folder / "trainings/2/checkpoint.json"
     wait_for(lambda: checkpoint.exists() and json.loads(checkpoint.read_text())["surveyed"])
     for name in ("coordinator", "train", *SITES):

@@ -25,6 +25,7 @@ from fedids_client.service.readiness import DataWatch, SiteData
 from fedids_client.state import kept_attacks, models
 from fedids_client.state.nonce_log import MaskNonceLog
 from fedids_protocol import messages
+from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import (
     Forget,
@@ -55,10 +56,10 @@ class _Run:
 
 
 class SiteMessageHandler:
-    def __init__(self, folder: Path, identity: SiteIdentity, max_bytes: int) -> None:
+    def __init__(self, folder: Path, identity: SiteIdentity, max_bytes: int, clock: Clock = SYSTEM_CLOCK) -> None:
         self._max_bytes = max_bytes
         self._folder, self._identity, self._nonce_log = folder, identity, MaskNonceLog(folder / "masks.sqlite")
-        self._data = DataWatch(folder)
+        self._data = DataWatch(folder, clock)
         self._run: _Run | None = None
 
     def handlers(self) -> dict[str, Handler]:

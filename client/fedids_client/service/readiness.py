@@ -19,6 +19,7 @@ from fedids_client.policy.site_policy import FILE_NAME, Policy
 from fedids_client.privacy.shared_values import ApprovedRecords
 from fedids_client.state import models
 from fedids_client.state.daemon_state import DataStatus
+from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 
 _QUICK_S = 5  # `fedids status` reads the data itself if the last reading took no longer.
 _MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING = 10, 20
@@ -49,8 +50,8 @@ def assess(folder: Path) -> DataStatus:
 class DataWatch:
     """A running site's readings of its data. The latest is in data.json."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._next_look_s = folder, 0.0
+    def __init__(self, folder: Path, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._folder, self._clock, self._next_look_s = folder, clock, 0.0
         self.last = DataStatus.of(folder)
 
     @property
@@ -68,9 +69,9 @@ class DataWatch:
 
     def look(self) -> None:
         """Read the data again if it has changed, but spend only a small share of the time on that."""
-        if time.monotonic() < self._next_look_s:
+        if self._clock.monotonic() < self._next_look_s:
             return
-        self._next_look_s = time.monotonic() + _MIN_PAUSE_S
+        self._next_look_s = self._clock.monotonic() + _MIN_PAUSE_S
         if self.last is None or not _still_holds(self.last, self._folder):
             reading, _ = _read(self._folder)
             if reading.problem and reading.problem != (self.last and self.last.problem):
@@ -84,7 +85,8 @@ class DataWatch:
 
     def _record(self, reading: DataStatus) -> None:
         self.last = reading
-        self._next_look_s = time.monotonic() + max(_MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING * reading.took_s)
+        pause_s = max(_MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING * reading.took_s)
+        self._next_look_s = self._clock.monotonic() + pause_s
         reading.write(self._folder / DataStatus.name)
 
 

@@ -1,8 +1,6 @@
 """All that the sites' port lets through to the SuperLink."""
 
-import asyncio
 import logging
-import time
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
@@ -11,6 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from fedids.limits import MAX_MESSAGE_BYTES
 from fedids_certs.authority import Authority
+from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.transport import paths
 from fedids_protocol.transport.superlink import EmbeddedSuperLink, caller_key
@@ -31,10 +30,10 @@ class RefusedError(Exception):
 class AuthMiddleware:
     """An ASGI app. Flower's Control and Runtime APIs have no authentication, and are served nowhere."""
 
-    def __init__(self, superlink: EmbeddedSuperLink, authority: Authority) -> None:
-        self._superlink = superlink
+    def __init__(self, superlink: EmbeddedSuperLink, authority: Authority, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._superlink, self.clock = superlink, clock
         self.roster = authority.roster()
-        self.last_seen: dict[str, float] = {}  # Login key: monotonic time.
+        self.last_seen: dict[str, float] = {}  # Login key: time by `clock`.
         self.is_closing = False
         self._complaints: dict[str, float] = {}
 
@@ -48,9 +47,9 @@ class AuthMiddleware:
         if scope["path"] == paths.ACTIVATE:
             self._superlink.before_activation(node)
         elif scope["path"] == paths.POLL:
-            until = time.monotonic() + _HOLD_POLL_S
-            while not (self._superlink.awaits(node) or self.is_closing) and time.monotonic() < until:
-                await asyncio.sleep(0.01)
+            until = self.clock.monotonic() + _HOLD_POLL_S
+            while not (self._superlink.awaits(node) or self.is_closing) and self.clock.monotonic() < until:
+                await self.clock.sleep_async(0.01)
             self._superlink.before_poll(node)
         else:
             self._superlink.keep_alive()
@@ -81,12 +80,12 @@ class AuthMiddleware:
                 raise RefusedError(HTTPStatus.GONE, f"the key of {site.name} has been revoked")
         if not any(site.login_key == key for site in self.roster.sites):
             raise RefusedError(HTTPStatus.FORBIDDEN, "unknown key: the site has not been admitted")
-        self.last_seen[key], node = time.monotonic(), self._superlink.node(key)
+        self.last_seen[key], node = self.clock.monotonic(), self._superlink.node(key)
         if path == paths.REPLY and not self._superlink.awaits(node):
             raise RefusedError(HTTPStatus.CONFLICT, "a reply came after its question was withdrawn")
         return node
 
     def _complain(self, cause: str) -> None:
-        if time.monotonic() > self._complaints.get(cause, 0):
-            self._complaints[cause] = time.monotonic() + _REPEAT_COMPLAINT_S
+        if self.clock.monotonic() > self._complaints.get(cause, 0):
+            self._complaints[cause] = self.clock.monotonic() + _REPEAT_COMPLAINT_S
             log.info("Refused a call: %s.", cause)

@@ -1,7 +1,6 @@
 """One ordered training, from greeting the sites to offering them the signed model."""
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
 
 from fedids.errors import InputError
@@ -35,7 +34,7 @@ class TrainingJobRunner:
         self, superlink: EmbeddedSuperLink, auth: AuthMiddleware, authority: Authority, training: folders.TrainingFolder
     ) -> None:
         self._superlink, self._auth, self._authority, self._training = superlink, auth, authority, training
-        self._report, self._roster, self._start = training.report, auth.roster, time.monotonic()
+        self._report, self._roster, self._start = training.report, auth.roster, auth.clock.monotonic()
         self._checkpoint_file = training.path / "checkpoint.json"
         self._greeted: dict[str, SiteInfo] = {}
         self._left_out: dict[str, str] = {}  # Why each site that answered takes no part.
@@ -45,7 +44,8 @@ class TrainingJobRunner:
         try:
             self._job, self._roster = self._training.job, self._authority.roster()
             self._keys = {site.name: site.login_key for site in self._roster.sites}
-            self._sites = Sites({name: self._superlink.node(key) for name, key in self._keys.items()}, self._is_gone)
+            nodes = {name: self._superlink.node(key) for name, key in self._keys.items()}
+            self._sites = Sites(nodes, self._is_gone, clock=self._auth.clock)
             self._conduct()
         except Exception as error:  # Whatever a site's numbers break, the coordinator lives on with its last model.
             is_explained = isinstance(error, InputError | ProtocolError | OSError)
@@ -186,7 +186,7 @@ class TrainingJobRunner:
 
     def _is_gone(self, site: str, waited_s: float) -> bool:
         key = self._keys[site]
-        silent_s = time.monotonic() - max(self._auth.last_seen.get(key, 0), self._start)
+        silent_s = self._auth.clock.monotonic() - max(self._auth.last_seen.get(key, 0), self._start)
         is_revoked = any(revoked.login_key == key for revoked in self._auth.roster.revoked)
         return is_revoked or silent_s > self._job.patience_s or waited_s > self._job.deadline_s
 

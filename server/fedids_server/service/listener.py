@@ -5,9 +5,9 @@ import logging
 import socket
 import ssl
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 
@@ -52,7 +52,7 @@ def open_port(auth: AuthMiddleware, authority: Authority, address: str | None = 
     server = uvicorn.Server(config)
     threads = [
         threading.Thread(target=server.run, args=([listening],), daemon=True),
-        threading.Thread(target=_follow, args=(auth, authority, tls), daemon=True),
+        threading.Thread(target=follow_files, args=(auth, authority, tls.load_cert_chain), daemon=True),
     ]
     for thread in threads:
         thread.start()
@@ -74,15 +74,16 @@ def _default_address(host: str) -> str:
     return host if is_loopback else "::" if ":" in host else "0.0.0.0"
 
 
-def _follow(auth: AuthMiddleware, authority: Authority, tls: ssl.SSLContext) -> None:
+def follow_files(auth: AuthMiddleware, authority: Authority, load_certificate: Callable[[Path], None]) -> None:
+    """Until the gate closes, take up a changed roster or certificate, and write down which sites are connected."""
     versions, present = None, None
     while not auth.is_closing:
         try:
             files = (authority.folder / "roster.json", authority.server_pem)
             if versions != (versions := [(file.stat().st_ino, file.stat().st_mtime_ns) for file in files]):
                 auth.roster = authority.roster()
-                tls.load_cert_chain(authority.server_pem)
-            since = time.monotonic() - _PRESENT_S
+                load_certificate(authority.server_pem)
+            since = auth.clock.monotonic() - _PRESENT_S
             here = [site.name for site in auth.roster.sites if auth.last_seen.get(site.login_key, since) > since]
             if here != present:
                 present = here
@@ -90,5 +91,5 @@ def _follow(auth: AuthMiddleware, authority: Authority, tls: ssl.SSLContext) -> 
                 Presence(sites=here).write(authority.folder / "presence.json")
         except (OSError, IdentityError, InputError) as error:
             log.info("%s", error)
-            time.sleep(5)
-        time.sleep(_LOOK_S)
+            auth.clock.sleep(5)
+        auth.clock.sleep(_LOOK_S)

@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -34,6 +33,7 @@ class Scheduler:
     ) -> None:
         self._superlink, self._auth, self._authority, self._schedule = superlink, auth, authority, schedule
         self._folder, self._counts = authority.folder, AlertCounts(authority.folder)
+        self._clock = auth.clock
         self._webhook = Webhook(schedule.webhook) if schedule.webhook else None
         self._next_call_s: dict[str, float] = {}
         self._next_offer_s: dict[str, float] = {}
@@ -46,7 +46,7 @@ class Scheduler:
         self._next_offer_s.clear()
 
     def tick(self) -> None:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         if due := [site for site in self._present() if now >= self._next_call_s.get(site, 0)]:
             for site in due:
                 self._next_call_s[site] = now + self._schedule.call_every_s
@@ -69,7 +69,7 @@ class Scheduler:
             folders.enter(self._folder, job)
 
     def _present(self) -> list[str]:
-        seen, now = self._auth.last_seen, time.monotonic()
+        seen, now = self._auth.last_seen, self._clock.monotonic()
         return [site.name for site in self._auth.roster.sites if now - seen.get(site.login_key, -1e9) < _SILENT_S]
 
     def _call(self, site: str) -> None:
@@ -92,7 +92,11 @@ class Scheduler:
             self._next_offer_s.pop(site, None)  # It gets the model as soon as its data is mended.
         elif not site_status.can_train:
             self._with_bad_data.add(site)
-        if current and _lacks(site_status, current.number) and time.monotonic() >= self._next_offer_s.get(site, 0):
+        if (
+            current
+            and _lacks(site_status, current.number)
+            and self._clock.monotonic() >= self._next_offer_s.get(site, 0)
+        ):
             self._offer(site, current)
 
     def _offer(self, site: str, current: folders.TrainingFolder) -> None:
@@ -104,7 +108,7 @@ class Scheduler:
         if reply:
             self._next_call_s.pop(site)
             if reply.refusal:
-                self._next_offer_s[site] = time.monotonic() + _REPEAT_OFFER_S
+                self._next_offer_s[site] = self._clock.monotonic() + _REPEAT_OFFER_S
             if reply.has_bad_data:
                 self._with_bad_data.add(site)
             outcome = f"refused: {reply.refusal}" if reply.refusal else reply.decision
@@ -119,10 +123,9 @@ class Scheduler:
         nodes = {
             each.name: self._superlink.node(each.login_key) for each in self._auth.roster.sites if each.name == site
         }
+        sites = Sites(nodes, is_gone, poll_s=0.05, clock=self._clock)
         try:
-            replies = Sites(nodes, is_gone, poll_s=0.05).replies(
-                self._superlink, list(nodes), kind, messages.pack(message)
-            )
+            replies = sites.replies(self._superlink, list(nodes), kind, messages.pack(message))
             return next((reply for _, reply in replies), None)
         finally:
             self._superlink.push_messages([])

@@ -31,13 +31,21 @@ class LinkError(ConnectionError):
 class Fleet:
     """Goes through the proxy that the environment names, if any, and trusts only the federation's authority."""
 
-    def __init__(self, address: str, authority_pem: str, key: ec.EllipticCurvePrivateKey, max_bytes: int) -> None:
+    def __init__(
+        self,
+        address: str,
+        authority_pem: str,
+        key: ec.EllipticCurvePrivateKey,
+        max_bytes: int,
+        http_transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        """`http_transport` carries the calls in place of TLS over the network."""
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         trust.load_verify_locations(cadata=authority_pem)
         headers = {"content-type": PROTOBUF_MEDIA_TYPE, "accept": PROTOBUF_MEDIA_TYPE, "accept-encoding": "identity"}
         url = f"https://{address}"
-        transport = proxies.transport_to(url, verify=trust)
-        self._http = httpx.Client(base_url=url, transport=transport, headers=headers, timeout=_TIMEOUT_S)
+        http_transport = http_transport or proxies.transport_to(url, verify=trust)
+        self._http = httpx.Client(base_url=url, transport=http_transport, headers=headers, timeout=_TIMEOUT_S)
         proxy = proxies.proxy_for(url)
         self._route = f"{address} through the proxy {proxy.url}" if proxy else address  # Its URL has no password.
         self._address, self._key, self._max_bytes = address, key, max_bytes

@@ -7,13 +7,14 @@ from contextlib import suppress
 
 import pytest
 
-from federation_rig import Rig, free_port
+from federation_rig import Rig
 from fedids.errors import InputError
 from fedids_certs.site import SiteIdentity
 from fedids_protocol.transport.fleet import Fleet, LinkError
 from fedids_protocol.transport.superlink import EmbeddedSuperLink
 from fedids_server.service.auth import AuthMiddleware
 from fedids_server.service.listener import open_port
+from processes import free_port
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
 """How `fedids train` and `fedids status` talk to the coordinator: through files in its folder, and no socket."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,6 +12,7 @@ from fedids.evaluation.results import Results
 from fedids.storage.process_lock import is_running
 from fedids.storage.versioned_json import Stored, with_new_defaults
 from fedids_protocol import messages
+from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Decision, Offer
 from fedids_protocol.settings import Settings
@@ -151,9 +151,9 @@ def left_behind_by_updates(federation: Path) -> list[str]:
     return refusing
 
 
-def place(federation: Path, job: TrainingJob) -> TrainingFolder:
+def place(federation: Path, job: TrainingJob, clock: Clock = SYSTEM_CLOCK) -> TrainingFolder:
     """Order a training, or join the same one if it is under way."""
-    _await_coordinator(federation, "is not running; start it with fedids coordinator")
+    _await_coordinator(federation, "is not running; start it with fedids coordinator", clock)
     return enter(federation, job)
 
 
@@ -174,20 +174,22 @@ def renumber(federation: Path, training: TrainingFolder, number: int) -> None:
         training.path.rename(TrainingFolder(federation, number).path)
 
 
-def follow(federation: Path, training: TrainingFolder) -> Iterator[tuple[TrainingFolder, JobReport]]:
+def follow(
+    federation: Path, training: TrainingFolder, clock: Clock = SYSTEM_CLOCK
+) -> Iterator[tuple[TrainingFolder, JobReport]]:
     """Its reports until it is over, also if it takes another number."""
     while not (report := training.report).is_over:
         yield training, report
-        time.sleep(0.1)
-        _await_coordinator(federation, "has stopped; it resumes this training when it is started again")
+        clock.sleep(0.1)
+        _await_coordinator(federation, "has stopped; it resumes this training when it is started again", clock)
         if not training.path.exists():
             training = next((each for each in trainings(federation) if each.number > training.number), training)
     yield training, report
 
 
-def _await_coordinator(federation: Path, complaint: str) -> None:
-    until = time.monotonic() + _COORDINATOR_WAIT_S
+def _await_coordinator(federation: Path, complaint: str, clock: Clock) -> None:
+    until = clock.monotonic() + _COORDINATOR_WAIT_S
     while not is_running(federation):
-        if time.monotonic() > until:
+        if clock.monotonic() > until:
             raise ProtocolError(f"the coordinator of {federation} {complaint}")
-        time.sleep(0.2)
+        clock.sleep(0.2)

@@ -101,11 +101,11 @@ def test_status_and_the_list_of_models_outlive_a_cut_off_metrics_file(folder, ru
 
 def test_a_model_that_waits_for_approval_is_not_called_adopted(folder, console):
     for site in SITES:
-        folders.latest(folder).record_verdict(site, "held")
+        folders.latest(folder).record_decision(site, "held")
     assert "Model 2 waits for approval at east, north, west" in words(console)
     assert [model["adopted"] for model in console.get("/status.json").json()["models"]] == [False, True]
     for site in SITES[:2]:
-        folders.latest(folder).record_verdict(site, "taken")
+        folders.latest(folder).record_decision(site, "taken")
     assert "adopted; waits for approval at west" in words(console)
 
 

@@ -12,12 +12,12 @@ from contextlib import closing
 
 import pytest
 
-from federation_rig import free_port
 from fedids import InputError
 from fedids_certs.authority import Authority
 from fedids_server.service.notices.alert_counts import AlertCounts
 from fedids_server.service.notices.webhook import Webhook
 from fedids_server.service.status import overview
+from processes import free_port
 
 
 class Receiver(http.server.BaseHTTPRequestHandler):

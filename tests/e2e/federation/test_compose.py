@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from detector_rig import count
-from federation_rig import ENVIRONMENT, FEDIDS, wait_for
+from processes import ENVIRONMENT, FEDIDS, wait_for
 
-DOCKER = Path(__file__).parents[2] / "docker"
+DOCKER = Path(__file__).parents[3] / "docker"
 SERVICES = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]
 ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(SERVICES, 2)}
 SITES = [name for name, service in SERVICES.items() if "SITE" in service.get("environment", {})]

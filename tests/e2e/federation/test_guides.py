@@ -3,8 +3,9 @@
 import shlex
 import shutil
 
-from federation_rig import Rig, free_port
+from federation_rig import Rig
 from guides import commands
+from processes import free_port
 from samples import meters
 
 

@@ -1,0 +1,20 @@
+"""The time by which the coordinator and the sites wait for each other."""
+
+import asyncio
+import time
+
+
+class Clock:
+    """The machine's monotonic clock. A subclass can run the services in simulated time."""
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def sleep_async(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+SYSTEM_CLOCK = Clock()

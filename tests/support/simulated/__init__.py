@@ -1,0 +1,1 @@
+"""A whole federation in the tests' own process, in simulated time."""

@@ -1,0 +1,178 @@
+"""The real coordinator, sites and commands on a simulated machine.
+
+Every call goes through the real Fleet client, auth and SuperLink. Only sockets and TLS are left out.
+"""
+
+import asyncio
+import logging
+import sys
+from contextlib import ExitStack, chdir
+from functools import partial
+from unittest.mock import patch
+
+import httpx
+from filelock import FileLock
+
+from federation_rig import BaseRig, without_charts
+from fedids_cli.main import main
+from fedids_client.policy import approvals
+from fedids_client.service.daemon import SiteDaemon
+from fedids_networks.threads import one_thread
+from fedids_protocol import transport
+from fedids_protocol.errors import ProtocolError
+from fedids_protocol.transport import paths
+from fedids_server.service.jobs import folders
+from fedids_server.service.jobs.schedule import Schedule
+from fedids_server.service.listener import follow_files
+from fedids_server.service.main import Coordinator
+from simulated.machine import TICK_S, Machine, SimulatedProcess
+
+
+class SimulatedRig(BaseRig):
+    """Use it in a `with` block. `coordinator` is the running one, if any."""
+
+    def __enter__(self):
+        self.machine, self.coordinator = Machine(self._speak_as_coordinator), None
+        self.wait_for, self.pass_time = self.machine.wait_for, self.machine.pass_time
+        self.cut_off = set()  # The sites whose bytes vanish, in both directions.
+        self._freezes = {}
+        self._stack = ExitStack()
+        for context in (chdir(self.root), one_thread(), without_charts(), *_logging_to_each_process()):
+            self._stack.enter_context(context)
+        return self
+
+    def __exit__(self, *error):
+        with self._stack:
+            super().__exit__(*error)
+
+    def start_coordinator(self, run=Coordinator.run, **schedule):
+        """`run` takes the place of its main loop, for a test that makes up its own messages."""
+
+        def serve():
+            with FileLock(self.folder / "running.lock"):
+                coordinator = self.coordinator = Coordinator(self.folder, Schedule(**schedule), self.machine)
+                _drop_idle_middleware(coordinator.superlink.app)
+                follow = partial(follow_files, coordinator.auth, coordinator.authority, lambda certificate: None)
+                self.machine.spawn(self.processes["coordinator"], follow)
+                try:
+                    run(coordinator)
+                finally:
+                    self.coordinator = None
+
+        self._start("coordinator", serve)
+        self.wait_for(lambda: self.coordinator)
+
+    def start_site(self, name, *patches):
+        """`patches`, from `unittest.mock`, change this site alone."""
+
+        def run():
+            with FileLock(self.root / name / "running.lock"):
+                approvals.migrate(self.root / name)
+                loop = SiteDaemon(self.root / name, self.machine, _Network(self, name))
+                self.machine.spawn(self.processes[name], loop.send_heartbeats)
+                try:
+                    loop.answer_messages()
+                except ProtocolError as error:
+                    print(error)
+                    sys.exit(1)
+
+        self._start(name, run, patches)
+
+    def start_all(self, **schedule):
+        self.start_coordinator(**schedule)
+        for site in self.sites:
+            self.start_site(site)
+
+    def start(self, name, *arguments):
+        """A command that ends by itself."""
+        patches = [
+            patch.object(sys, "argv", ["fedids", *map(str, arguments)]),
+            patch.object(folders, "place", partial(folders.place, clock=self.machine)),
+            patch.object(folders, "follow", partial(folders.follow, clock=self.machine)),
+        ]
+        self._start(name, main, patches)
+
+    def wait(self, name):
+        self.wait_for(lambda: self.processes[name].returncode is not None, 3600)
+        return self.processes[name].returncode
+
+    def kill(self, name):
+        if process := self.processes.get(name):
+            self.machine.kill(process)
+            process.log.close()
+
+    def train_until_frozen(self, site, query, *flags):
+        """Start a training. The site freezes just before its first reply to this kind of question or message leaves."""
+        self._freezes[site] = query
+        self.start_training(*flags)
+        self.wait_for(lambda: self.processes[site].is_frozen)
+
+    def thaw(self, site):
+        self.processes[site].is_frozen = False
+
+    def freeze_if_due(self, site):
+        if site in self._freezes:
+            line = self.audit(site)[-1]
+            if self._freezes[site] in (line["in_reply_to"], *line.get("questions", ())):
+                del self._freezes[site]
+                self.processes[site].is_frozen = True
+                self.machine.sleep(0)
+
+    def _start(self, name, function, patches=()):
+        self.kill(name)
+        self.processes[name] = SimulatedProcess((self.root / f"{name}.log").open("w"), patches)
+        self.machine.spawn(self.processes[name], function)
+
+    def _speak_as_coordinator(self):
+        """Flower keeps one identity for a whole process. A site takes its own whenever it receives a message."""
+        if self.coordinator:
+            transport.act_as(self.coordinator.superlink.run.run_id, transport.COORDINATOR_NODE)
+
+
+class _Network(httpx.BaseTransport):
+    """Carries one site's calls to the auth, which answers each on a thread of the coordinator's process."""
+
+    def __init__(self, rig, site):
+        self._rig, self._site = rig, site
+
+    def handle_request(self, request):
+        rig, machine = self._rig, self._rig.machine
+        if request.url.path == paths.REPLY:
+            rig.freeze_if_due(self._site)
+        if not rig.coordinator:
+            raise httpx.ConnectError("connection refused")
+        until_s = machine.monotonic() + request.extensions["timeout"]["read"]
+        if self._site not in rig.cut_off:
+            auth = rig.coordinator.auth
+            call = machine.spawn(rig.processes["coordinator"], lambda: asyncio.run(_answer(auth, request)))
+            while not call.is_done and machine.monotonic() < until_s:
+                machine.sleep(TICK_S)
+            if call.is_done and self._site not in rig.cut_off:
+                if call.result is None:
+                    raise httpx.ReadError("connection reset")
+                return call.result
+        machine.sleep(until_s - machine.monotonic())
+        raise httpx.ReadTimeout("timed out")
+
+
+async def _answer(auth, request):
+    response = await httpx.ASGITransport(auth).handle_async_request(request)
+    return httpx.Response(response.status_code, stream=httpx.ByteStream(await response.aread()))
+
+
+def _drop_idle_middleware(app):
+    """These pass every call of a site on unchanged, and take half of its time."""
+    app.user_middleware = [m for m in app.user_middleware if not m.cls.__name__.startswith(("Control", "FleetEvent"))]
+
+
+class _CurrentStderr(logging.Handler):
+    def emit(self, record):
+        print(self.format(record), file=sys.stderr)
+
+
+def _logging_to_each_process():
+    log = logging.getLogger("fedids")
+    with ExitStack() as restore:
+        restore.callback(log.setLevel, log.level)
+        log.setLevel(logging.INFO)
+        return restore.pop_all(), patch.multiple(log, handlers=[_CurrentStderr()], propagate=False)
