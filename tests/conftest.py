@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shlex
@@ -6,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,13 +18,15 @@ import fedids
 from detector_rig import append, detect, split_log
 from fedids.evaluation.results import Results
 from fedids_cli.main import main
-from fedids_sim.simulation import Run, simulate
-from fedids_sim.synthetic.traffic import generate
 from released_rig import Released
-from samples import QUICK, meters
+from samples import QUICK, meters, site_logs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would spend half a second on the libraries' objects.
 
 
 @pytest.fixture(scope="session")
@@ -80,13 +84,18 @@ def no_leftovers(built_folders):
     assert built_folders == before, "a shared fixture was changed: copy it first"
 
 
-def _save_run(run, folder):
+def _train_into(folder, files, **options):
     """Without the report, whose charts take as long as a small training."""
+    from fedids_sim.simulation import simulate  # Seconds of imports, which a run of a few readers' tests is spared.
+
+    run = simulate(files, settings=QUICK, **options)
     (folder / "model.fedids").write_bytes(run.model_bytes)
     (folder / "metrics.json").write_text(run.results.model_dump_json())
 
 
 def _load_run(model_path):
+    from fedids_sim.simulation import Run
+
     results = Results.model_validate_json(model_path.with_name("metrics.json").read_bytes())
     return Run(fedids.load(model_path), results, model_path.read_bytes())
 
@@ -98,9 +107,7 @@ def table_file(built_once):
 
 @pytest.fixture(scope="session")
 def model_path(built_once, table_file):
-    def train(folder):
-        _save_run(simulate([table_file], sites=3, partition="solo", settings=QUICK), folder)
-
+    train = partial(_train_into, files=[table_file], sites=3, partition="solo")
     return built_once("table-run", train) / "model.fedids"
 
 
@@ -111,18 +118,12 @@ def table_run(model_path):
 
 @pytest.fixture(scope="session")
 def flow_files(built_once):
-    def generate_logs(folder):
-        for site, attacks in enumerate([["scan"], ["flood", "password"], []]):
-            generate(folder / f"site-{site}.log", 9000, site, attacks)
-
-    return sorted(built_once("flows", generate_logs).iterdir())
+    return sorted(built_once("flows", lambda folder: site_logs(folder, flows=9000)).iterdir())
 
 
 @pytest.fixture(scope="session")
 def flow_model(built_once, flow_files):
-    def train(folder):
-        _save_run(simulate(flow_files, settings=QUICK), folder)
-
+    train = partial(_train_into, files=flow_files)
     return built_once("flow-run", train) / "model.fedids"
 
 

@@ -43,7 +43,9 @@ def as_rows(path):
     names = next(line for line in header.splitlines() if line.startswith("#fields")).split("\t")[1:]
 
     def typed(cell):
-        return json.loads(cell) if cell.replace(".", "", 1).isdigit() else cell
+        if cell.isdigit():
+            return int(cell)
+        return float(cell) if cell.replace(".", "", 1).isdigit() else cell
 
     return [
         {k: typed(v) for k, v in zip(names, line.rstrip("\n").split("\t"), strict=True) if v != "-"} for line in lines

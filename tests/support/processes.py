@@ -21,6 +21,18 @@ from pathlib import Path
 
 FEDIDS = str(Path(sys.executable).with_name("fedids"))
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+_IN_TURN = """
+import contextlib, io, json, sys
+from fedids_cli.main import main
+results = []
+for sys.argv[1:] in {command_lines}:
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        try:
+            main()
+        except SystemExit as stop:
+            results.append([stop.code, errors.getvalue()])
+print(json.dumps(results))
+"""
 
 
 def free_port():
@@ -132,6 +144,16 @@ class ForkServer:
 def start_afresh(*arguments, program=(FEDIDS,), env=None, **options):
     """Like `start`, but in a new interpreter, which pays for its own imports."""
     return subprocess.Popen([*program, *map(str, arguments)], env=ENVIRONMENT | (env or {}), **options)
+
+
+def run_afresh(command_lines, first=""):
+    """Run the commands in turn in one new interpreter, after the source text `first`.
+
+    Gives each one's exit status and errors.
+    """
+    program = first + _IN_TURN.format(command_lines=[list(map(str, line)) for line in command_lines])
+    printed = subprocess.check_output([sys.executable, "-c", program], env=ENVIRONMENT, text=True)
+    return [tuple(result) for result in json.loads(printed.splitlines()[-1])]
 
 
 def _call_as_source(call):

@@ -1,15 +1,12 @@
 """Input past a limit is refused by a process that may take no more than 2 GB, of which Arrow reserves half."""
 
 import gzip
-import resource
-import subprocess
 import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
-from processes import FEDIDS
+import processes
 
 HEADER, ROW = (
     b"hertz,packets,volts,load,proto,label\n",
@@ -49,14 +46,10 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_it_is_refused_under_a_cap_on_memory(tmp_path, name):
-    write, cause = FILES[name]
-    write(tmp_path / name)
-    done = subprocess.run(
-        [FEDIDS, "inspect", tmp_path / name],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2_000 << 20,) * 2),
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+def test_it_is_refused_under_a_cap_on_memory(tmp_path):
+    for name, (write, _) in FILES.items():
+        write(tmp_path / name)
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2_000 << 20,) * 2)"
+    results = processes.run_afresh([["inspect", tmp_path / name] for name in FILES], first=cap)
+    for (status, error), (_, cause) in zip(results, FILES.values(), strict=True):
+        assert (status, cause in error) == (2, True), error

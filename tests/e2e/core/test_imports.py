@@ -8,6 +8,7 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import processes
 from guides import ROOT
 
 
@@ -42,12 +43,12 @@ def test_detection_imports_nothing_that_its_slim_image_lacks(flow_model, flow_fi
         module for module, names in packages_distributions().items() if lacking & {name.lower() for name in names}
     ]
     assert {"torch", "flwr", "sklearn", "xgboost"} <= set(absent)
-    program = f"import sys; sys.modules |= dict.fromkeys({absent})\nfrom fedids_cli.main import main\nmain()"
-    for arguments, status in [
-        (["detect", flow_model, flow_files[1], "--state", tmp_path], 0),
-        (["calibrate", shutil.copy(flow_model, tmp_path), flow_files[1]], 0),
-        (["status", tmp_path], 0),
-        (["alerts", tmp_path], 0),
-        (["detect", flow_model, "absent"], 2),
-    ]:
-        assert subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True).returncode == status
+    command_lines = [
+        ["detect", flow_model, flow_files[1], "--state", tmp_path],
+        ["calibrate", shutil.copy(flow_model, tmp_path), flow_files[1]],
+        ["status", tmp_path],
+        ["alerts", tmp_path],
+        ["detect", flow_model, "absent"],
+    ]
+    results = processes.run_afresh(command_lines, first=f"import sys; sys.modules |= dict.fromkeys({absent})")
+    assert [status for status, _ in results] == [0, 0, 0, 0, 2], results

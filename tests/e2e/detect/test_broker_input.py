@@ -5,7 +5,6 @@ import signal
 import ssl
 import subprocess
 from contextlib import contextmanager
-from functools import partial
 
 import pytest
 
@@ -155,8 +154,7 @@ def test_the_session_of_the_released_detector_goes_on(released, broker, lines, t
     model = tmp_path / "model.fedids"
     model.write_bytes((KEPT_MODELS / "1/flows.fedids").read_bytes())
     publish(broker, "flows", lines[:1], "--retain")
-    launch = partial(processes.start_afresh, program=released.program)
-    with subscriber(tmp_path, model, broker, launch=launch) as earlier:
+    with subscriber(tmp_path, model, broker, launch=released.server.start) as earlier:
         publish(broker, "flows", lines[1:100])
         earlier.await_count(100)
     publish(broker, "flows", lines[100:300])

@@ -6,6 +6,7 @@ import os
 import subprocess
 import time
 
+import processes
 from detector_rig import Running, alert_in, append, gist, read_alerts, split_log
 from incident_rig import alarming_model, flow, sent_time_s
 from processes import FEDIDS, wait_for
@@ -46,11 +47,17 @@ def test_an_unread_pipe_is_named_and_stops_no_scoring(clean_run, flow_model, flo
     assert list(map(gist, heard)) == list(map(gist, clean_run[0]))
 
 
-def test_a_replay_waits_for_a_slow_reader_of_standard_output(clean_run, flow_model, flow_files):
-    command = [FEDIDS, "detect", flow_model, flow_files[1]]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, pipesize=4096) as process:
-        assert b"standard output is a pipe that is full" in process.stderr.readline()
-        heard = [json.loads(line) for line in process.stdout]
+def test_a_replay_waits_for_a_slow_reader_of_standard_output(clean_run, flow_model, flow_files, tmp_path):
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    with (
+        os.fdopen(reading) as output,
+        (log := tmp_path / "detect.out").open("w") as errors,
+        processes.start("detect", flow_model, flow_files[1], stdout=writing, stderr=errors) as process,
+    ):
+        os.close(writing)
+        assert "standard output is a pipe that is full" in wait_for(log.read_text).splitlines()[0]
+        heard = [json.loads(line) for line in output]
         assert process.wait() == 0
     assert list(map(gist, heard)) == list(map(gist, clean_run[0]))
 

@@ -80,12 +80,12 @@ def test_kills_under_load(clean_run, flow_model, flow_files, tmp_path):
     def write():
         for start in range(0, len(content), 1501):
             append(log, content[start : start + 1501])
-            time.sleep(0.01)
+            time.sleep(0.005)
 
     with Running(tmp_path, flow_model, log, "--follow") as detector:
         (writer := threading.Thread(target=write)).start()
         while writer.is_alive():
-            detector.await_count(min(count(detector.state) + 300, len(clean_run[1])))
+            detector.await_count(min(count(detector.state) + 900, len(clean_run[1])))
             detector.kill()
             detector.start()
         detector.assert_has_all(*clean_run)

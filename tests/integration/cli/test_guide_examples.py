@@ -7,12 +7,12 @@ import pytest
 
 from fedids_protocol.settings import RECIPES
 from guides import blocks, commands
-from samples import QUICK_TOML, meters
+from samples import QUICK_TOML, TINY_TOML, meters
 
 
 @pytest.fixture
-def files(run, flow_model, flow_files, monkeypatch):
-    """Those that the guides name. The default recipe is shortened."""
+def files(run, flow_model, flow_files):
+    """Those that the guides name."""
     for seed, name in enumerate(("flows", "new", "meters")):
         meters(1000, seed).to_csv(f"{name}.csv", index=False)
     for seed, name in enumerate(("plant", "utility", "campus")):
@@ -22,19 +22,24 @@ def files(run, flow_model, flow_files, monkeypatch):
     Path("model.fedids").write_bytes(flow_model.read_bytes())
     Path("logs").mkdir()
     Path("logs/conn.log").write_bytes(flow_files[1].read_bytes())
-    Path("default.toml").write_text(QUICK_TOML + RECIPES["default"].read_text())
+
+
+def shorten_default_recipe(monkeypatch, toml):
+    Path("default.toml").write_text(toml + RECIPES["default"].read_text())
     monkeypatch.setitem(RECIPES, "default", Path("default.toml").absolute())
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/simulating.md", "docs/detecting.md", "docs/research.md"])
-def test_the_commands_run(run, files, page):
+def test_the_commands_run(run, files, page, monkeypatch):
+    shorten_default_recipe(monkeypatch, TINY_TOML)
     assert commands(page)
     for line in commands(page):
         status, _, error = run(line)
         assert status == 0, (line, error)
 
 
-def test_the_python_example_runs(files, capsys):
+def test_the_python_example_runs(files, capsys, monkeypatch):
+    shorten_default_recipe(monkeypatch, QUICK_TOML)
     exec(blocks("docs/simulating.md", "python")[0], {})
     macro_f1, alerts = map(float, capsys.readouterr().out.split())
     assert macro_f1 > 0.9

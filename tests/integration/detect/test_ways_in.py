@@ -7,6 +7,8 @@ import pytest
 
 import fedids
 from detector_rig import as_json, as_rows, count, detect, gist, split_log, stored
+from fedids.model import Stream
+from fedids.readers.table_files import read_table
 from fedids_detect.sources.tail import open_log
 from samples import meters
 
@@ -102,3 +104,11 @@ def test_a_file_in_no_known_format_is_refused_at_once(run, flow_model, tmp_path,
     status, _, error = run(f"detect {flow_model} in --out out {flags}")
     assert (status, error.count("\n"), error[:12]) == (2, 1, "fedids: in: ")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("batch", [1, 7, 400])
+def test_flows_score_the_same_in_any_batches(flow_run, flow_files, batch):
+    table = read_table(flow_files[1]).slice(0, 400 if batch == 1 else 4000)
+    stream = Stream(flow_run.model)
+    scores = pd.concat([stream.score(table.slice(at, batch)) for at in range(0, len(table), batch)], ignore_index=True)
+    pd.testing.assert_frame_equal(scores, flow_run.model.score(table), atol=1e-5)

@@ -12,7 +12,7 @@ from fedids_sim.simulation import simulate
 from fedids_sim.splits.partitions import Partition
 from fedids_sim.splits.sites import Splits, make_sites
 from guides import blocks
-from samples import QUICK_TOML, meters
+from samples import QUICK_TOML, meters, site_logs
 
 
 @pytest.fixture(autouse=True)
@@ -22,8 +22,10 @@ def inputs(run):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_every_recipe_trains_and_reports(flow_files, recipe, tmp_path):
-    run = simulate(flow_files, test_share=0, settings=Settings.from_recipe(recipe, Path("quick.toml")))
+def test_every_recipe_trains_and_reports(recipe, tmp_path):
+    run = simulate(
+        site_logs(tmp_path, flows=3000), test_share=0, settings=Settings.from_recipe(recipe, Path("quick.toml"))
+    )
     run.save(tmp_path)
     assert run.results.evaluation.fused.auc > 0.95
     assert set(run.results.fusion_weights) == {name for name, m in Settings(recipe=recipe).members.items() if m.weight}

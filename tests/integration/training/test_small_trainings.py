@@ -5,10 +5,11 @@ import pandas as pd
 from scipy.stats import spearmanr
 from sklearn.ensemble import IsolationForest
 
+from fedids.readers.table_files import read_table
 from fedids.records import Choices
 from fedids_protocol.settings import Settings
 from fedids_sim.simulation import simulate
-from samples import QUICK, written
+from samples import QUICK, meters, written
 
 
 def test_gdcc_forecasts_periodic_traffic_better_than_repeating_the_last_value(tmp_path):
@@ -46,3 +47,22 @@ def test_a_timed_table_is_scored_in_time_order_and_returned_in_its_own(tmp_path)
     scores = run.model.score(shuffled)
     assert (scores["prediction"] == shuffled["label"].astype(str)).mean() > 0.97
     pd.testing.assert_frame_equal(scores.sort_index(), run.model.score(table))
+
+
+def test_a_small_training_catches_attacks_and_says_what_it_vouches_for(tmp_path):
+    meters(900).to_csv(tmp_path / "meters.csv", index=False)
+    results = simulate([tmp_path / "meters.csv"], sites=3, settings=QUICK).results
+    assert results.evaluation.alerts.miss_rate < 0.5
+    assert results.evaluation.alerts.false_alarm_rate < 0.01
+    assert any("can vouch only for a false-alarm rate under" in note for note in results.notes)
+
+
+def test_a_model_that_has_learned_from_flows_without_times_scores_them(tmp_path, flow_files):
+    names = {"id.orig_h": "src_ip", "id.resp_h": "dst_ip", "orig_pkts": "spkts", "resp_pkts": "dpkts"}
+    names |= {"id.resp_p": "dport", "orig_ip_bytes": "sbytes", "resp_ip_bytes": "dbytes"}
+    table = read_table(flow_files[1]).to_pandas().sample(600, random_state=0).drop(columns="ts").rename(columns=names)
+    model = simulate([flow_files[1], *written(tmp_path, [table])], settings=QUICK).model
+    assert model.uses_history
+    scores = model.score(table)
+    assert ((scores["prediction"] == "Benign") == (table["label"] == "Benign")).mean() > 0.95
+    pd.testing.assert_frame_equal(model.score(table[::-1]), scores[::-1], atol=1e-5)

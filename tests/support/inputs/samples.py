@@ -6,7 +6,7 @@ import pandas as pd
 from fedids.records import Choices
 from fedids_protocol.settings import Settings
 from fedids_server.engine.stage import drive
-from fedids_sim.splits.sites import make_sites
+from fedids_sim.synthetic.traffic import generate
 from guides import ROOT
 
 KEPT_MODELS = ROOT / "tests/released/models"
@@ -14,6 +14,8 @@ QUICK = Settings(
     networks={"rounds": 10, "local_steps": 6}, heads={"generations": 2, "trees": 9, "steps": 6, "depth": 5}
 )
 QUICK_TOML = "[networks]\nrounds = 10\nlocal_steps = 6\n[heads]\ngenerations = 2\ntrees = 12\nsteps = 6\ndepth = 5\n"
+# Every stage runs, but learns little.
+TINY_TOML = "[networks]\nrounds = 2\nlocal_steps = 2\n[heads]\ngenerations = 1\ntrees = 4\nsteps = 2\ndepth = 3\n"
 
 
 def meters(rows, seed=0):
@@ -33,6 +35,14 @@ def meters(rows, seed=0):
     )
 
 
+def site_logs(folder, flows):
+    """Zeek logs of three sites: one has met a scan, one a flood and password guessing, and one no attack."""
+    files = [folder / f"site-{site}.log" for site in range(3)]
+    for site, attacks in enumerate([["scan"], ["flood", "password"], []]):
+        generate(files[site], flows, site, attacks)
+    return files
+
+
 def written(folder, tables):
     files = [folder / f"site-{site}.csv" for site in range(len(tables))]
     for file, table in zip(files, tables, strict=True):
@@ -41,6 +51,8 @@ def written(folder, tables):
 
 
 def sites_of(folder, tables, **choices):
+    from fedids_sim.splits.sites import make_sites  # It imports torch, which most users of this file do not need.
+
     return make_sites(written(folder, tables), Choices(**choices), None, None, test_share=0, seed=0)
 
 

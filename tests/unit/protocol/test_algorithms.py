@@ -18,6 +18,11 @@ from fedids_server.stages.incremental.adaptation import tree_merits
 SPACE = FeatureSchema(columns=[NumberColumn(name=name, edges=[0]) for name in "abc"])
 
 
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    torch.manual_seed(0)
+
+
 @pytest.mark.parametrize("layers", [1, 2, 3])
 def test_gdcc_sees_as_far_back_as_its_dilations_say_and_never_ahead(layers):
     network, inputs = ENCODERS["gdcc"](SPACE, 2, layers=layers), torch.randn(1, 12, 3, requires_grad=True)

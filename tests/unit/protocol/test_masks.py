@@ -17,7 +17,7 @@ class Asking:
     total: AggregateSpec
     run: str = "run"
     attempt: int = 0
-    trip: int = 0
+    round: int = 0
 
     def sums(self):
         return [self.total]

@@ -81,7 +81,8 @@ def test_a_strong_feature_stays(tmp_path, case):
 
 
 def test_flags_are_found_where_each_site_has_one_of_the_attacks(tmp_path):
-    table = TABLE.assign(x=FLOOD, y=SPOOF, z=FLOOD * RANDOM.integers(1, 9, ROWS))
+    random = np.random.default_rng(0)
+    table = TABLE.assign(x=FLOOD, y=SPOOF, z=FLOOD * random.integers(1, 9, ROWS))
     found = in_the_clear(discover_schema(), sites_of(tmp_path, [table[:400], table[400:800], table[800:]]))
     assert found.left_out == dict.fromkeys("xy", TOGETHER)
 
@@ -107,7 +108,8 @@ def test_measurements_that_all_separate_perfectly_are_named(tmp_path):
 
 
 def test_keep_overrides_each_test(tmp_path):
-    table = TABLE.assign(x=FLOOD, y=SPOOF, z=IN_CAPTURE, w=RANDOM.integers(0, 2**16, ROWS))
+    random = np.random.default_rng(0)
+    table = TABLE.assign(x=FLOOD, y=SPOOF, z=IN_CAPTURE, w=random.integers(0, 2**16, ROWS))
     assert discovered(tmp_path, table, keep=list("xyzw")).left_out == {}
 
 
@@ -138,7 +140,8 @@ def test_names_tell_what_a_shuffled_table_hides(tmp_path):
 
 @pytest.mark.parametrize("name", ["level", "anything"])
 def test_nsl_kdds_last_column_is_left_out_under_any_name(tmp_path, name):
+    random = np.random.default_rng(0)
     names = [*(f"f{number}" for number in range(40)), "dst_host_srv_rerror_rate"]
-    table = pd.DataFrame(RANDOM.random((50, 41)), columns=names).assign(label="normal", **{name: 21})
+    table = pd.DataFrame(random.random((50, 41)), columns=names).assign(label="normal", **{name: 21})
     table.to_csv(tmp_path / "rows.csv", index=False)
     assert set(read_records(tmp_path / "rows.csv", Choices()).left_out) == {"label", name}

@@ -43,7 +43,8 @@ def test_keep_overrides_the_survey(tmp_path):
 
 
 def test_an_easy_task_keeps_its_measurements(tmp_path):
-    easy = TABLE.assign(**{name: RANDOM.normal(20 * IS_ATTACK) for name in "xy"})
+    random = np.random.default_rng(0)
+    easy = TABLE.assign(**{name: random.normal(20 * IS_ATTACK) for name in "xy"})
     assert discovered(tmp_path, easy).left_out == {}
 
 
@@ -57,7 +58,8 @@ def test_the_grid_follows_a_column_of_any_scale(tmp_path, centre, spread):
 
 
 def test_a_value_that_most_rows_share_takes_one_bin(tmp_path):
-    values = np.where(np.arange(9000) % 10, 0, RANDOM.integers(1, 100, 9000))
+    random = np.random.default_rng(0)
+    values = np.where(np.arange(9000) % 10, 0, random.integers(1, 100, 9000))
     assert len(discovered(tmp_path, meters(9000).assign(x=values)).global_schema.feature_schema.columns[-1].edges) > 60
 
 

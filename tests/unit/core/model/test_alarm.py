@@ -8,8 +8,6 @@ from scipy.stats import binomtest
 
 from fedids.model.site_thresholds import ScoreHistograms
 from fedids.model.thresholds import AlertThresholds, percentiles, score_histogram
-from fedids_sim.simulation import simulate
-from samples import QUICK, meters
 
 
 def alarm_from(benign, attacks=(), anomaly=None, budget=0.001):
@@ -75,11 +73,3 @@ def test_a_sites_few_noisy_rows_leave_its_threshold_within_reach(budget):
     assert own.log_odds > benign.max()
     assert np.mean(attacks > own.log_odds) > 0.7
     assert own.vouched_rate == pytest.approx(1 - 0.05 ** (1 / 80))
-
-
-def test_a_small_training_catches_attacks_and_says_what_it_vouches_for(tmp_path):
-    meters(900).to_csv(tmp_path / "meters.csv", index=False)
-    results = simulate([tmp_path / "meters.csv"], sites=3, settings=QUICK).results
-    assert results.evaluation.alerts.miss_rate < 0.5
-    assert results.evaluation.alerts.false_alarm_rate < 0.01
-    assert any("can vouch only for a false-alarm rate under" in note for note in results.notes)

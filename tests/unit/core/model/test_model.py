@@ -4,10 +4,8 @@ import pyarrow as pa
 import pytest
 
 import fedids
-from fedids.model import Stream
 from fedids.model.scores_csv import write_scores
 from fedids.model.thresholds import AlertThresholds
-from fedids.readers.table_files import read_table
 from samples import meters
 
 NEW = meters(500, seed=9)
@@ -40,14 +38,6 @@ def test_odd_cells_all_get_a_score(table_run):
 def test_a_missing_column_is_named(table_run):
     with pytest.raises(fedids.InputError, match="lacks the column 'volts'"):
         table_run.model.score(NEW.drop(columns="Volts"))
-
-
-@pytest.mark.parametrize("batch", [1, 7, 400])
-def test_flows_score_the_same_in_any_batches(flow_run, flow_files, batch):
-    table = read_table(flow_files[1]).slice(0, 400 if batch == 1 else 4000)
-    stream = Stream(flow_run.model)
-    scores = pd.concat([stream.score(table.slice(at, batch)) for at in range(0, len(table), batch)], ignore_index=True)
-    pd.testing.assert_frame_equal(scores, flow_run.model.score(table), atol=1e-5)
 
 
 def test_a_strange_row_alerts_although_the_classifiers_call_it_benign():

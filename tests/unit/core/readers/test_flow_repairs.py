@@ -9,15 +9,14 @@ import pyarrow as pa
 import pytest
 
 from fedids import InputError
+from fedids.flows import connections as connections_module
 from fedids.model import Stream
 from fedids.readers import table_files
 from fedids.readers.table_files import read_table
 from fedids.records import Choices
 from fedids.records.loading import SiteFiles, read_records
 from fedids_detect import scoring
-from fedids_sim.simulation import simulate
 from flow_logs import ZEEK, as_argus, as_csv, as_goflow2, as_json, as_tabs, connections, one_way
-from samples import QUICK
 
 ROWS = connections(300)
 SHUFFLE = random.Random(0).sample(range(300), 300)
@@ -83,7 +82,7 @@ def test_flows_out_of_order_score_as_in_order(log, flow_run, order, form):
 
 
 def test_too_many_flows_out_of_order_are_refused(log, flow_run, monkeypatch):
-    monkeypatch.setattr("fedids.flows.connections.MAX_SORTED_FLOWS", 299)
+    monkeypatch.setattr(connections_module, "MAX_SORTED_FLOWS", 299)
     with pytest.raises(InputError, match="out of order"):
         flow_run.model.score(log(as_tabs([ROWS[at] for at in SHUFFLE])))
 
@@ -127,17 +126,6 @@ def test_flows_without_times_are_refused(log, flow_run, lacking, cause):
     assert cause in scoring.complaint(flow_run.model, rows[0])
     with pytest.raises(InputError, match="have no time"):
         flow_run.model.score(pd.DataFrame(without(rows, "time_flow_start_ns")).assign(duration=1))
-
-
-def test_a_model_that_has_learned_from_flows_without_times_scores_them(log, flow_files):
-    names = {"id.orig_h": "src_ip", "id.resp_h": "dst_ip", "orig_pkts": "spkts", "resp_pkts": "dpkts"}
-    names |= {"id.resp_p": "dport", "orig_ip_bytes": "sbytes", "resp_ip_bytes": "dbytes"}
-    table = read_table(flow_files[1]).to_pandas().sample(600, random_state=0).drop(columns="ts").rename(columns=names)
-    model = simulate([flow_files[1], log(table.to_csv(index=False))], settings=QUICK).model
-    assert model.uses_history
-    scores = model.score(table)
-    assert ((scores["prediction"] == "Benign") == (table["label"] == "Benign")).mean() > 0.95
-    pd.testing.assert_frame_equal(model.score(table[::-1]), scores[::-1], atol=1e-5)
 
 
 def test_a_log_with_half_of_its_replies_counters_is_refused(log):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from detector_rig import as_rows, detect
+from fedids.readers import flow_buffer
 from flow_logs import as_argus, as_csv, as_goflow2, as_tabs, connections, one_way
 from samples import meters
 
@@ -29,7 +30,7 @@ def test_a_file(flow_model, flow_run, tmp_path, form):
 
 
 def test_one_way_records_through_a_pipe_line_by_line(flow_model, flow_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("fedids.readers.flow_buffer.PAUSE_S", 60)  # A loaded machine may stall the writer.
+    monkeypatch.setattr(flow_buffer, "PAUSE_S", 60)  # A loaded machine may stall the writer.
     (tmp_path / "log").write_text(FORMS["nfdump"])
     os.mkfifo(tmp_path / "pipe")
 
