@@ -114,7 +114,7 @@ def adapting() -> dict:
             return read_records(file, Choices())
 
     def figures(model, parts) -> tuple[float, float]:
-        verdicts = [model.predict(Stream(model).binner.code(part.inputs)) for part in parts]
+        verdicts = [model.predict(Stream(model).binner.encode(part.inputs)) for part in parts]
         truth = np.concatenate([np.array([x.spelling for x in p.labels.distinct])[p.labels.index] for p in parts])
         said = np.array(model.classes)[np.concatenate([each.log_probs.argmax(axis=1) for each in verdicts])]
         alerts, is_attack = np.concatenate([each.alerts for each in verdicts]), truth != "Benign"

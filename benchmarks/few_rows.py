@@ -35,7 +35,7 @@ def measure(dataset: str, seed: int) -> dict:
         "caught": 1 - alerts.miss_rate,
         "false_alarms": alerts.false_alarm_rate,
         "pooled": caught_without_false_alarms(Pool.of([(site, site.rows) for site in sites])),
-        "vouched": outcome.model.alert_thresholds.vouched_rate,
+        "vouched": outcome.model.alert_thresholds.false_alarm_bound,
     }
 
 

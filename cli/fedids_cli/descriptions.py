@@ -1,6 +1,6 @@
 """What `fedids inspect` and `fedids site preview` print."""
 
-from fedids.features.extractor import InputSpec
+from fedids.features.input_spec import InputSpec
 from fedids.features.schema import FeatureSchema
 from fedids.model import Model
 from fedids.records import Records
@@ -45,7 +45,7 @@ def describe_model(model: Model) -> None:
         f"Classes: {model.classes[0]} (benign), {', '.join(model.classes[1:])}",
         f"Alerts: above {model.alert_thresholds.threshold:.6g},"
         f" for a budget of {model.alert_thresholds.budget * 100:g}% false alarms",
-        *model.alert_thresholds.doubts(),
+        *model.alert_thresholds.caveats(),
         f"Fusion: {model.fusion.rule}. The first member decides alone above a probability of {benign:g} for benign"
         f" and of {attack:g} for an attack",
     )

@@ -109,7 +109,7 @@ def _forest(text: bytes, rows: SiteRows) -> Forest:
 
 
 def _benign_rows_in_leaves(query: gbdt.CountLeaves, rows: SiteRows) -> Array:
-    if not (structures := query.structures()).is_sound(len(rows.global_schema.feature_schema.columns)):
+    if not (structures := query.structures()).is_valid(len(rows.global_schema.feature_schema.columns)):
         raise ProtocolError("a tree is malformed")
     return np.bincount(structures.leaves(rows.benign().rows.bin_ids).ravel(), minlength=structures.leaf_count)
 

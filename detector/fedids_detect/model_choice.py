@@ -19,7 +19,7 @@ class ModelChoice:
     def __init__(self, path: Path, store: Store) -> None:
         self._path, self._store = path, store
         self._files = WatchedFile(path, SiteThresholds.path(path), Baselines.path(path))
-        self.model, self.baselines = model_file.load(path), Baselines.of(path)
+        self.model, self.baselines = model_file.load(path), Baselines.load(path)
         self._waiting: tuple[Model, Baselines] | None = None
         self._columns: list[str] = store.fact("columns", [])  # Those of the input, when it was last scored.
         self._saved_columns = self._columns
@@ -52,8 +52,8 @@ class ModelChoice:
             return
         self._waiting = None
         try:
-            model, baselines = model_file.load(self._path), Baselines.of(self._path)
-            if model.input_spec != self.model.input_spec:
+            model, baselines = model_file.load(self._path), Baselines.load(self._path)
+            if not model.input_spec.is_same_input(self.model.input_spec):
                 raise InputError(f"{self._path}: the new model reads another kind of input")
             if self._columns and (reason := self._newly_lacking(model)):
                 self._waiting = model, baselines

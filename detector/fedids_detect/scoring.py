@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fedids.errors import BadRowsError, InputError
-from fedids.features.extractor import FeatureBatch
+from fedids.features.batch import FeatureBatch
 from fedids.features.schema import BinnedBatch
 from fedids.flows import normalise
 from fedids.flows.connections import Connections
@@ -43,8 +43,8 @@ class Scored:
 
     @classmethod
     def of(cls, stream: Stream, table: pa.Table) -> "Scored":
-        inputs = stream.extractor.inputs(table)
-        rows = stream.binner.code(inputs)
+        inputs = stream.extractor.extract(table)
+        rows = stream.binner.encode(inputs)
         predictions = stream.model.predict(rows)
         return cls(stream.model, table, inputs, rows, predictions, predictions)
 
@@ -75,7 +75,7 @@ class Scored:
 
 def complaint(model: Model, columns: Collection[str]) -> str | None:
     """Why the model cannot score rows with these columns, if so."""
-    return model.complaint(columns)
+    return model.columns_problem(columns)
 
 
 def score(stream: Stream, table: pa.Table, rejected: list[Rejected]) -> Iterator[Scored]:
@@ -95,7 +95,7 @@ def _score_connections(stream: Stream, connections: Connections) -> Iterator[Sco
         scored = Scored.of(stream, record.slice(start, _BATCH_ROWS))
         predictions.append(scored.predictions)
         done = connections.flow_of_row if start + _BATCH_ROWS >= len(record) else connections.flow_of_row[:0]
-        yield replace(scored, of_records=Predictions.joined(predictions).take(done))
+        yield replace(scored, of_records=Predictions.concat(predictions).take(done))
 
 
 def _converted(table: pa.Table, convert: Callable[[pa.Table], T], rejected: list[Rejected]) -> T | None:
@@ -115,7 +115,7 @@ def _converted(table: pa.Table, convert: Callable[[pa.Table], T], rejected: list
 def _readable(model: Model, table: pa.Table) -> pa.Table:
     if normalise.is_record(table):
         return table
-    if reason := model.complaint(table.column_names):  # The model may have changed since the header came.
+    if reason := model.columns_problem(table.column_names):  # The model may have changed since the header came.
         raise InputError(reason)
     return normalise.to_flows(table) if model.input_spec.kind == "flows" else _with_numbers(model, table)
 

@@ -72,7 +72,9 @@ class Training:
         elif self._at.discovered is None:
             check_recipe(self._settings)
             self._enter("survey", _USUAL_ROUNDS)
-            self._at.discovered = _trainable(drive(discover_schema(self._settings.scaling), self._round_with_retries))
+            self._at.discovered = _trainable(
+                drive(discover_schema(self._settings.scaling, self._at.feature_version), self._round_with_retries)
+            )
             self._listener.save(self._at)
         self._listener.review(self._at.discovered)
         while True:
@@ -182,7 +184,7 @@ class Training:
             forecaster=forecaster,
         )
         figures, notes = query.figures((yield from ask(query)), model), [*discovered.notes(), *notes]
-        notes += model.alert_thresholds.doubts()
+        notes += model.alert_thresholds.caveats()
         packed = model_file.to_bytes(model)
         model = replace(model, sha256=model_file.manifest_sha256(packed), number=None)
         return TrainingResult(model, packed, discovered, begin, query, figures, None, notes, self._at.incremental_state)

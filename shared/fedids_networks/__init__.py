@@ -1,6 +1,7 @@
 """The networks. Each is one file, and can join a recipe once it is listed here."""
 
 import pkgutil
+from collections.abc import Collection
 from typing import Any
 
 from fedids.errors import InputError
@@ -37,14 +38,20 @@ def installed(path: str) -> Any:
         raise InputError(f"{path} is not installed here ({error})") from error
 
 
-def build(name: str, member: Member, feature_schema: FeatureSchema, classes: int) -> Encoder:
+def build(
+    name: str, member: Member, feature_schema: FeatureSchema, classes: int, history_summaries: Collection[str] = ()
+) -> Encoder:
     uses = member.uses or name
     if ":" not in uses and uses not in ENCODERS:
         raise InputError(f"no network is called {uses!r}; there are {', '.join(ENCODERS)}, and package.module:Class")
     kind = ENCODERS.get(uses) or installed(uses)
     try:
         if isinstance(kind, type) and issubclass(kind, Encoder):
-            return kind(feature_schema, classes, **member.options)
-        return UserModule(feature_schema, classes, kind, member.options)
+            network = kind(feature_schema, classes, **member.options)
+        else:
+            network = UserModule(feature_schema, classes, kind, member.options)
     except (TypeError, ValueError) as error:
         raise InputError(f"the member {name!r} cannot be made: {error}") from error
+    if isinstance(network, Lstm):
+        network.hide_columns(history_summaries)
+    return network

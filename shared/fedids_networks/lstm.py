@@ -1,9 +1,10 @@
 """Classifies a record by the run of its host's records that ends with it."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor, nn
 
-from fedids.features.host_window import SUMMARY_PREFIX
 from fedids.features.schema import FeatureSchema
 from fedids_networks.base import Classifier
 
@@ -16,13 +17,14 @@ class Lstm(Classifier):
 
     def __init__(self, feature_schema: FeatureSchema, classes: int, width: int = 32) -> None:
         super().__init__(feature_schema, classes, width)
-        shown = [
-            not feature_schema.columns[column].name.startswith(SUMMARY_PREFIX)
-            for column in feature_schema.input_columns
-        ]
-        self.register_buffer("shown", torch.tensor(shown, dtype=torch.float32))
+        self._input_names = [feature_schema.columns[column].name for column in feature_schema.input_columns]
+        self.register_buffer("shown", torch.ones(self.inputs))
         self.embed = nn.Sequential(nn.Linear(self.inputs, self.width), nn.ReLU())
         self.recur = nn.LSTM(self.width, self.width, batch_first=True)
+
+    def hide_columns(self, names: Collection[str]) -> None:
+        """Set the inputs that come from these columns to zero, in training and in the exported graph."""
+        self.shown.copy_(torch.tensor([name not in names for name in self._input_names]))
 
     def hidden(self, inputs: Tensor) -> Tensor:
         states: Tensor = self.recur(self.embed(inputs * self.shown))[0]

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from fedids.errors import problems
 from fedids.evaluation.results import Results
-from fedids.features.extractor import InputSpec
+from fedids.features.input_spec import InputSpec
 from fedids.limits import MAX_CLASSES, MAX_COLUMNS, MAX_NAME_BYTES, MAX_SITES
 from fedids.types import Array, Strict
 from fedids_protocol.errors import ProtocolError

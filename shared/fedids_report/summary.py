@@ -5,7 +5,7 @@
 
 from dataclasses import dataclass
 
-from fedids.evaluation.metrics import Figures, Ranking
+from fedids.evaluation.metrics import ClassificationMetrics, RankingMetrics
 from fedids.evaluation.results import Results
 
 FEDERATION = "federation"
@@ -30,7 +30,7 @@ def percent(value: float | None) -> str:
     return "<0.01%" if 0 < value < 0.0001 else ">99.99%" if 0.9999 < value < 1 else f"{value:.2%}"
 
 
-def contenders(results: Results) -> dict[str, Figures]:
+def contenders(results: Results) -> dict[str, ClassificationMetrics]:
     """Each site alone, the federation, and pooled XGBoost, as far as they were measured."""
     simulation = results.simulation
     alone = {f"{site.name} alone": site.alone for site in simulation.sites if site.alone} if simulation else {}
@@ -151,12 +151,12 @@ def _rows_judged(results: Results) -> str:
     return f"{alerts.benign_rows + alerts.attack_rows:,} {synthetic}{results.evaluation.rows} rows"
 
 
-def _measures(found: Ranking) -> list[str]:
+def _measures(found: RankingMetrics) -> list[str]:
     """An anomaly member only ranks rows, and predicts no class."""
-    by_class = [number(found.macro_f1), number(found.mcc)] if isinstance(found, Figures) else ["", ""]
+    by_class = [number(found.macro_f1), number(found.mcc)] if isinstance(found, ClassificationMetrics) else ["", ""]
     return [*by_class, number(found.auc), percent(found.caught_at_1_percent)]
 
 
-def _gain(alone: Figures | None, federated: Figures) -> list[str]:
+def _gain(alone: ClassificationMetrics | None, federated: ClassificationMetrics) -> list[str]:
     before, after = alone.macro_f1 if alone else None, federated.macro_f1
     return [number(before), number(after), "n/a" if before is None or after is None else f"{after - before:+.3f}"]

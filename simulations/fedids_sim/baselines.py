@@ -9,7 +9,7 @@ import numpy as np
 import xgboost
 
 from fedids.evaluation import metrics
-from fedids.evaluation.metrics import Figures
+from fedids.evaluation.metrics import ClassificationMetrics
 from fedids.features.schema import FeatureSchema
 from fedids.model.ensemble import log_softmax
 from fedids.model.fusion import attack_log_odds
@@ -60,13 +60,15 @@ class Pool:
     def each_site(self) -> list[Array]:
         return [self.is_learnable & (self.owner == at) for at in range(self.owner.max() + 1)]
 
-    def judged(self, logits: Array, site: int | None = None) -> Figures:
+    def judged(self, logits: Array, site: int | None = None) -> ClassificationMetrics:
         """From the logits of all test rows: the figures on them all, or on one site's."""
         chosen = slice(None) if site is None else self.owner[self.is_test] == site
         truth, logits = self.classes[self.is_test][chosen], logits[chosen]
         scores = attack_log_odds(log_softmax(logits))
         histograms = np.array([score_histogram(scores[truth == 0]), score_histogram(scores[truth > 0])])
-        return metrics.figures(metrics.confusion(truth, logits.argmax(axis=1), len(self.names)), histograms, self.names)
+        return metrics.classification_metrics(
+            metrics.confusion_matrix(truth, logits.argmax(axis=1), len(self.names)), histograms, self.names
+        )
 
     def matrix(self, rows: Array, labels: Array) -> xgboost.DMatrix:
         kinds = ["c" if column.kind == "category" else "q" for column in self.feature_schema.columns]
@@ -82,15 +84,15 @@ Learner = Callable[[Pool, Array, Array], Array]  # From some rows and their clas
 class Alone:
     """XGBoost trained on one site's rows."""
 
-    on_all_rows: Figures
-    on_own_rows: Figures
+    on_all_rows: ClassificationMetrics
+    on_own_rows: ClassificationMetrics
 
 
-def trained(pool: Pool, learner: Learner, rows: Array) -> Figures | None:
+def trained(pool: Pool, learner: Learner, rows: Array) -> ClassificationMetrics | None:
     return pool.judged(_test_logits(pool, learner, rows)) if rows.any() else None
 
 
-def alone_and_pooled(pool: Pool) -> tuple[list[Alone | None], Figures | None]:
+def alone_and_pooled(pool: Pool) -> tuple[list[Alone | None], ClassificationMetrics | None]:
     """A site without labelled rows has no model of its own."""
 
     def alone(site: int, rows: Array) -> Alone | None:
@@ -118,7 +120,7 @@ def boosted(pool: Pool, rows: Array, labels: Array) -> Array:
     return np.asarray(booster.inplace_predict(pool.values[pool.is_test], predict_type="margin"))
 
 
-def chained(pool: Pool, *, in_turn: bool) -> Figures:
+def chained(pool: Pool, *, in_turn: bool) -> ClassificationMetrics:
     """Each site boosts on from the shared model: one after another (cyclic), or all at once (bagging)."""
     sites = [(rows, pool.matrix(rows, pool.classes[rows])) for rows in pool.each_site() if rows.any()]
     margins = np.zeros((len(pool.values), len(pool.names)), np.float32)
@@ -168,11 +170,11 @@ def _svm(pool: Pool, rows: Array, labels: Array) -> Array:
     return np.asarray(decisions if decisions.ndim > 1 else np.column_stack([np.zeros(len(decisions)), decisions]))
 
 
-def _pooled(learner: Learner, pool: Pool) -> list[Figures | None]:
+def _pooled(learner: Learner, pool: Pool) -> list[ClassificationMetrics | None]:
     return [trained(pool, learner, pool.is_learnable)]
 
 
-BASELINES: dict[str, Callable[[Pool], list[Figures | None]]] = {
+BASELINES: dict[str, Callable[[Pool], list[ClassificationMetrics | None]]] = {
     "alone": lambda pool: [trained(pool, boosted, rows) for rows in pool.each_site()],
     "bagging": lambda pool: [chained(pool, in_turn=False)],
     "cyclic": lambda pool: [chained(pool, in_turn=True)],

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fedids.errors import InputError, error_context
-from fedids.evaluation.metrics import Detection, Figures
+from fedids.evaluation.metrics import ClassificationMetrics, DetectionMetrics
 from fedids.readers import discovery
 from fedids.records import Choices
 from fedids_client.data.splits import SiteRows
@@ -115,7 +115,7 @@ def _measure(name: str, settings: Settings | None, sites: list[Site], seed: int)
         raise InputError("a comparison needs labelled rows to test on")
     fresh = [Site(site.name, site.records, site.is_test) for site in sites]
     pool, start = None if settings else pool_of(fresh, seed), time.perf_counter()
-    found: list[Figures | None] = []
+    found: list[ClassificationMetrics | None] = []
     alerts = None  # A baseline has no alarm threshold.
     if settings:
         evaluation = federate(fresh, settings)[1].evaluation
@@ -129,7 +129,7 @@ def _measure(name: str, settings: Settings | None, sites: list[Site], seed: int)
     return {key: float(np.mean(values)) if values else None for key, values in means.items()} | seconds
 
 
-def _figures(found: Figures, alerts: Detection | None) -> dict[str, Any]:
+def _figures(found: ClassificationMetrics, alerts: DetectionMetrics | None) -> dict[str, Any]:
     return found.model_dump(include={"macro_f1", "accuracy", "mcc", "caught_at_1_percent"}) | {
         "caught": found.detection.caught_rate,
         "false_alarms": found.detection.false_alarm_rate,

@@ -82,7 +82,7 @@ def test_the_model_scores_as_before_at_its_own_threshold(stored):
 
 def test_the_baseline_opens(stored):
     written = json.loads((stored / "run/model.baseline.json").read_text())["by_model"]
-    opened = Baselines.of(stored / "run/model.fedids").by_model
+    opened = Baselines.load(stored / "run/model.fedids").by_model
     assert {sha256: entry.sample_weight for sha256, entry in opened.items()} == {
         d: e["shares"] for d, e in written.items()
     }

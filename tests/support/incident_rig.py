@@ -18,7 +18,7 @@ def alarming_model(flow_model, folder):
     """Every record is `unknown` to it, at one severity."""
     model = Path(shutil.copy(flow_model, folder / "alarming.fedids"))
     alert_thresholds = fedids.load(model).alert_thresholds.model_copy(update={"log_odds": 29, "anomaly": -30})
-    SiteThresholds.keep(model, fedids.load(model).sha256, SiteThreshold(alert_thresholds=alert_thresholds, basis=""))
+    SiteThresholds.save(model, fedids.load(model).sha256, SiteThreshold(alert_thresholds=alert_thresholds, basis=""))
     return model
 
 

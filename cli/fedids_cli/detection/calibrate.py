@@ -45,7 +45,7 @@ def calibrate(
         f"Replayed {found.records:,} records{span}.",
         f"The threshold is {thresholds.threshold:.6g}, for a budget of {thresholds.budget * 100:.3g}% of benign"
         f" records. It rests on {found.basis}.",
-        *thresholds.doubts(),
+        *thresholds.caveats(),
         *_incidents(found),
     )
     if not found.is_met:

@@ -30,7 +30,7 @@ class Regression:
 class AcceptanceTest:
     def __init__(self, model: Model, records: Records, is_held_back: Array, binned: BinnedBatch | None = None) -> None:
         self.model, self._records, self._is_held_back = model, records, is_held_back
-        self._binned = binned = Binner(model.feature_schema).code(records.inputs) if binned is None else binned
+        self._binned = binned = Binner(model.feature_schema).encode(records.inputs) if binned is None else binned
         parts = [model.predict(binned.take(slice(at, at + _BATCH_ROWS))) for at in range(0, len(binned), _BATCH_ROWS)]
         fields = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("log_probs", "log_odds", "anomaly")
@@ -126,7 +126,7 @@ class AcceptanceTest:
         """Among the unlabelled rows. A training's rows have no destinations, so a detector would count more."""
         is_counted = np.array([label_key(name) in known for name in (*self.model.classes, UNKNOWN)])
         rows = np.flatnonzero(self.predictions.alerts & self._records.is_unlabelled)
-        rows = rows[is_counted[self.predictions.attacks(rows)]]
+        rows = rows[is_counted[self.predictions.attack_classes(rows)]]
         if not len(rows):
             return 0
         times = Clock().read(np.nan_to_num(self._times_s))

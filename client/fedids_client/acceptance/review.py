@@ -36,8 +36,7 @@ class ModelReview:
 
     def review(self, offer: Offer, model: Model, number: int) -> models.AcceptanceResult:
         rows, path = SiteRows(self.name, self.records, np.zeros(len(self.records), bool), offer.begin), self._path
-        if (model.input_spec, model.feature_schema, model.classes) != (
-            self.records.input_spec,
+        if not self.records.input_spec.serves(model.input_spec) or (model.feature_schema, model.classes) != (
             rows.global_schema.feature_schema,
             rows.global_schema.classes,
         ):
@@ -49,7 +48,7 @@ class ModelReview:
         if not is_held_back.any():
             log.info("This site has no held-back rows, so it cannot test what the model catches.")
         test = AcceptanceTest(model, self.records, is_held_back)
-        requested = [each for each in SiteThresholds.of(path).by_model.values() if each.is_requested]
+        requested = [each for each in SiteThresholds.load(path).by_model.values() if each.is_requested]
         threshold = test.calibrate(requested[-1] if requested else None)
         regressions = []
         if current := self._current(is_held_back):
@@ -58,11 +57,11 @@ class ModelReview:
         for regression in regressions:
             log.info("With the new model %s: %s.", regression.what, regression.figures)
         # Before the model, so that a detector never meets it without them. An equal model keeps those that it has.
-        if model.sha256 not in SiteThresholds.of(path).by_model:
+        if model.sha256 not in SiteThresholds.load(path).by_model:
             log.info("Its threshold here rests on %s.", threshold.basis)
             if baseline := test.baseline():
-                Baselines.keep(path, model.sha256, baseline)
-            SiteThresholds.keep(path, model.sha256, threshold)
+                Baselines.save(path, model.sha256, baseline)
+            SiteThresholds.save(path, model.sha256, threshold)
         caught, false = (test.predictions.alerts[is_held_back & side] for side in (classes > 0, classes == 0))
         reviewed = models.AcceptanceResult(
             decision="refused" if regressions else "held" if self.acceptance.needs_approval else "taken",

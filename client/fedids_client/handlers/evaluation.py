@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedids.evaluation.metrics import confusion
+from fedids.evaluation.metrics import confusion_matrix
 from fedids.features.schema import HORIZON
 from fedids.model import Model
 from fedids.model.explain import with_each_column_usual
@@ -47,7 +47,7 @@ class _MemberOutputs:
         return np.vstack([benign, score_histogram(log_odds[self.classes > 0])])
 
     def confusion(self, log_probs: Array) -> Array:
-        return confusion(self.classes, log_probs.argmax(axis=1), self._class_count)
+        return confusion_matrix(self.classes, log_probs.argmax(axis=1), self._class_count)
 
 
 class Evaluator:

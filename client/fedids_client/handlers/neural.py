@@ -24,7 +24,11 @@ class NeuralHandler:
         self._site = site
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         network = build(
-            member, site.settings.members[member], site.global_schema.feature_schema, len(site.global_schema.classes)
+            member,
+            site.settings.members[member],
+            site.global_schema.feature_schema,
+            len(site.global_schema.classes),
+            site.global_schema.history_summaries,
         )
         self._network = network.to(self._device)
         if network.benign_only:

@@ -6,8 +6,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from fedids.errors import listed
-from fedids.features import host_window
-from fedids.flows import flow_record
+from fedids.features.versions import all_feature_names
 from fedids.model.model import UNKNOWN
 from fedids.parsing import cells
 from fedids.records import Records
@@ -21,9 +20,7 @@ from fedids_protocol.messages import HealthReport
 from fedids_protocol.queries.schema import NOT_APPROVED
 
 # What a detector watches for drift, under names that are fedids' own.
-_PUBLIC_FEATURES = frozenset(
-    {"score", "anomaly score", *host_window.NAMES, *flow_record.features(flow_record.SCHEMA.empty_table())}
-)
+_PUBLIC_FEATURES = frozenset({"score", "anomaly score", *all_feature_names()})
 
 
 def restricted(

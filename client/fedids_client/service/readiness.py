@@ -125,7 +125,7 @@ def _federation_model(folder: Path) -> Model | None:
 def _misfit(records: ApprovedRecords, model: Model) -> str | None:
     """Why these rows could not train together with those that made the model."""
     about = f"its data does not fit model {model.number}"
-    if records.input_spec != model.input_spec:
+    if not records.input_spec.serves(model.input_spec):
         return f"{about}, which reads another kind of input"
     benign, *attacks = map(label_key, model.classes)
     disputed = [

@@ -67,8 +67,9 @@ def _store(state: Path) -> store.Store | None:
 
 def as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]:
     """None at all, if they were stored with other columns than the site now has."""
-    names, inputs = like.inputs.columns.column_names, samples.as_inputs(table)
-    if not set(names) <= set(table.column_names):
+    names = like.inputs.columns.column_names
+    inputs = samples.as_inputs(table).with_later_features(like.input_spec, like.inputs.columns.schema)
+    if not set(names) <= set(inputs.columns.column_names):
         return []
     inputs = replace(inputs, columns=inputs.columns.select(names))
     return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fedids.model import Model
-from fedids.model.explain import drivers
+from fedids.model.explain import top_columns
 from fedids.types import Array
 from fedids_detect.alerts.activity import Alarming, activity
 from fedids_detect.alerts.allowlist import Allowlist
@@ -157,7 +157,7 @@ def _details(scored: Scored, rows: Array) -> list[dict[str, Any]]:
     model = scored.model
     columns = model.feature_schema.columns
     parts = np.array_split(rows, min(len(rows), 1 + len(rows) * len(columns) ** 2 // _CELLS_AT_A_TIME))
-    driving = np.vstack([drivers(model, scored.rows.take(part), _DRIVERS) for part in parts])
+    driving = np.vstack([top_columns(model, scored.rows.take(part), _DRIVERS) for part in parts])
     sources = {at: scored.inputs.columns[columns[at].source] for at in np.unique(driving).tolist()}
     details = []
     for row, positions, cells in zip(rows.tolist(), driving.tolist(), scored.parties(rows).to_pylist(), strict=True):
@@ -168,7 +168,7 @@ def _details(scored: Scored, rows: Array) -> list[dict[str, Any]]:
                 "score": float(scored.predictions.scores[row]),
                 "model": model.version,
                 "community_id": community_id(flow),
-                "reasons": [described(*pair, of_flows=model.input_spec.kind == "flows") for pair in values],
+                "reasons": [described(*pair, model.input_spec) for pair in values],
                 "flow": flow,
             }
         )

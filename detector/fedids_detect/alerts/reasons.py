@@ -3,59 +3,40 @@
 import math
 from typing import Any
 
-from fedids.features.binning import Column, NumberColumn, value_hash
-from fedids.flows.flow_record import PORT_RANGES
+from fedids.features.binning import MISSING_BIN, Column, NumberColumn, value_hash
+from fedids.features.declaration import NO_UNIT, Feature
+from fedids.features.input_spec import InputSpec
 from fedids.parsing import cells
 from fedids.parsing.tokens import tokens
 
-_OF_16 = "of the host's last 16 flows"
-_WORDS = {  # Feature: what it is, and its unit.
-    "duration_s": ("duration", "s"),
-    "packets_sent": ("packets sent", ""),
-    "packets_back": ("packets received", ""),
-    "ip_bytes_sent": ("data sent", "bytes"),
-    "ip_bytes_back": ("data received", "bytes"),
-    "bytes_a_packet_sent": ("mean size of a packet sent", "bytes"),
-    "bytes_a_packet_back": ("mean size of a packet received", "bytes"),
-    "port_range": ("range of the destination port", ""),
-    "state": ("connection state", ""),
-    "host_gap_s": ("time since the host's last record", "s"),
-    "recent_4_span_s": ("time for the host's last 4 records", "s"),
-    "recent_16_span_s": ("time for the host's last 16 records", "s"),
-    "recent_peer_gap_s": ("time since its last flow to this peer and port", "s"),
-    "recent_same_peer": ("flows to the same peer", _OF_16),
-    "recent_same_port": ("flows to the same port", _OF_16),
-    "recent_same_size": ("flows of the same size", _OF_16),
-    "recent_unanswered": ("unanswered flows", _OF_16),
-}
-_FLAGS = {
-    f"{flag}_{way}": f"{flag.upper()} {words}"
-    for flag in ("syn", "ack", "fin", "rst")
-    for way, words in (("sent", "sent"), ("back", "received"))
-}
-_LONGEST_TEXT = 80
+_MAX_TEXT_LENGTH = 80
 
 
-def described(column: Column, value: Any, *, of_flows: bool) -> str:
-    """Such as `data sent: 612,400 bytes (usually about 180)`."""
-    is_own = of_flows or column.name.startswith(("host_gap", "recent_"))
-    what, unit = _WORDS.get(column.name, (column.source, "")) if is_own else (column.source, "")
+def described(column: Column, value: Any, input_spec: InputSpec) -> str:
+    """A column's value in words, such as `data sent: 612,400 bytes (usually about 180)`."""
+    # A table's own columns have no declaration.
+    undeclared = Feature(name=column.name, description=column.source, unit=NO_UNIT)
+    feature = input_spec.features.by_name.get(column.name, undeclared)
+    return f"{feature.description}: {_value_in_words(column, value, feature)}"
+
+
+def _value_in_words(column: Column, value: Any, feature: Feature) -> str:
     if column.kind == "word":
         word = next((word for word in tokens(str(value)) if value_hash(word) == column.hash), None)
-        return f"{what}: has the word {word[:_LONGEST_TEXT]}" if word else f"{what}: lacks a usual word"
+        return f"has the word {word[:_MAX_TEXT_LENGTH]}" if word else "lacks a usual word"
     if not isinstance(column, NumberColumn):
-        return f"{what}: {str(value or '').strip()[:_LONGEST_TEXT] or 'none'}"
+        return str(value or "").strip()[:_MAX_TEXT_LENGTH] or "none"
+
     number = cells.as_number(cells.normalise_text(str(value)))
     if number is None or math.isnan(number):
-        return f"{what}: none"
-    if of_flows and column.name in _FLAGS:
-        return f"{_FLAGS[column.name]}: {'yes' if number else 'no'}"
-    if of_flows and column.name == "port_range":
-        return f"{what}: {PORT_RANGES[int(number)]}"
-    usual = column.middles[column.usual]
-    is_count = is_own and unit != "s"
-    usually = f"about {_figure(round(usual) if is_count else usual)}" if column.usual else "none"
-    return f"{what}: {_figure(number)}{unit and ' '}{unit} (usually {usually})"
+        return "none"
+    if feature.value_names:
+        return feature.value_names[int(number)]
+    quantity = f"{_figure(number)} {feature.unit.suffix}".rstrip()
+    if column.usual == MISSING_BIN:
+        return f"{quantity} (usually none)"
+    usual = column.midpoints[column.usual]
+    return f"{quantity} (usually about {_figure(round(usual) if feature.unit.is_whole else usual)})"
 
 
 def _figure(number: float) -> str:

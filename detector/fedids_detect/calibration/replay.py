@@ -86,14 +86,14 @@ def calibrate(
             outcome = replay.outcome(source.notes)
         baseline = replay.baseline(outcome.alert_thresholds)
     if baseline:
-        Baselines.keep(model_path, model.sha256, baseline)
+        Baselines.save(model_path, model.sha256, baseline)
     own = SiteThreshold(
         alert_thresholds=outcome.alert_thresholds,
         basis=outcome.basis,
         is_requested=True,
         quiet_s=replay.quiet_periods(),
     )
-    SiteThresholds.keep(model_path, model.sha256, own)
+    SiteThresholds.save(model_path, model.sha256, own)
     return outcome
 
 

@@ -25,5 +25,5 @@ def check_replaceable(file: Path, model: Model) -> None:
 def _holds_records(file: Path, model: Model) -> bool:
     with suppress(InputError, OSError):
         first = next(read_batches(file, may_be_growing=True))
-        return not model.complaint(first.table.column_names)
+        return not model.columns_problem(first.table.column_names)
     return False

@@ -23,7 +23,7 @@ class ScoreLog:
 
     def add(self, scored: Scored) -> None:
         if self._path:
-            self._waiting.append(scores_csv.as_csv(scored.of_records.frame(scored.model.classes)))
+            self._waiting.append(scores_csv.as_csv(scored.of_records.to_frame(scored.model.classes)))
 
     def save(self) -> None:
         if not self._path or (self._length and not self._waiting):

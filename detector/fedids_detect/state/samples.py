@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fedids.features.extractor import FeatureBatch
+from fedids.features.batch import FeatureBatch
 from fedids.parsing import cells
 from fedids.types import Array
 from fedids_detect.scoring import Scored

@@ -32,7 +32,13 @@ class EnsembleSpec:
     def of(cls, settings: Settings, global_schema: GlobalSchema) -> Self:
         members = settings.members
         built = {
-            name: build(name, members[name], global_schema.feature_schema, len(global_schema.classes))
+            name: build(
+                name,
+                members[name],
+                global_schema.feature_schema,
+                len(global_schema.classes),
+                global_schema.history_summaries,
+            )
             for name in members.keys() - FORESTS
         }
         idle = sorted(

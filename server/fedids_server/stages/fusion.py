@@ -5,7 +5,7 @@ import numpy as np
 from fedids.evaluation.metrics import macro_f1
 from fedids.model.ensemble import Ensemble
 from fedids.model.fusion import Fusion
-from fedids.model.thresholds import AlertThresholds, highest
+from fedids.model.thresholds import AlertThresholds, kth_highest
 from fedids.types import Array
 from fedids_protocol.queries.evaluation import FitFusion, TryFusions, ViewScores
 from fedids_protocol.queries.schema import GlobalSchema
@@ -27,7 +27,7 @@ def equal_vote(ensemble: Ensemble, classes: int, histograms: Array | None = None
     judges, anomaly_detectors = len(ensemble.classifiers), len(ensemble.anomaly_members)
     levels = [0.0] * anomaly_detectors
     if histograms is not None and histograms.any():
-        levels = [float(highest(counts, max(1, counts.sum() * _OBJECTING_SHARE))) for counts in histograms]
+        levels = [float(kth_highest(counts, max(1, counts.sum() * _OBJECTING_SHARE))) for counts in histograms]
     return Fusion(
         weights=[1 / judges for _ in range(judges)],
         anomaly_weights=[0 if judges else 1 / anomaly_detectors for _ in range(anomaly_detectors)],

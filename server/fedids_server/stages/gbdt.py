@@ -50,7 +50,7 @@ def grow_gbdt(
         if generation:  # The validation rows steer the penalty: up while the head is too sure of them, else down.
             penalty *= _PENALTY_FACTOR if overconfidence > 0 else 1 / _PENALTY_FACTOR
         new = yield from proposals(gbdt_member, generation, values, cohort, settings, is_leafwise)
-        if not new.is_sound(columns):
+        if not new.is_valid(columns):
             raise ProtocolError("a site proposed a malformed tree")
         if generation == 0:
             new += TreeStructures.blank(1, settings.depth)  # A lone leaf learns the base rates.

@@ -40,7 +40,7 @@ def _mean_depth(others: Array) -> Array:
 def _random_structures(feature_schema: FeatureSchema, trees: int, random: np.random.Generator) -> TreeStructures:
     """Each cut falls evenly between the values that its node can hold, so that it tends to part outliers."""
     count, structures = len(feature_schema.columns), TreeStructures.blank(trees, _DEPTH)
-    values = np.array([c.middles if c.kind == "number" else np.arange(256.0) for c in feature_schema.columns])
+    values = np.array([c.midpoints if c.kind == "number" else np.arange(256.0) for c in feature_schema.columns])
     low = np.tile(np.array([c.kind == "number" for c in feature_schema.columns], np.uint8), (trees, 1))
     high = np.tile(np.array([c.bins - 1 for c in feature_schema.columns], np.uint8), (trees, 1))
     tree, node = np.arange(trees), np.zeros(trees, int)

@@ -35,7 +35,13 @@ def average_network(member: str, global_schema: GlobalSchema, cohort: list[str],
     strategy, schedule = strategy_of(settings), settings.networks
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = build(member, settings.members[member], global_schema.feature_schema, len(global_schema.classes))
+        network = build(
+            member,
+            settings.members[member],
+            global_schema.feature_schema,
+            len(global_schema.classes),
+            global_schema.history_summaries,
+        )
     learning, statistics = network.shared_state()
     parameters = torch.nn.utils.parameters_to_vector([*learning, *statistics]).detach().numpy()
     learned = sum(parameter.numel() for parameter in learning)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedids.model.fusion import Fusion
-from fedids.model.thresholds import AlertThresholds, highest, percentiles
+from fedids.model.thresholds import AlertThresholds, percentiles
 from fedids.types import Array
 from fedids_protocol.queries.evaluation import TryEarlyExits
 from fedids_server.engine.stage import Stage, ask
@@ -35,12 +35,7 @@ def thresholds_for(
     # Attacks that are away score as they did, while the others' scores grow and would take an estimate along.
     if before := earlier.attack_log_odds:
         reached = tuple(np.minimum(reached or before, before).tolist())
-    alert_thresholds = AlertThresholds.within(budget, log_odds, anomaly, reached)
-    level = min(alert_thresholds.log_odds, max(earlier.log_odds, float(highest(log_odds, 1))))
-    held = alert_thresholds.model_copy(
-        update={"log_odds": level, "min_log_odds": min(alert_thresholds.min_log_odds, level)}
-    )
-    return held.tried_on(log_odds, anomaly)
+    return AlertThresholds.within(budget, log_odds, anomaly, reached, max_log_odds=earlier.log_odds)
 
 
 def set_early_exits(fusion: Fusion, alert_thresholds: AlertThresholds) -> Stage[tuple[Fusion, float]]:

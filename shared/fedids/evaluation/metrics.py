@@ -5,14 +5,14 @@ import numpy as np
 from fedids.types import Array, Strict
 
 
-class ClassFigures(Strict):
+class ClassMetrics(Strict):
     rows: int
     precision: float | None
     recall: float | None
     f1: float | None
 
 
-class Detection(Strict):
+class DetectionMetrics(Strict):
     """Attack or benign. A share is None where there are no rows to take it of."""
 
     benign_rows: int
@@ -32,24 +32,24 @@ class Detection(Strict):
         return _share(self.caught, self.attack_rows)
 
 
-class Ranking(Strict):
+class RankingMetrics(Strict):
     auc: float | None
     caught_at_1_percent: float | None  # Of attacks, where 1% of benign rows raise an alarm.
 
 
-class Figures(Ranking):
+class ClassificationMetrics(RankingMetrics):
     """By the likeliest class. Means are over the classes that have rows."""
 
     macro_f1: float | None
     mcc: float | None
     balanced_accuracy: float | None
     accuracy: float | None
-    detection: Detection
-    classes: dict[str, ClassFigures]
+    detection: DetectionMetrics
+    classes: dict[str, ClassMetrics]
     confusion: list[list[int]]  # True class, then predicted class.
 
 
-def confusion(truth: Array, predicted: Array, classes: int) -> Array:
+def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
@@ -60,10 +60,10 @@ def macro_f1(counts: Array) -> float:
     )
 
 
-def detection(rows: Array, flagged: Array) -> Detection:
+def detection_metrics(rows: Array, flagged: Array) -> DetectionMetrics:
     """From each class's rows, and how many of them were called attacks. Class 0 is benign."""
     benign, attacks, false_alarms, caught = int(rows[0]), int(rows[1:].sum()), int(flagged[0]), int(flagged[1:].sum())
-    return Detection(
+    return DetectionMetrics(
         benign_rows=benign,
         attack_rows=attacks,
         false_alarms=false_alarms,
@@ -74,33 +74,33 @@ def detection(rows: Array, flagged: Array) -> Detection:
     )
 
 
-def ranking(histograms: Array) -> Ranking:
+def ranking_metrics(histograms: Array) -> RankingMetrics:
     """From the benign rows' and the attacks' counts in ascending cells of the score."""
     benign, attacks = histograms.astype(np.float64)
     if not benign.any() or not attacks.any():
-        return Ranking(auc=None, caught_at_1_percent=None)
+        return RankingMetrics(auc=None, caught_at_1_percent=None)
     below = benign.cumsum()
     last_quiet_cell = int(np.searchsorted(below, 0.99 * below[-1]))
-    return Ranking(
+    return RankingMetrics(
         auc=attacks @ (below - benign / 2) / below[-1] / attacks.sum(),
         caught_at_1_percent=attacks[last_quiet_cell + 1 :].sum() / attacks.sum(),
     )
 
 
-def figures(counts: Array, histograms: Array, names: list[str]) -> Figures:
+def classification_metrics(counts: Array, histograms: Array, names: list[str]) -> ClassificationMetrics:
     rows, called, right = (
         part.astype(np.float64) for part in (counts.sum(axis=1), counts.sum(axis=0), counts.diagonal())
     )
     total = rows.sum()
-    return Figures(
-        **ranking(histograms).model_dump(),
+    return ClassificationMetrics(
+        **ranking_metrics(histograms).model_dump(),
         macro_f1=macro_f1(counts) if total else None,
         mcc=_mcc(rows, called, right),
         balanced_accuracy=float(np.mean(right[rows > 0] / rows[rows > 0])) if total else None,
         accuracy=_share(right.sum(), total),
-        detection=detection(rows, counts[:, 1:].sum(axis=1)),
+        detection=detection_metrics(rows, counts[:, 1:].sum(axis=1)),
         classes={
-            name: ClassFigures(
+            name: ClassMetrics(
                 rows=int(n), precision=_share(hit, said), recall=_share(hit, n), f1=_share(2 * hit, n + said)
             )
             for name, n, said, hit in zip(names, rows, called, right, strict=True)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fedids.evaluation.metrics import Detection, Figures, Ranking
+from fedids.evaluation.metrics import ClassificationMetrics, DetectionMetrics, RankingMetrics
 from fedids.storage.versioned_json import Stored, with_new_defaults
 from fedids.types import Strict
 
@@ -22,11 +22,11 @@ class Forecast(Strict):
 
 class Evaluation(Strict):
     rows: Literal["test", "validation"]
-    fused: Figures
-    alerts: Detection  # At the threshold, where `fused.detection` is by the likeliest class.
+    fused: ClassificationMetrics
+    alerts: DetectionMetrics  # At the threshold, where `fused.detection` is by the likeliest class.
     alerts_by_class: dict[str, int]
-    members: dict[str, Figures]
-    anomaly_members: dict[str, Ranking]
+    members: dict[str, ClassificationMetrics]
+    anomaly_members: dict[str, RankingMetrics]
     # Log-odds, and the benign rows and the attacks up to 0.1 below it.
     score_counts: list[tuple[float, int, int]] = Field(default_factory=list)
     # How far the probabilities move when a column is set to its usual value.
@@ -47,8 +47,8 @@ class SimulatedSite(Strict):
     training_rows: dict[str, int]  # By class, validation rows included.
     unlabelled_rows: int = 0
     federated: Evaluation  # The federation's model on this site's own rows.
-    alone: Figures | None  # XGBoost trained on this site's rows, on all sites' test rows.
-    alone_on_own_rows: Figures | None = None  # The same model, on the rows of `federated`.
+    alone: ClassificationMetrics | None  # XGBoost trained on this site's rows, on all sites' test rows.
+    alone_on_own_rows: ClassificationMetrics | None = None  # The same model, on the rows of `federated`.
 
 
 class Simulation(Strict):
@@ -57,7 +57,7 @@ class Simulation(Strict):
     synthetic: bool
     partition: str
     sites: list[SimulatedSite]
-    pooled: Figures | None
+    pooled: ClassificationMetrics | None
 
 
 class Results(Stored):

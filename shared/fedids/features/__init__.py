@@ -1,1 +1,6 @@
-"""From a table's columns to binned features. Training and detection share this path."""
+"""From input records to binned features. Training and detection share this path.
+
+    records --Extractor--> FeatureBatch --Binner--> BinnedBatch --> a model's members
+
+`versions.py` lists the features that fedids computes itself, and says how to add one.
+"""

@@ -1,6 +1,7 @@
-"""The kinds of column that a model sees. Each cell becomes a one-byte code."""
+"""The kinds of column that a model sees. Each turns a cell into a one-byte bin number."""
 
 import hashlib
+import math
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
@@ -12,23 +13,38 @@ from pydantic import Field, model_validator
 
 from fedids.parsing import cells
 from fedids.parsing.tokens import tokens
-from fedids.types import Array, Strict
+from fedids.types import Float64Array, FloatArray, Strict, UInt8Array
 
 BINS = 256
-_ONE_HOT_SLOTS = 24
-_LEADING_BITS = 17
-_ROWS_FOR_A_TABLE = 8_000  # Looking codes up is several times faster than searching the edges, once it is set up.
+MISSING_BIN = 0  # Of a number column.
+_MAX_ONE_HOT_INPUTS = 24  # Rarer categories share the last.
+_MAX_STANDARD_SCORE = 5
+_MIN_BIN_WIDTH = 1e-9
+
+# A lookup table is several times faster than a search of the edges, but takes time to set up.
+_MIN_ROWS_FOR_LOOKUP = 8_000
+_PREFIX_BITS = 17  # Of a 32-bit float: its sign, its exponent and 8 bits of its fraction.
+_SUFFIX_BITS = 32 - _PREFIX_BITS
+_UNDECIDED = 0  # In the lookup table. No number has this bin.
+_SMALLEST_FLOAT32 = 1e-45
 
 
 @lru_cache(1 << 16)
 def value_hash(word: str) -> int:
-    """What stands for a category value in messages and in the model."""
+    """The 48-bit hash that stands for a category's value, or for a word, in messages and in the model."""
     return int.from_bytes(hashlib.blake2b(word.encode(), digest_size=6).digest())
 
 
 class _Column(Strict):
+    """What all kinds of column have.
+
+    Attributes:
+        name: The feature's name.
+        usual: The bin that is typical of benign rows.
+    """
+
     name: str
-    usual: int = Field(0, ge=0, lt=BINS)  # The code that is typical of benign rows.
+    usual: int = Field(0, ge=0, lt=BINS)
 
     @property
     def source(self) -> str:
@@ -37,106 +53,144 @@ class _Column(Strict):
 
 
 class NumberColumn(_Column):
-    """Code 0 is a gap, and the others are the intervals between the edges, in order."""
+    """Bin 0 holds missing values, and the others are the intervals between the edges, in order.
+
+    Attributes:
+        edges: Ascending. A value that equals an edge is in the bin above it.
+        by_rank: Whether networks see the bin numbers, or the bins' midpoints.
+        centre: What is subtracted from that for a network.
+        spread: What it is then divided by.
+    """
 
     kind: Literal["number"] = "number"
     edges: list[float] = Field(max_length=BINS - 2)
-    by_rank: bool = True  # Whether networks see the codes, or the values that these stand for.
+    by_rank: bool = True
     centre: float = 0.0
     spread: float = Field(1.0, gt=0)
 
     @model_validator(mode="after")
-    def _ascending(self) -> Self:
+    def _check_edges(self) -> Self:
         if self.edges != sorted(self.edges):
             raise ValueError("edges must ascend")
         return self
 
-    @cached_property
-    def _edges(self) -> Array:
-        return np.array(self.edges)
-
     @property
     def bins(self) -> int:
+        """How many bins are in use."""
         return len(self.edges) + 2
 
-    def encode(self, column: pa.ChunkedArray) -> Array:
+    def encode(self, column: pa.ChunkedArray) -> UInt8Array:
+        """(rows,) the bin of each cell."""
         values = cells.numbers(column, self.name)
-        if len(values) < _ROWS_FOR_A_TABLE:
+        if len(values) < _MIN_ROWS_FOR_LOOKUP:
             return self.bins_of(values)
         with np.errstate(over="ignore"):
-            bin_ids = self._bin_by_leading_bits.take(values.astype(np.float32).view(np.uint32) >> 32 - _LEADING_BITS)
-        unsure = np.flatnonzero(bin_ids == 0)
-        bin_ids[unsure] = self.bins_of(values[unsure])
+            prefixes = values.astype(np.float32).view(np.uint32) >> _SUFFIX_BITS
+        bin_ids: UInt8Array = self._bin_by_prefix.take(prefixes)
+        undecided = np.flatnonzero(bin_ids == _UNDECIDED)
+        bin_ids[undecided] = self.bins_of(values[undecided])
         return bin_ids
 
-    @cached_property
-    def _bin_by_leading_bits(self) -> Array:
-        """For all numbers that begin alike as 32-bit floats, their code, or 0 if an edge may lie among them."""
-        firsts = np.arange(1 << _LEADING_BITS, dtype=np.uint32) << 32 - _LEADING_BITS
-        with np.errstate(invalid="ignore"):  # One further at each end, for numbers that were rounded into the range.
-            ends = [self.bins_of(bits.view(np.float32)) for bits in (firsts - 1, np.roll(firsts, -1))]
-        ends[0][[0, len(firsts) // 2]] = self.bins_of(np.array([-1e-45, 1e-45]))  # Zero has a neighbour on each side.
-        return np.where(ends[0] == ends[1], ends[0], 0).astype(np.uint8)
-
     def bin_of(self, cell: object) -> int:
+        """As `encode`, but much faster for a single cell."""
         number = cell if isinstance(cell, int | float) else cells.numbers(cells.single_cell(cell), self.name)[0]
-        return bisect_right(self.edges, float(number)) + 1 if number == number else 0
+        if math.isnan(number):
+            return MISSING_BIN
+        return bisect_right(self.edges, float(number)) + 1
 
-    def bins_of(self, values: Array) -> Array:
-        return np.where(np.isnan(values), 0, np.searchsorted(self._edges, values, side="right") + 1)
+    def bins_of(self, values: FloatArray) -> UInt8Array:
+        """The bin of each number, in the same shape. NaN is missing."""
+        bin_ids = np.searchsorted(self._edges, values, side="right") + 1
+        return np.where(np.isnan(values), MISSING_BIN, bin_ids).astype(np.uint8)
 
     @cached_property
-    def middles(self) -> Array:
-        """A value for each code. A gap's is 0."""
+    def midpoints(self) -> Float64Array:
+        """(BINS,) a value that stands for each bin. It is 0 for missing values, and unused bins repeat the last."""
         edges = self._edges if self.edges else np.zeros(1)
-        first, last = np.diff(edges)[[0, -1]] if len(edges) > 1 else np.maximum(np.abs(edges[[0, 0]]), 1e-9)
-        bounds = np.concatenate([[edges[0] - first], edges, [edges[-1] + last]])
-        return np.pad(np.pad((bounds[:-1] + bounds[1:]) / 2, (1, 0)), (0, BINS - len(bounds)), mode="edge")
+        # The two outer bins have no end, so each is taken to be as wide as its neighbour.
+        widths = np.diff(edges) if len(edges) > 1 else np.maximum(np.abs(edges), _MIN_BIN_WIDTH)
+        bounds = np.concatenate([[edges[0] - widths[0]], edges, [edges[-1] + widths[-1]]])
+        in_use = np.concatenate([[0.0], (bounds[:-1] + bounds[1:]) / 2])
+        return np.pad(in_use, (0, BINS - len(in_use)), mode="edge")
 
-    def unscaled(self) -> Array:
-        return np.arange(BINS) if self.by_rank else self.middles
+    def unscaled(self) -> Float64Array:
+        """(BINS,) what a network sees of each bin, before `centre` and `spread` are applied."""
+        return np.arange(BINS, dtype=np.float64) if self.by_rank else self.midpoints
 
-    def levels(self) -> Array:
-        """(code, input) values for a network."""
-        return np.clip((self.unscaled()[:, None] - self.centre) / self.spread, -5, 5)
+    def network_inputs(self) -> Float64Array:
+        """(BINS, 1) what a network sees of each bin."""
+        standardised = (self.unscaled()[:, None] - self.centre) / self.spread
+        return np.clip(standardised, -_MAX_STANDARD_SCORE, _MAX_STANDARD_SCORE)
+
+    @cached_property
+    def _edges(self) -> Float64Array:
+        return np.array(self.edges)
+
+    @cached_property
+    def _bin_by_prefix(self) -> UInt8Array:
+        """For each prefix of a 32-bit float, the bin of all numbers that have it, or `_UNDECIDED` if they differ."""
+        range_starts = np.arange(1 << _PREFIX_BITS, dtype=np.uint32) << _SUFFIX_BITS
+        # The floats just outside each range are tested, because a float64 may have been rounded into it.
+        before_range = (range_starts - 1).view(np.float32)
+        after_range = np.roll(range_starts, -1).view(np.float32)
+        # The neighbour of +0 is a negative number, and that of -0 a positive one.
+        before_range[0] = -_SMALLEST_FLOAT32
+        before_range[len(range_starts) // 2] = _SMALLEST_FLOAT32
+        with np.errstate(invalid="ignore"):
+            bins_before = self.bins_of(before_range)
+            bins_after = self.bins_of(after_range)
+        return np.where(bins_before == bins_after, bins_before, _UNDECIDED).astype(np.uint8)
 
 
 class CategoryColumn(_Column):
-    """Codes follow the values from commonest to rarest, and the last is for any other value."""
+    """Each listed value has a bin, and the last bin is for any other value.
+
+    Attributes:
+        hashes: The `value_hash` of each listed value, from the commonest to the rarest.
+    """
 
     kind: Literal["category"] = "category"
     hashes: list[int] = Field(max_length=BINS - 1)
 
     @property
     def bins(self) -> int:
+        """How many bins are in use."""
         return len(self.hashes) + 1
 
-    @cached_property
-    def _slots(self) -> dict[int, int]:
-        return {value: slot for slot, value in enumerate(self.hashes)}
-
-    def encode(self, column: pa.ChunkedArray) -> Array:
-        words = cells.categories(column)
-        return self.bins_of(map(value_hash, words.values))[words.index]
+    def encode(self, column: pa.ChunkedArray) -> UInt8Array:
+        """(rows,) the bin of each cell."""
+        categories = cells.categories(column)
+        return self.bins_of(map(value_hash, categories.values))[categories.index]
 
     def bin_of(self, cell: object) -> int:
-        is_plain = isinstance(cell, str | int)
-        return int(
-            self.bins_of([value_hash(cells.canonical(str(cell)))])[0]
-            if is_plain
-            else self.encode(cells.single_cell(cell))[0]
-        )
+        """As `encode`, but much faster for a single cell."""
+        if not isinstance(cell, str | int):
+            return int(self.encode(cells.single_cell(cell))[0])
+        return int(self.bins_of([value_hash(cells.canonical(str(cell)))])[0])
 
-    def bins_of(self, hashes: Iterable[int]) -> Array:
-        return np.array([self._slots.get(value, len(self.hashes)) for value in hashes], np.uint8)
+    def bins_of(self, hashes: Iterable[int]) -> UInt8Array:
+        """The bin of each value, from its `value_hash`."""
+        other_bin = len(self.hashes)
+        return np.array([self._bin_by_hash.get(value, other_bin) for value in hashes], np.uint8)
 
-    def levels(self) -> Array:
-        width = min(len(self.hashes) + 1, _ONE_HOT_SLOTS)
-        return np.eye(width)[np.minimum(np.arange(BINS), width - 1)]
+    def network_inputs(self) -> Float64Array:
+        """(BINS, inputs) each bin, one-hot encoded."""
+        inputs = min(self.bins, _MAX_ONE_HOT_INPUTS)
+        hot_input = np.minimum(np.arange(BINS), inputs - 1)
+        return np.eye(inputs)[hot_input]
+
+    @cached_property
+    def _bin_by_hash(self) -> dict[int, int]:
+        return {value: bin_id for bin_id, value in enumerate(self.hashes)}
 
 
 class TokenColumn(_Column):
-    """Code 1 is for text that holds one word."""
+    """Whether a column of free text holds a certain word: bin 1 if it does, and bin 0 if not.
+
+    Attributes:
+        text: The name of that column.
+        hash: The word's `value_hash`.
+    """
 
     kind: Literal["word"] = "word"
     text: str
@@ -148,19 +202,22 @@ class TokenColumn(_Column):
 
     @property
     def bins(self) -> int:
+        """How many bins are in use."""
         return 2
 
-    def encode(self, column: pa.ChunkedArray) -> Array:
-        written = cells.spellings(column)
-        return np.array([self.hash in map(value_hash, tokens(text)) for text in written.values], np.uint8)[
-            written.index
-        ]
+    def encode(self, column: pa.ChunkedArray) -> UInt8Array:
+        """(rows,) the bin of each cell."""
+        texts = cells.spellings(column)
+        has_word = [self.hash in map(value_hash, tokens(text)) for text in texts.values]
+        return np.array(has_word, np.uint8)[texts.index]
 
     def bin_of(self, cell: object) -> int:
+        """As `encode`, for a single cell."""
         return int(self.encode(cells.single_cell(cell))[0])
 
-    def levels(self) -> Array:
-        return np.minimum(np.arange(BINS), 1)[:, None]
+    def network_inputs(self) -> Float64Array:
+        """(BINS, 1) what a network sees of each bin: 0 or 1."""
+        return np.minimum(np.arange(BINS, dtype=np.float64), 1)[:, None]
 
 
 Column = Annotated[NumberColumn | CategoryColumn | TokenColumn, Field(discriminator="kind")]

@@ -1,107 +1,232 @@
-"""Each host's most recent records, in a table of fixed size."""
+"""Each host's latest records, in a table of fixed size.
+
+A host's identity picks one of `SLOTS` slots. Each slot is a ring buffer of `depth` places, in which a new record
+replaces the oldest. Every place also holds the identity of its record's host, so hosts that share a slot shorten each
+other's past, but never see each other's records.
+
+A batch is handled without a loop over its rows. For each slot that it touches, the ring is unrolled, oldest first, and
+the batch's rows for that slot are put behind it. These runs, end to end, are the *timeline*. With a depth of 3, a
+batch whose rows 0 and 2 fall in slot 5 and whose row 1 falls in slot 9 gives:
+
+    rings       slot 5: [ c  a  b ]       slot 9: [ x  y  z ]
+                             ^ oldest               ^ oldest
+
+    timeline    |  a   b   c  row0 row2 |  x   y   z  row1 |
+    position       0   1   2   3    4      5   6   7   8
+
+The `depth` positions before a row are its past: (a, b, c) for row 0, (b, c, row 0) for row 2, and (x, y, z) for row 1.
+Every run begins with `depth` stored places, so a past never reaches into another slot's run. The timeline holds only
+hosts and indices. The records, which may be wide, are copied once at the most.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from fedids.types import Array
+from fedids.parsing import cells
+from fedids.types import BoolArray, Float64Array, IntArray
 
 SLOTS = 1 << 16
-_SLOTS_AT_A_TIME = 1 << 11
+_SLOTS_A_CHUNK = 1 << 11  # Bounds the memory that `History.contents` takes.
+_NO_HOST = 0  # In a place that was never filled.
+
+Value = TypeVar("Value", bound=np.generic)
 
 
-def slots_of(hosts: Array) -> Array:
+def host_identities(addresses: pa.ChunkedArray) -> Float64Array:
+    """(rows,) a 52-bit hash of each address. Histories and stored records hold it in place of the address."""
+    return cells.spellings(addresses).hashes()
+
+
+def slots_of(hosts: Float64Array) -> NDArray[np.uint16]:
+    """(rows,) the slot of each host identity."""
     return (hosts.astype(np.int64) % SLOTS).astype(np.uint16)
 
 
-@dataclass(frozen=True)
-class Past:
-    """`records[index[i]]` are the records that row i's host sent before it, oldest first, where `present[i]`."""
+class HostRecords(NamedTuple, Generic[Value]):
+    """Records with their hosts, oldest first.
 
-    records: Array  # (any, width)
-    index: Array  # (rows, depth)
-    present: Array  # (rows, depth)
-
-
-@dataclass(frozen=True)
-class _Arrival:
-    """A batch's rows, slot by slot."""
-
-    order: Array
-    slots: Array  # Distinct.
-    counts: Array  # Of each slot's rows.
-    group: Array  # For each row in that order, its slot's position.
-    rank: Array  # And how many rows of its slot come before it.
-
-    @classmethod
-    def of(cls, hosts: Array) -> "_Arrival":
-        slot = slots_of(hosts)
-        order = np.argsort(slot, kind="stable")
-        is_first = np.diff(slot[order].astype(np.int32), prepend=-1) > 0
-        first, group = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-        rank = np.arange(len(hosts)) - first[group]
-        return cls(order, slot[order[first]].astype(np.intp), np.diff(first, append=len(hosts)), group, rank)
-
-
-class History:
-    """Gives the same past for a row however the rows are cut into batches.
-
-    Each slot is a ring. Hosts that share a slot shorten each other's past, but never see each other's records.
+    Attributes:
+        hosts: (rows,) identities.
+        records: (rows, width).
     """
 
-    def __init__(self, depth: int, width: int, dtype: type) -> None:
+    hosts: Float64Array
+    records: NDArray[Value]
+
+
+@dataclass(frozen=True)
+class Past(Generic[Value]):
+    """The records that came before each row of a batch.
+
+    Attributes:
+        records: (any number, width) the batch's own records, and the stored ones that some row needs.
+        index: (rows, depth) positions in `records`, oldest first.
+        present: (rows, depth) where `index` names a record of the row's own host. Elsewhere it means nothing.
+    """
+
+    records: NDArray[Value]
+    index: IntArray
+    present: BoolArray
+
+    def take(self, rows: IntArray | slice) -> Self:
+        """The past of only these rows."""
+        return type(self)(self.records, self.index[rows], self.present[rows])
+
+
+@dataclass(frozen=True)
+class _SlotGroups:
+    """A batch's rows, grouped by slot.
+
+    Attributes:
+        slots: (groups,) each group's slot, ascending.
+        sizes: (groups,) how many rows each has.
+        rows: (rows,) the row numbers, group by group. Within a group they keep their order.
+        group: (rows,) for each of `rows`, its group.
+        rank: (rows,) for each of `rows`, how many rows of its group come before it.
+    """
+
+    slots: IntArray
+    sizes: IntArray
+    rows: IntArray
+    group: IntArray
+    rank: IntArray
+
+
+def _group_by_slot(hosts: Float64Array) -> _SlotGroups:
+    slots = slots_of(hosts)
+    rows = np.argsort(slots, kind="stable")
+    sorted_slots = slots[rows].astype(np.intp)
+    starts_group = np.diff(sorted_slots, prepend=-1) > 0
+    starts = np.flatnonzero(starts_group)
+    group = np.cumsum(starts_group) - 1
+    return _SlotGroups(
+        slots=sorted_slots[starts],
+        sizes=np.diff(starts, append=len(hosts)),
+        rows=rows,
+        group=group,
+        rank=np.arange(len(hosts)) - starts[group],
+    )
+
+
+@dataclass(frozen=True)
+class _Timeline:
+    """See the diagram at the top.
+
+    Attributes:
+        hosts: (positions,) the host at each position.
+        is_stored: (positions,) true for a ring's places, and false for the batch's rows.
+        stored_places: For each position that is stored, its place in the table.
+        row_positions: (rows,) the position of each row of the batch.
+    """
+
+    hosts: Float64Array
+    is_stored: BoolArray
+    stored_places: IntArray
+    row_positions: IntArray
+
+
+class History(Generic[Value]):
+    """The last `depth` records of each host. A row's past is the same however the rows are cut into batches.
+
+    Args:
+        depth: How many records each slot keeps.
+        width: How many values a record has.
+        dtype: Their type.
+
+    Attributes:
+        unsaved: Whoever stores the history sets this to a list, which then gains what each batch left in the table.
+    """
+
+    def __init__(self, depth: int, width: int, dtype: type[Value]) -> None:
         self._depth = depth
-        self._hosts = np.zeros(SLOTS * depth)
-        self._records: Array = np.zeros((SLOTS * depth, width), dtype)
-        self._oldest = np.zeros(SLOTS, np.uint8)
-        self.entered: list[tuple[Array, Array]] | None = None  # If a list, it gains what each batch left in the table.
+        # Slot s has the places from s * depth on.
+        self._hosts = np.full(SLOTS * depth, _NO_HOST, np.float64)
+        self._records: NDArray[Value] = np.zeros((SLOTS * depth, width), dtype)
+        self._oldest = np.zeros(SLOTS, np.uint8)  # Within each slot's ring.
+        self.unsaved: list[HostRecords[Value]] | None = None
 
-    def advance(self, hosts: Array, records: Array) -> Past:
-        """Remember these records, and return what came before each. `hosts` are identities above zero."""
-        depth, arrival = self._depth, _Arrival.of(hosts)
-        # One line: for each slot, the places of its stored records and then the numbers of its new ones.
-        position: Array = np.empty(len(hosts), np.int32)
-        position[arrival.order] = np.arange(len(hosts)) + (arrival.group + 1) * depth
-        is_stored = np.ones(len(hosts) + len(arrival.slots) * depth, bool)
-        is_stored[position] = False
-        places = self._places(arrival.slots).ravel()
-        line_hosts = np.empty(len(is_stored))
-        line_hosts[is_stored], line_hosts[position] = self._hosts.take(places), hosts
-        before: Array = position[:, None] + np.arange(-depth, 0, dtype=np.int32)
-        present = line_hosts.take(before) == hosts[:, None]
+    def advance(self, hosts: Float64Array, records: NDArray[Value]) -> Past[Value]:
+        """Return what came before each of these records, and remember them.
 
-        # Only the stored records that some row looks at are fetched: with many hosts, few are.
-        is_wanted = np.zeros(len(is_stored), bool)
-        is_wanted[before[present]] = True
-        fetched = places[is_wanted[is_stored]]
-        number = np.zeros(len(is_stored), np.int32)
-        number[position] = np.arange(len(hosts))
-        number[is_wanted & is_stored] = len(hosts) + np.arange(len(fetched))
-        both = np.concatenate([records, self._records.take(fetched, axis=0)], dtype=self._records.dtype)
-        self._enter(hosts, records, arrival)
-        return Past(both, number.take(before), present)
+        Args:
+            hosts: (rows,) identities, which are above zero.
+            records: (rows, width), in the order of their arrival.
+        """
+        groups = _group_by_slot(hosts)
+        timeline = self._timeline(hosts, groups)
+        steps_back = np.arange(-self._depth, 0, dtype=np.int32)
+        earlier_positions: IntArray = timeline.row_positions[:, None] + steps_back
+        present = timeline.hosts.take(earlier_positions) == hosts[:, None]
+        past = self._gather(timeline, records, earlier_positions, present)
+        self._write(hosts, records, groups)
+        return past
 
-    def remember(self, hosts: Array, records: Array) -> None:
-        self._enter(hosts, records, _Arrival.of(hosts))
+    def remember(self, hosts: Float64Array, records: NDArray[Value]) -> None:
+        """As `advance`, without looking anything up."""
+        self._write(hosts, records, _group_by_slot(hosts))
 
-    def contents(self) -> Iterator[tuple[Array, Array]]:
-        """Hosts and records that, remembered in this order, fill an empty table to the same effect."""
-        for slots in np.arange(SLOTS).reshape(-1, _SLOTS_AT_A_TIME):
-            places = self._places(slots).ravel()
-            if len(places := places[self._hosts[places] > 0]):
-                yield self._hosts[places], self._records[places]
+    def contents(self) -> Iterator[HostRecords[Value]]:
+        """Everything in the table, in chunks. Given to `remember` in this order, they make an equivalent table."""
+        for slots in np.arange(SLOTS).reshape(-1, _SLOTS_A_CHUNK):
+            places = self._unrolled_places(slots)
+            filled = places[self._hosts[places] != _NO_HOST]
+            if len(filled):
+                yield HostRecords(self._hosts[filled], self._records[filled])
 
-    def _places(self, slots: Array) -> Array:
-        """(slots, depth), oldest first."""
-        turned = (np.arange(self._depth)[:, None] + np.arange(self._depth)) % self._depth
-        return np.asarray(slots[:, None] * self._depth + turned.take(self._oldest[slots], axis=0))
+    def _unrolled_places(self, slots: IntArray) -> IntArray:
+        """(slots * depth,) each slot's places, oldest first."""
+        steps = np.arange(self._depth)
+        ring_orders = (steps[:, None] + steps) % self._depth  # Row i is the order of a ring whose oldest is i.
+        places: IntArray = slots[:, None] * self._depth + ring_orders.take(self._oldest[slots], axis=0)
+        return places.ravel()
 
-    def _enter(self, hosts: Array, records: Array, arrival: _Arrival) -> None:
-        lasts = arrival.rank >= arrival.counts[arrival.group] - self._depth
-        rows, slot = arrival.order[lasts], arrival.slots[arrival.group[lasts]]
-        places = slot * self._depth + (self._oldest[slot] + arrival.rank[lasts]) % self._depth
-        self._hosts[places], self._records[places] = entering = hosts[rows], records[rows]
-        self._oldest[arrival.slots] = (self._oldest[arrival.slots] + arrival.counts) % self._depth
-        if self.entered is not None and len(rows):
-            self.entered.append(entering)
+    def _timeline(self, hosts: Float64Array, groups: _SlotGroups) -> _Timeline:
+        stored_places = self._unrolled_places(groups.slots)
+        length = len(stored_places) + len(hosts)
+
+        # Before a row lie the rows that were sorted before it, and the rings of its own group and all earlier ones.
+        row_positions = np.empty(len(hosts), np.int32)
+        row_positions[groups.rows] = np.arange(len(hosts)) + (groups.group + 1) * self._depth
+
+        is_stored = np.ones(length, bool)
+        is_stored[row_positions] = False
+        timeline_hosts = np.empty(length)
+        timeline_hosts[is_stored] = self._hosts.take(stored_places)
+        timeline_hosts[row_positions] = hosts
+        return _Timeline(timeline_hosts, is_stored, stored_places, row_positions)
+
+    def _gather(
+        self, timeline: _Timeline, records: NDArray[Value], earlier_positions: IntArray, present: BoolArray
+    ) -> Past[Value]:
+        """Turn (rows, depth) positions on the timeline into records."""
+        # Only the stored records that some row needs are fetched: with many hosts, few are.
+        is_needed = np.zeros(len(timeline.hosts), bool)
+        is_needed[earlier_positions[present]] = True
+        fetched = self._records.take(timeline.stored_places[is_needed[timeline.is_stored]], axis=0)
+
+        # The batch's records come first, and the fetched ones follow.
+        all_records = np.concatenate([records, fetched], dtype=self._records.dtype)
+        record_at_position = np.zeros(len(timeline.hosts), np.int32)
+        record_at_position[timeline.row_positions] = np.arange(len(records))
+        record_at_position[is_needed & timeline.is_stored] = np.arange(len(records), len(all_records))
+        return Past(all_records, record_at_position.take(earlier_positions), present)
+
+    def _write(self, hosts: Float64Array, records: NDArray[Value], groups: _SlotGroups) -> None:
+        """Put each group's last `depth` rows in its ring. Earlier ones would be overwritten at once."""
+        is_kept = groups.rank >= groups.sizes[groups.group] - self._depth
+        rows = groups.rows[is_kept]
+        slots = groups.slots[groups.group[is_kept]]
+        within_ring = (self._oldest[slots] + groups.rank[is_kept]) % self._depth
+        places = slots * self._depth + within_ring
+
+        kept = HostRecords(hosts[rows], records[rows])
+        self._hosts[places] = kept.hosts
+        self._records[places] = kept.records
+        self._oldest[groups.slots] = (self._oldest[groups.slots] + groups.sizes) % self._depth
+        if self.unsaved is not None and len(rows):
+            self.unsaved.append(kept)

@@ -1,4 +1,4 @@
-"""The feature space that all sites share, and rows in it."""
+"""The columns that all sites agree on, and rows that are binned by them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,18 +8,23 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from fedids.features.batch import FeatureBatch
 from fedids.features.binning import BINS, CategoryColumn, Column, NumberColumn
-from fedids.features.extractor import FeatureBatch, require
 from fedids.features.host_history import History, Past
+from fedids.features.input_spec import require_columns
 from fedids.limits import MAX_COLUMNS
-from fedids.types import Array, Strict
+from fedids.types import Float32Array, IntArray, Strict, UInt8Array
 
 WINDOW = 8  # Records that a sequence model sees: a row and the seven before it.
 HORIZON = 3  # Records that a forecast looks ahead.
+_MAX_COMPUTED_COLUMNS = 10  # That fedids may add to a table's own.
+_UNLISTED_HASH = -1  # No value has it, so it falls in a category's bin for other values.
 
 
 class FeatureSchema(Strict):
-    columns: list[Column] = Field(max_length=MAX_COLUMNS + 10)
+    """A model's columns, in the order in which its members see them."""
+
+    columns: list[Column] = Field(max_length=MAX_COLUMNS + _MAX_COMPUTED_COLUMNS)
 
     def __eq__(self, other: object) -> bool:
         """pydantic's own would compare the cached arrays too."""
@@ -31,89 +36,124 @@ class FeatureSchema(Strict):
 
     @cached_property
     def sources(self) -> list[str]:
+        """The input columns that it needs."""
         return list(dict.fromkeys(column.source for column in self.columns))
 
     @cached_property
-    def usual(self) -> Array:
+    def usual(self) -> UInt8Array:
+        """(columns,) the bins that are typical of benign rows."""
         return np.array([column.usual for column in self.columns], np.uint8)
 
-    def translated(self, bin_ids: Array, earlier: Self) -> Array:
-        """(..., columns) codes from those of an earlier model, as nearly as its grid allows."""
+    @cached_property
+    def input_columns(self) -> IntArray:
+        """(inputs,) for each of a network's inputs, the position of the column that it comes from."""
+        widths = [column.network_inputs().shape[1] for column in self.columns]
+        return np.repeat(np.arange(len(self.columns)), widths)
+
+    def encode(self, table: pa.Table) -> UInt8Array:
+        """(rows, columns) the bin of each cell.
+
+        Raises:
+            InputError: The table lacks a column, or has text where a number belongs.
+        """
+        require_columns(table, self.sources)
+        by_column = np.empty((len(self.columns), len(table)), np.uint8)
+        for position, column in enumerate(self.columns):
+            by_column[position] = column.encode(table[column.source])
+        return np.ascontiguousarray(by_column.T)
+
+    def rebin(self, bin_ids: UInt8Array, earlier: Self) -> UInt8Array:
+        """Convert rows that another schema binned, as nearly as its bins allow.
+
+        Args:
+            bin_ids: (..., columns of `earlier`).
+            earlier: The schema that made them.
+
+        Returns:
+            (..., columns). A column that cannot be converted has its usual bin.
+        """
         if earlier == self:
             return bin_ids
-        result, before = np.broadcast_to(self.usual, (*bin_ids.shape[:-1], len(self.columns))).copy(), earlier.names
+        rebinned = np.broadcast_to(self.usual, (*bin_ids.shape[:-1], len(self.columns))).copy()
+        old_positions = {name: position for position, name in enumerate(earlier.names)}
         for position, column in enumerate(self.columns):
-            if column.name not in before:
+            old_position = old_positions.get(column.name)
+            if old_position is None:
                 continue
-            old, old_bins = earlier.columns[before.index(column.name)], bin_ids[..., before.index(column.name)]
-            if isinstance(column, NumberColumn) and isinstance(old, NumberColumn):
-                result[..., position] = column.bins_of(np.r_[np.nan, old.middles[1:]])[old_bins]
-            elif isinstance(column, CategoryColumn) and isinstance(old, CategoryColumn):
-                result[..., position] = column.bins_of([*old.hashes, -1])[old_bins]
-        return result
+            new_bin_of = _bin_mapping(earlier.columns[old_position], column)
+            if new_bin_of is not None:
+                rebinned[..., position] = new_bin_of[bin_ids[..., old_position]]
+        return rebinned
 
-    def encode(self, table: pa.Table) -> Array:
-        """(rows, columns) codes."""
-        require(table, self.sources)
-        bin_ids = np.empty((len(self.columns), len(table)), np.uint8)
-        for position, column in enumerate(self.columns):
-            bin_ids[position] = column.encode(table[column.source])
-        return np.ascontiguousarray(bin_ids.T)
+    def dense(self, bin_ids: UInt8Array) -> Float32Array:
+        """(..., inputs) for a network, from (..., columns) bins. Numbers are scaled, and categories one-hot."""
+        bin_of_input = bin_ids.take(self.input_columns, axis=-1)
+        table_starts = np.arange(len(self.input_columns), dtype=np.int32) * BINS
+        return self._input_tables.take(bin_of_input + table_starts)
 
     @cached_property
-    def input_columns(self) -> Array:
-        """For each of a network's inputs, the column that it comes from."""
-        return np.repeat(np.arange(len(self.columns)), [column.levels().shape[1] for column in self.columns])
+    def _input_tables(self) -> Float32Array:
+        """(inputs * BINS,) for one input after another, its value in each bin."""
+        return np.concatenate([column.network_inputs().T.ravel() for column in self.columns], dtype=np.float32)
 
-    @cached_property
-    def _levels(self) -> Array:
-        return np.concatenate([column.levels().T.ravel() for column in self.columns], dtype=np.float32)
 
-    def dense(self, bin_ids: Array) -> Array:
-        """(..., inputs) floats for a network: numbers scaled, categories one-hot."""
-        offsets = np.arange(len(self.input_columns), dtype=np.int32) * BINS
-        return self._levels.take(bin_ids.take(self.input_columns, axis=-1) + offsets)
+def _bin_mapping(old: Column, new: Column) -> UInt8Array | None:
+    """For each bin of the old column, the new column's bin. None if their kinds allow no conversion."""
+    if isinstance(old, NumberColumn) and isinstance(new, NumberColumn):
+        return new.bins_of(np.concatenate([[np.nan], old.midpoints[1:]]))
+    if isinstance(old, CategoryColumn) and isinstance(new, CategoryColumn):
+        return new.bins_of([*old.hashes, _UNLISTED_HASH])
+    return None
 
 
 @dataclass(frozen=True)
 class BinnedBatch:
-    """Rows in a feature space, with their hosts' earlier rows where there are hosts."""
+    """Rows as a model's members take them.
+
+    Attributes:
+        feature_schema: The schema that binned them.
+        bin_ids: (rows, columns).
+        past: The bins of each row's host's earlier rows, if the rows have hosts.
+    """
 
     feature_schema: FeatureSchema
-    bin_ids: Array
-    past: Past | None = None
+    bin_ids: UInt8Array
+    past: Past[np.uint8] | None = None
 
     def __len__(self) -> int:
         return len(self.bin_ids)
 
-    def take(self, rows: Array | slice) -> Self:
-        past = self.past and Past(self.past.records, self.past.index[rows], self.past.present[rows])
+    def take(self, rows: IntArray | slice) -> Self:
+        """These rows, each with its past."""
+        past = None if self.past is None else self.past.take(rows)
         return type(self)(self.feature_schema, self.bin_ids[rows], past)
 
-    def dense(self) -> Array:
+    def dense(self) -> Float32Array:
+        """(rows, inputs) for a network."""
         return self.feature_schema.dense(self.bin_ids)
 
-    def windows(self) -> Array:
-        """(rows, WINDOW, inputs), ending with the row itself. Records that do not exist are zero."""
+    def windows(self) -> Float32Array:
+        """(rows, WINDOW, inputs) for a sequence model, ending with the row itself. Absent records are zero."""
         own = self.dense()[:, None]
         if self.past is None:
             return np.pad(own, ((0, 0), (WINDOW - 1, 0), (0, 0)))
-        earlier = self.feature_schema.dense(self.past.records[self.past.index]) * self.past.present[:, :, None]
-        return np.concatenate([earlier, own], axis=1)
+        earlier = self.feature_schema.dense(self.past.records[self.past.index])
+        return np.concatenate([earlier * self.past.present[:, :, None], own], axis=1)
 
 
 class Binner:
-    """Codes one stream of rows, batch after batch."""
+    """Bins one stream of rows, and remembers each host's latest binned rows between batches."""
 
     def __init__(self, feature_schema: FeatureSchema) -> None:
         self._feature_schema = feature_schema
 
     @cached_property
-    def history(self) -> History:
-        return History(WINDOW - 1, len(self._feature_schema.columns), np.uint8)
+    def history(self) -> History[np.uint8]:
+        """It is large, and so is made only for rows that have hosts."""
+        return History(WINDOW - 1, width=len(self._feature_schema.columns), dtype=np.uint8)
 
-    def code(self, inputs: FeatureBatch) -> BinnedBatch:
+    def encode(self, inputs: FeatureBatch) -> BinnedBatch:
+        """Bin the stream's next rows."""
         bin_ids = self._feature_schema.encode(inputs.columns)
-        return BinnedBatch(
-            self._feature_schema, bin_ids, None if inputs.hosts is None else self.history.advance(inputs.hosts, bin_ids)
-        )
+        past = None if inputs.hosts is None else self.history.advance(inputs.hosts, bin_ids)
+        return BinnedBatch(self._feature_schema, bin_ids, past)

@@ -14,7 +14,7 @@ def with_each_column_usual(rows: BinnedBatch) -> BinnedBatch:
     return _mixed(rows.take(np.repeat(np.arange(len(rows)), len(alone))), np.tile(alone, (len(rows), 1)))
 
 
-def drivers(model: Model, rows: BinnedBatch, count: int) -> Array:
+def top_columns(model: Model, rows: BinnedBatch, count: int) -> Array:
     """(rows, count) positions of the columns that add most to each row's suspicion.
 
     A column is credited with what its absence takes from the row, and with what it alone adds to a usual row.

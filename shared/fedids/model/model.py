@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fedids.errors import InputError, error_context, listed
-from fedids.features.extractor import Extractor, InputSpec
-from fedids.features.host_window import COUNTS, NOT_COUNTED
-from fedids.features.host_window import NAMES as CONTEXT_NAMES
+from fedids.errors import InputError, error_context
+from fedids.features.extractor import Extractor
+from fedids.features.input_spec import InputSpec, missing_columns_problem
 from fedids.features.schema import BinnedBatch, Binner, FeatureSchema
 from fedids.flows import normalise
 from fedids.flows.connections import Connections, Flaws
@@ -34,7 +33,6 @@ from fedids.types import Array
 Scorable: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pa.Table | Mapping[str, Any]
 UNKNOWN = "unknown"  # The class of what only anomaly members object to.
 _BATCH_ROWS = 1 << 14
-_PLAIN_TABLE = InputSpec()
 _NO_TIMES = "its flows have no time, and the model judges each by those before it; add a column such as 'start'"
 
 
@@ -60,7 +58,7 @@ class Predictions:
         return self.scores > self.alert_thresholds.threshold
 
     @classmethod
-    def joined(cls, parts: list["Predictions"]) -> "Predictions":
+    def concat(cls, parts: list["Predictions"]) -> "Predictions":
         arrays = zip(*((part.log_probs, part.log_odds, part.anomaly) for part in parts), strict=True)
         log_probs, log_odds, anomaly = map(np.concatenate, arrays)
         return cls(log_probs, log_odds, anomaly, parts[0].alert_thresholds)
@@ -68,13 +66,13 @@ class Predictions:
     def take(self, rows: Array) -> "Predictions":
         return Predictions(self.log_probs[rows], self.log_odds[rows], self.anomaly[rows], self.alert_thresholds)
 
-    def attacks(self, rows: Array) -> Array:
+    def attack_classes(self, rows: Array) -> Array:
         """These rows' likeliest class of attack, or -1 where the classifiers do not object."""
         return np.where(
             self.log_odds[rows] > self.alert_thresholds.log_odds, self.log_probs[rows, 1:].argmax(axis=1) + 1, -1
         )
 
-    def frame(self, classes: list[str]) -> pd.DataFrame:
+    def to_frame(self, classes: list[str]) -> pd.DataFrame:
         names, scores = pa.array(classes).take(self.log_probs.argmax(axis=1)), self.scores
         return pd.DataFrame(
             {"prediction": pd.array(names, "str"), "score": scores, "alert": scores > self.alert_thresholds.threshold},
@@ -99,25 +97,29 @@ class Model:
 
     @cached_property
     def uses_history(self) -> bool:
-        return self.input_spec.has_hosts and not set(self.feature_schema.sources).isdisjoint(CONTEXT_NAMES)
+        return any(feature.name in self.feature_schema.sources for feature in self.input_spec.features.window_features)
 
     @cached_property
     def _needs_times(self) -> bool:
         """Unless some of the flows that it learned from had no history either."""
-        counts = [column for column in self.feature_schema.columns if column.name in COUNTS]
-        return self.uses_history and all(column.bin_of(NOT_COUNTED) == column.bin_of(0) for column in counts)
+        columns = {column.name: column for column in self.feature_schema.columns}
+        for feature in self.input_spec.features.window_features:
+            column = columns.get(feature.name)
+            if (
+                column
+                and feature.without_history is not None
+                and column.bin_of(feature.without_history) != column.bin_of(0)
+            ):
+                return False
+        return self.uses_history
 
-    def complaint(self, columns: Collection[str]) -> str | None:
+    def columns_problem(self, columns: Collection[str]) -> str | None:
         """Why the model cannot score rows with these columns, if so."""
         input_spec = self.input_spec
         if input_spec.kind == "flows":
             return flow_schema_problem(columns) or (_NO_TIMES if self._needs_times and _lacks_times(columns) else None)
-        needed = {*self.feature_schema.sources, input_spec.time or "", input_spec.entity or ""} - {
-            "",
-            *(CONTEXT_NAMES * input_spec.has_hosts),
-        }
-        missing = sorted(needed - set(columns))
-        return f"it lacks the column{'s' * (len(missing) > 1)} {listed(missing)}" if missing else None
+        needed = {*self.feature_schema.sources, *filter(None, [input_spec.time, input_spec.entity])}
+        return missing_columns_problem(columns, needed - input_spec.features.by_name.keys())
 
     def score(self, table: Scorable) -> pd.DataFrame:
         """Score a file, a DataFrame, an Arrow table or a mapping of columns.
@@ -129,7 +131,7 @@ class Model:
         if isinstance(table, str | os.PathLike):
             return pd.concat(self.score_file(Path(table)), ignore_index=True).drop(columns="line")
         if isinstance(table, dict) and (bin_ids := self._record_bins(table)) is not None:
-            return self.predict(BinnedBatch(self.feature_schema, bin_ids)).frame(self.classes)
+            return self.predict(BinnedBatch(self.feature_schema, bin_ids)).to_frame(self.classes)
         return _indexed_like(table, self._score_whole(_as_arrow(table)))
 
     def score_file(self, path: str | os.PathLike[str]) -> Iterator[pd.DataFrame]:
@@ -175,7 +177,8 @@ class Model:
             if isinstance(cell, str | int | float | None)
         }
         if (
-            self.input_spec != _PLAIN_TABLE
+            self.input_spec.kind != "table"
+            or self.input_spec.time is not None
             or len(own) < len(record)
             or not own.keys() >= set(self.feature_schema.sources)
         ):
@@ -209,7 +212,7 @@ class Model:
         return Stream(self).score(table.take(order)).iloc[np.argsort(order)].reset_index(drop=True)
 
     def _check(self, table: pa.Table) -> None:
-        if not normalise.is_record(table) and (reason := self.complaint(table.column_names)):
+        if not normalise.is_record(table) and (reason := self.columns_problem(table.column_names)):
             raise InputError(reason)
 
 
@@ -224,16 +227,16 @@ class Stream:
         rows = _as_arrow(table)
         if self.model.input_spec.kind == "flows":
             return _indexed_like(table, self.score_connections(self.model.connections(rows, flaws_of(rows))))
-        return _indexed_like(table, self._predict(rows).frame(self.model.classes))
+        return _indexed_like(table, self._predict(rows).to_frame(self.model.classes))
 
     def score_connections(self, connections: Connections) -> pd.DataFrame:
         """For each of the input's rows, the score of its connection."""
-        return self._predict(connections.record).take(connections.flow_of_row).frame(self.model.classes)
+        return self._predict(connections.record).take(connections.flow_of_row).to_frame(self.model.classes)
 
     def _predict(self, table: pa.Table) -> Predictions:
         batches = (table.slice(start, _BATCH_ROWS) for start in range(0, max(1, len(table)), _BATCH_ROWS))
-        binned = (self.binner.code(self.extractor.inputs(batch)) for batch in batches)
-        return Predictions.joined([self.model.predict(rows) for rows in binned])
+        binned = (self.binner.encode(self.extractor.extract(batch)) for batch in batches)
+        return Predictions.concat([self.model.predict(rows) for rows in binned])
 
 
 def _line_by_line(scored: Iterable[tuple[Batch, pd.DataFrame]]) -> Iterator[pd.DataFrame]:

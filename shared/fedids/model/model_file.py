@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import IO, Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, ValidationError
 
 from fedids.errors import InputError, error_context, problems
-from fedids.features.extractor import InputSpec
+from fedids.features.input_spec import InputSpec
 from fedids.features.schema import BinnedBatch, FeatureSchema
+from fedids.features.versions import FIRST_VERSION, check_version
 from fedids.limits import MAX_MODEL_BYTES
 from fedids.model.ensemble import ENCODER_HEAD, Ensemble
 from fedids.model.fusion import Fusion
@@ -29,7 +30,10 @@ from fedids.model.trees.forest import Forest
 from fedids.storage.versioned_json import migrated, with_new_defaults
 from fedids.types import Strict
 
-MIGRATIONS = (with_new_defaults,)  # 2: the alarm has `attack_log_odds`, `benign_rows` and `benign_alarms`.
+MIGRATIONS = (
+    with_new_defaults,  # 2: the thresholds have `attack_log_odds`, `benign_rows` and `benign_alarms`.
+    with_new_defaults,  # 3: the input spec has `feature_version`. Earlier models have version 1, which is its default.
+)
 FORMAT_VERSION = len(MIGRATIONS) + 1
 _MANIFEST, _SIGNATURE = "manifest.json", "signature.json"
 
@@ -55,7 +59,7 @@ def load(path: str | os.PathLike[str], *, own_threshold: bool = True) -> Model:
     """
     with error_context(path), Path(path).open("rb") as file, _opened(file) as archive:
         model = _unpack(archive)
-    if not own_threshold or not (thresholds := SiteThresholds.of(Path(path)).by_model):
+    if not own_threshold or not (thresholds := SiteThresholds.load(Path(path)).by_model):
         return model
     if model.sha256 not in thresholds:
         logging.getLogger("fedids").warning("%s: the threshold beside it is another model's; calibrate again.", path)
@@ -106,6 +110,20 @@ def manifest_sha256(packed: bytes) -> str:
         return hashlib.sha256(archive.read(_MANIFEST)).hexdigest()
 
 
+class Versions(NamedTuple):
+    """What a release must know in order to open a model."""
+
+    format_version: int
+    feature_version: int
+
+
+def versions_of(content: bytes) -> Versions:
+    """A model file's versions, without loading it. It may be from a newer release."""
+    with _opened(io.BytesIO(content)) as archive:
+        fields = json.loads(archive.read(_MANIFEST))
+        return Versions(fields["format_version"], fields["view"].get("feature_version", FIRST_VERSION))
+
+
 def with_signature(packed: bytes, text: str) -> bytes:
     with zipfile.ZipFile(signed := io.BytesIO(packed), "a") as archive:
         archive.writestr(zipfile.ZipInfo(_SIGNATURE), text)
@@ -133,6 +151,7 @@ def _opened(packed: IO[bytes]) -> Iterator[zipfile.ZipFile]:
 
 def _unpack(archive: zipfile.ZipFile) -> Model:
     manifest = Manifest.model_validate(migrated(json.loads(archive.read(_MANIFEST)), MIGRATIONS))
+    check_version(manifest.input_spec.feature_version)
     files = {name: archive.read(name) for name in manifest.sha256}
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest.sha256[name]:

@@ -26,11 +26,11 @@ class Sidecar(Stored, Generic[Entry]):
         return model_path.with_suffix(cls.suffix)
 
     @classmethod
-    def of(cls, model_path: Path) -> Self:
+    def load(cls, model_path: Path) -> Self:
         return cls.read(cls.path(model_path)) or cls()
 
     @classmethod
-    def keep(cls, model_path: Path, sha256: str, entry: Entry) -> None:
+    def save(cls, model_path: Path, sha256: str, entry: Entry) -> None:
         with cls._editing(model_path) as entries:
             entries.pop(sha256, None)
             entries[sha256] = entry
@@ -52,7 +52,7 @@ class Sidecar(Stored, Generic[Entry]):
         with error_context(path):
             lock.acquire()
         try:
-            entries = dict(cls.of(model_path).by_model)
+            entries = dict(cls.load(model_path).by_model)
             yield entries
             cls(by_model=entries).write(path)
         finally:

@@ -71,7 +71,7 @@ class ScoreHistograms:
         alert_thresholds = AlertThresholds(
             budget=budget, log_odds=log_odds, anomaly=anomaly, attack_log_odds=federation.attack_log_odds
         )
-        return alert_thresholds.tried_on(*self.benign), basis
+        return alert_thresholds.with_benign_counts(*self.benign), basis
 
 
 def _end_of_the_bulk(counts: Array, low: float, high: float, budget: float) -> float:

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from fedids.choices import Choices
 from fedids.errors import InputError, listed
-from fedids.features.extractor import InputSpec
+from fedids.features.input_spec import InputSpec
 from fedids.flows.sensors import recognise
 from fedids.parsing.cells import normalise_text
 from fedids.readers.formats.header import find_column

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedids.errors import InputError, listed
-from fedids.features.extractor import joined
+from fedids.features.batch import FeatureBatch
 from fedids.records.labels.labels import Labels
 from fedids.records.records import Records
 
@@ -32,7 +32,7 @@ def concat_records(parts: Sequence[Records]) -> Records:
     return replace(
         parts[0],
         source=", ".join(dict.fromkeys(part.source for part in parts)),
-        inputs=joined([part.inputs for part in parts]),
+        inputs=FeatureBatch.concat([part.inputs for part in parts]),
         labels=Labels.concat([part.labels for part in parts]),
         is_unlabelled=np.concatenate([part.is_unlabelled for part in parts]),
         groups=np.concatenate(groups) if groups else None,

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fedids.choices import Choices
 from fedids.errors import InputError
-from fedids.features.extractor import InputSpec
+from fedids.features.input_spec import InputSpec
 from fedids.flows.sensors import ARGUS, recognise
 from fedids.parsing import cells, times
 from fedids.readers.formats.header import find_column

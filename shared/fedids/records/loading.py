@@ -10,7 +10,10 @@ import pyarrow as pa
 
 from fedids.choices import Choices
 from fedids.errors import InputError, error_context, listed
-from fedids.features.extractor import Extractor, FeatureBatch, InputSpec, joined, require, without_history
+from fedids.features.batch import FeatureBatch
+from fedids.features.extractor import Extractor
+from fedids.features.input_spec import InputSpec, require_columns
+from fedids.features.versions import newest_version
 from fedids.limits import MAX_NAME_BYTES
 from fedids.parsing import cells
 from fedids.readers import discovery
@@ -27,7 +30,6 @@ from fedids.records.records import Records
 from fedids.records.sampling import Sampler, rows_within
 
 _BATCH_ROWS = 1 << 16
-_FLOWS = InputSpec(kind="flows")
 
 
 def read_records(paths: Path | Sequence[Path], choices: Choices, *, needs_labels: bool = False) -> Records:
@@ -71,15 +73,21 @@ class SiteFiles:
 
     def flow_batches(self) -> Iterator[tuple[Records, pa.Table]]:
         """Every flow in order, as records and as flow records."""
-        extractor = Extractor(_FLOWS)
+        input_spec = InputSpec(kind="flows", feature_version=newest_version())
+        extractor = Extractor(input_spec)
         for found in self._probes:
             with error_context(found.path):
                 flow_file = FlowFile.for_training(found.path, may_be_growing=found.path not in self._named)
                 label_columns = json_labels(found.path) if found.format in (ZEEK_JSON, EVE) else []
                 for part in flow_file.parts():
                     table, record = _with_columns(part.own_rows(), label_columns), part.connections.record
-                    inputs = without_history(record) if part.is_shuffled else extractor.inputs(record)
-                    yield self._records(table, _FLOWS, inputs, self.labeller.labels(table, _FLOWS, record)), record
+                    inputs = (
+                        extractor.extract_without_history(record) if part.is_shuffled else extractor.extract(record)
+                    )
+                    yield (
+                        self._records(table, input_spec, inputs, self.labeller.labels(table, input_spec, record)),
+                        record,
+                    )
             self.notes += [f"{found.path}: {note}" for note in flow_file.notes()]
 
     def table_records(self, file: Path) -> Records:
@@ -93,8 +101,8 @@ class SiteFiles:
             if (order := input_spec.time_order(table)) is not None:
                 table, labels = table.take(order), labels.take(order)
             extractor = Extractor(input_spec)
-            inputs = joined(
-                [extractor.inputs(table.slice(at, _BATCH_ROWS)) for at in range(0, len(table), _BATCH_ROWS)]
+            inputs = FeatureBatch.concat(
+                [extractor.extract(table.slice(at, _BATCH_ROWS)) for at in range(0, len(table), _BATCH_ROWS)]
             )
             return replace(self._records(table, input_spec, inputs, labels), source=str(file))
 
@@ -115,7 +123,7 @@ class SiteFiles:
         entity = find_column(choices.entity, "--entity", table) if choices.entity else known.entity if known else None
         if entity and not time:
             raise InputError("--entity needs --time, because the order of a table's rows is not time")
-        return InputSpec(time=time, entity=entity)
+        return InputSpec(time=time, entity=entity, feature_version=newest_version())
 
     def _records(self, table: pa.Table, input_spec: InputSpec, inputs: FeatureBatch, labels: Labels) -> Records:
         choices, known = self._choices, known_datasets.recognise(table.column_names)
@@ -130,7 +138,7 @@ class SiteFiles:
         groups = None
         group_names: dict[float, str] = {}
         if choices.group_by:
-            require(table, [choices.group_by], "for --partition, it lacks")
+            require_columns(table, [choices.group_by], "--partition")
             words = cells.categories(table[choices.group_by])
             groups = words.hashes()
             distinct = cells.DictionaryColumn(words.values, np.arange(len(words.values)))

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from fedids.features.extractor import FeatureBatch, InputSpec
+from fedids.features.batch import FeatureBatch
+from fedids.features.input_spec import InputSpec
 from fedids.records.labels.labels import Labels
 from fedids.types import Array
 

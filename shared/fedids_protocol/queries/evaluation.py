@@ -107,8 +107,10 @@ class Evaluate(EvaluationQuery):
     def figures(self, totals: list[Array], model: Model) -> Evaluation:
         """The figures in an answer, be it the total or one site's own."""
         confusions, histograms, alerts, moves, misses = totals
-        fused, *members = (metrics.figures(*pair, model.classes) for pair in zip(confusions, histograms, strict=False))
-        rankings = map(metrics.ranking, histograms[len(confusions) :])
+        fused, *members = (
+            metrics.classification_metrics(*pair, model.classes) for pair in zip(confusions, histograms, strict=False)
+        )
+        rankings = map(metrics.ranking_metrics, histograms[len(confusions) :])
         counts = np.add.reduceat(histograms[0], np.r_[0, 1 : len(SCORE_EDGES) : _CELLS_A_COUNT], axis=1)
         cells = zip(SCORE_EDGES[::_CELLS_A_COUNT].round(1).tolist(), *counts.tolist(), strict=True)
         errors, of_repeating = np.split(misses[:-1] / max(1, misses[-1]), 2)
@@ -116,7 +118,7 @@ class Evaluate(EvaluationQuery):
         return Evaluation(
             rows="test" if self.part == Split.TEST else "validation",
             fused=fused,
-            alerts=metrics.detection(confusions[0].sum(axis=1), alerts),
+            alerts=metrics.detection_metrics(confusions[0].sum(axis=1), alerts),
             alerts_by_class=dict(zip(model.classes, alerts.tolist(), strict=True)),
             members=dict(zip(model.ensemble.classifiers, members, strict=True)),
             anomaly_members=dict(zip(model.ensemble.anomaly_members, rankings, strict=True)),

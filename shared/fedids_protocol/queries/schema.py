@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fedids.features.binning import BINS, Column
 from fedids.features.schema import FeatureSchema
+from fedids.features.versions import FIRST_VERSION
 from fedids.limits import MAX_NAME_BYTES
 from fedids.types import Array, Strict
 from fedids_protocol.query import TOTAL_WEIGHT, Query, Tensor
@@ -39,6 +40,7 @@ class GlobalSchema(Strict):
     class_of: dict[str, int]  # By label, as in the bag of names.
     class_rows: list[int]
     has_history: bool
+    history_summaries: list[str] = Field(default_factory=list)  # The features that the LSTM is not shown.
     unlabelled_rows: int = 0
     is_supervised: bool = True  # Otherwise unlabelled rows count as benign, and only anomaly members are trained.
     emphasis: list[float] = Field(default_factory=list)  # On each class's weight, if they are not all 1.
@@ -92,6 +94,7 @@ class SchemaQuery(Query):
 class ListNames(SchemaQuery):
     kind: Literal["list_names"] = "list_names"
     iblt: IBLT
+    feature_version: int = Field(FIRST_VERSION, ge=FIRST_VERSION)  # Sites list only the features of this version.
 
     def sums(self) -> list[AggregateSpec]:
         return [self.iblt.sum]

@@ -47,7 +47,7 @@ def test_an_equal_model_leaves_the_threshold_that_the_site_has_set(tmp_path, off
     judged(tmp_path, offer, meters(500, 7))
     model = model_file.load(path := tmp_path / "model.fedids")
     own = model.alert_thresholds.model_copy(update={"log_odds": 7.5})
-    SiteThresholds.keep(
+    SiteThresholds.save(
         path, model.sha256, SiteThreshold(alert_thresholds=own, basis="a month of logs", is_requested=True)
     )
     judged(tmp_path, offer, meters(500, 7), number=3)

@@ -70,6 +70,6 @@ def test_every_proposed_leaf_covers_five_real_rows(seed):
     bin_ids, classes = random.integers(0, 256, (200, 3), np.uint8), random.integers(0, 3, 200)
     grown = grow(bin_ids, classes, np.ones(200), np.zeros((200, 3)), trees=3, depth=6, seed=seed)
     kept = without_small_leaves(grown, bin_ids[:120])
-    assert kept.is_sound(3)
+    assert kept.is_valid(3)
     assert (kept.column != LEAF).sum() > 3
     assert np.bincount(kept.leaves(bin_ids[:120]).ravel(), minlength=kept.leaf_count).min() >= 5

@@ -32,7 +32,7 @@ def offer(tmp_path, authority, table_run):
         own = SiteThreshold(
             alert_thresholds=alert_thresholds.model_copy(update={"log_odds": (like or number) / 2}), basis=""
         )
-        SiteThresholds.keep(tmp_path / models.CURRENT, release.manifest_sha256, own)
+        SiteThresholds.save(tmp_path / models.CURRENT, release.manifest_sha256, own)
         signed = model_file.with_signature(packed, authority.sign(release).model_dump_json())
         models.register(tmp_path, number, signed, models.AcceptanceResult(decision=verdict))
 
@@ -51,7 +51,7 @@ def test_a_pinned_model_keeps_the_sites_threshold_and_those_of_deleted_models_go
         offer(number)
     assert threshold_in_use(tmp_path) == 1
     kept = [
-        2 * each.alert_thresholds.log_odds for each in SiteThresholds.of(tmp_path / models.CURRENT).by_model.values()
+        2 * each.alert_thresholds.log_odds for each in SiteThresholds.load(tmp_path / models.CURRENT).by_model.values()
     ]
     assert kept == sorted(int(file.stem) for file in tmp_path.glob("models/*")) == [1, *range(24, 44)]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from fedids.model.thresholds import score_histogram, threshold
+from fedids.model.thresholds import score_histogram, threshold_for_rate
 from fedids_client.handlers import cross_entropy
 from fedids_server.engine.lbfgs import minimise
 from fedids_server.engine.stage import ask, drive, together
@@ -42,7 +42,7 @@ def test_summed_gradients_reach_the_pooled_optimum():
 def test_false_alarms_keep_to_the_budget_however_few_rows_there_are(rows, shape):
     draw = getattr(np.random.default_rng(0), shape)
     new = np.sort(draw(-5, 1, 1_000_000))
-    thresholds = [threshold(score_histogram(draw(-5, 1, rows)), 0.001) for _ in range(200)]
+    thresholds = [threshold_for_rate(score_histogram(draw(-5, 1, rows)), 0.001) for _ in range(200)]
     rates = 1 - np.searchsorted(new, thresholds) / len(new)
     assert 0.00005 < rates.mean() < 0.00115
     assert rows < 2000 or np.mean(rates > 0.002) < 0.03

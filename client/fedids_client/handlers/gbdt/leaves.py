@@ -70,7 +70,7 @@ class GbdtHandler:
         ]
 
     def extend(self, structures: TreeStructures) -> None:
-        if not structures.is_sound(self._training.bin_ids.shape[1]):
+        if not structures.is_valid(self._training.bin_ids.shape[1]):
             raise ProtocolError("a tree is malformed")
         for part in self._parts:
             part.add(structures)

@@ -34,7 +34,7 @@ class SchemaHandler:
     def answer(self, query: ask.SchemaQuery) -> list[Array]:
         match query:
             case ask.ListNames():
-                return [query.iblt.encode(name.encode() for name in self._names())]
+                return [query.iblt.encode(name.encode() for name in self._names(query.feature_version))]
             case ask.ProfileColumns():
                 stats = [column_stats(self._records, self._offered(name), self._shared) for name in query.columns]
                 return [
@@ -66,10 +66,13 @@ class SchemaHandler:
     def _column(self, name: str) -> pa.ChunkedArray:
         return self._records.inputs.columns[self._offered(name)]
 
-    def _names(self) -> list[str]:
+    def _names(self, feature_version: int) -> list[str]:
         input_spec = self._records.input_spec
+        if feature_version > input_spec.feature_version:
+            raise ProtocolError(f"it needs a newer release of fedids for feature version {feature_version}")
+        offered = input_spec.training_columns(self._records.inputs.columns.column_names, feature_version)
         about = {NameKind.INPUT: input_spec.kind, NameKind.TIME: input_spec.time, NameKind.ENTITY: input_spec.entity}
-        columns = [NameKind.COLUMN + name for name in self._records.inputs.columns.column_names]
+        columns = [NameKind.COLUMN + name for name in offered]
         withdrawn = self._records.withdrawn if isinstance(self._records, ApprovedRecords) else ()
         return [
             *columns,

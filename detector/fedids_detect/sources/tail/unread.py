@@ -43,7 +43,7 @@ class Unread:
         self._kinds = {(name, suffix) for name, suffix in store.fact("kinds_of_file", [])}  # Of those that were read.
         self._unjudged: list[tuple[Path, Entry, str]] = []
         self._unsaved: list[tuple[str, str, str]] = []
-        self._needs = choice.model.complaint([])  # It names the columns, and so decides which files fit.
+        self._needs = choice.model.columns_problem([])  # It names the columns, and so decides which files fit.
         if store.fact("passed_over_for") != self._needs:
             store.execute("DELETE FROM passed_over")
             store.set_fact("passed_over_for", self._needs)
@@ -85,7 +85,7 @@ class Unread:
         lines = whole_lines(_beginning(path))[0]
         if not lines.startswith((b"#separator", b'{"ts":')) or _kind(path)[0] == "conn":
             return None
-        decoder = Decoder(self._choice.model.complaint, rows_are_lines=True)
+        decoder = Decoder(self._choice.model.columns_problem, rows_are_lines=True)
         return why_foreign(decoder, list(decoder.feed(lines, starts_file=True)))
 
     def was_read(self, path: Path) -> None:

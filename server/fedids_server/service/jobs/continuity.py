@@ -107,7 +107,7 @@ class Continuity:
             for it in (self._job.settings, earlier.incremental_state.settings)
         )
         fits = all(
-            site.input_spec == model.input_spec and set(site.columns) >= set(model.feature_schema.sources)
+            site.input_spec.serves(model.input_spec) and set(site.columns) >= set(model.feature_schema.sources)
             for site in self._sites
         )
         return fits and (self._job.is_update or asked == had)

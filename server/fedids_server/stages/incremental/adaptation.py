@@ -47,10 +47,10 @@ def remember(
         settings=settings,
         labelled_sites=labelled_sites,
         penalty_rows=grown.penalty * sum(global_schema.class_rows),
-        first_leaves=len(forest.values),
+        first_leaves=len(forest.leaf_weights),
         tree_weights=[[1.0] * settings.adaptation.window] * len(forest.structures),
         leaf_rows=IncrementalState.packed(
-            (yield from _leaf_rows(gbdt_member, forest.values.shape, global_schema, settings))
+            (yield from _leaf_rows(gbdt_member, forest.leaf_weights.shape, global_schema, settings))
         ),
     )
 
@@ -64,10 +64,10 @@ def adapt(
     settings: Settings,
 ) -> Stage[Adapted]:
     """The sites' heads must already hold the forest's shapes. `plan` may have more classes than the forest."""
-    rules, added = settings.adaptation, ((0, 0), (0, len(global_schema.classes) - forest.values.shape[1]))
+    rules, added = settings.adaptation, ((0, 0), (0, len(global_schema.classes) - forest.leaf_weights.shape[1]))
     structures, tree_of = forest.structures, forest.structures.tree_of_leaf()
     # Together, the trees start out sure that no row is of a new class.
-    values = np.pad(forest.values, added, constant_values=_UNSEEN_LOGIT / len(structures))
+    values = np.pad(forest.leaf_weights, added, constant_values=_UNSEEN_LOGIT / len(structures))
     present = yield from _leaf_rows(gbdt_member, values.shape, global_schema, settings)
     remembered, sample_weight = (
         np.pad(incremental_state.rows_in_leaves(), added),
@@ -87,7 +87,7 @@ def adapt(
         values = values * (_smoothed(windows) / earlier)[tree_of, None].astype(np.float32)
         is_kept = _kept(_smoothed(windows), np.bincount(tree_of), rules, room)
 
-    new_from = forest.values.shape[1] if added[1][1] else None
+    new_from = forest.leaf_weights.shape[1] if added[1][1] else None
     growth = settings.heads.model_copy(
         update={"trees": rules.trees, "depth": min(_NEW_TREE_DEPTH, settings.heads.depth)}
     )
@@ -100,7 +100,7 @@ def adapt(
         False,
         new_from,
     )
-    if not new.is_sound(forest.columns):
+    if not new.is_valid(forest.columns):
         raise ProtocolError("a site proposed a malformed tree")
     leaves = is_kept[tree_of]
     new = new.take(

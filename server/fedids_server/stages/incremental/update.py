@@ -31,7 +31,10 @@ class BaseModelState:
 
 def discover_classes(earlier: BaseModelState) -> Stage[DiscoveredSchema]:
     """The feature space stays, so only the classes are counted."""
-    global_schema, names = earlier.incremental_state.global_schema, (yield from list_names())
+    global_schema, names = (
+        earlier.incremental_state.global_schema,
+        (yield from list_names(earlier.model.input_spec.feature_version)),
+    )
     if names.input_spec != earlier.model.input_spec or (
         gone := set(global_schema.feature_schema.sources) - set(names.columns)
     ):

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from fedids.errors import InputError, listed
 from fedids.features.binning import BINS, CategoryColumn, Column, NumberColumn, TokenColumn
-from fedids.features.extractor import InputSpec
+from fedids.features.input_spec import InputSpec
 from fedids.features.schema import FeatureSchema
+from fedids.features.versions import FIRST_VERSION, newest_version
 from fedids.types import Array, Strict
 from fedids_protocol.queries import schema as questions
 from fedids_protocol.queries.schema import ColumnStat, GlobalSchema, NameKind
@@ -65,8 +66,8 @@ class Names:
     withdrawn: list[str]
 
 
-def discover_schema(scaling: str = "rank") -> Stage[DiscoveredSchema]:
-    names = yield from list_names()
+def discover_schema(scaling: str = "rank", feature_version: int | None = None) -> Stage[DiscoveredSchema]:
+    names = yield from list_names(feature_version or newest_version())
     profile, sites_with_hosts = yield from ask(questions.ProfileColumns(columns=names.columns))
     stats = dict(zip(names.columns, profile, strict=True))
     kinds = {name: columns.kind_or_reason(stats[name]) for name in names.columns}
@@ -110,6 +111,7 @@ def discover_schema(scaling: str = "rank") -> Stage[DiscoveredSchema]:
         class_of=classes.class_of,
         class_rows=classes.rows,
         has_history=bool(sites_with_hosts[0]),
+        history_summaries=names.input_spec.features.history_summaries,
         unlabelled_rows=unlabelled,
     )
     return DiscoveredSchema(
@@ -123,8 +125,10 @@ def discover_schema(scaling: str = "rank") -> Stage[DiscoveredSchema]:
     )
 
 
-def list_names() -> Stage[Names]:
-    items = yield from gather(lambda iblt: questions.ListNames(iblt=iblt), _USUAL_NAMES, questions.NAME_BYTES)
+def list_names(feature_version: int = FIRST_VERSION) -> Stage[Names]:
+    items = yield from gather(
+        lambda iblt: questions.ListNames(iblt=iblt, feature_version=feature_version), _USUAL_NAMES, questions.NAME_BYTES
+    )
     holders = {item.decode(errors="replace"): count for item, count in items.items()}
     sites = sum(count for name, count in holders.items() if name[:1] == NameKind.INPUT)
     labels = [name for name in holders if name[:1] in (NameKind.BENIGN, NameKind.ATTACK)]
@@ -135,7 +139,7 @@ def list_names() -> Stage[Names]:
     about = {name[:1]: name[1:] for name in holders}
     input_spec = InputSpec.model_validate(
         {"kind": about.get(NameKind.INPUT), "time": about.get(NameKind.TIME), "entity": about.get(NameKind.ENTITY)}
-    )
+    ).at_version(feature_version)
     column_names = [name[1:] for name in holders if name[:1] == NameKind.COLUMN]
     return Names(input_spec, column_names, labels, [name[1:] for name in withdrawn])
 

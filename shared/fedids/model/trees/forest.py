@@ -17,7 +17,7 @@ _CELLS_AT_A_TIME = 1 << 14
 @dataclass(frozen=True)
 class Forest:
     structures: TreeStructures
-    values: Array  # (leaves, classes) float32
+    leaf_weights: Array  # (leaves, classes) float32
     columns: int
 
     def margins(self, bin_ids: Array) -> Array:
@@ -28,7 +28,7 @@ class Forest:
             for table, sums in zip(self._tables, margins, strict=True):
                 for start in range(0, len(places), trees):
                     sums[rows] += table.take(places[start : start + trees], axis=0, mode="clip").sum(axis=0)
-        return np.hstack(list(margins))[:, : self.values.shape[1]]
+        return np.hstack(list(margins))[:, : self.leaf_weights.shape[1]]
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
@@ -39,13 +39,13 @@ class Forest:
         weights = [np.array(tree["leaf_weights"], np.float32).reshape(-1, classes) for tree in trees]
         values = np.array([weights[tree][trees[tree]["right_children"][node]] for tree, node in leaves])
         if not (
-            structures.is_sound(columns) and len(values) == structures.leaf_count > 0 and np.isfinite(values).all()
+            structures.is_valid(columns) and len(values) == structures.leaf_count > 0 and np.isfinite(values).all()
         ):
             raise ValueError("a forest is malformed")
         return cls(structures.with_depth(1), values, columns)
 
     def to_json(self) -> bytes:
-        count, classes = len(self.structures), self.values.shape[1]
+        count, classes = len(self.structures), self.leaf_weights.shape[1]
         model = {
             "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(count)},
             "iteration_indptr": list(range(count + 1)),
@@ -71,7 +71,7 @@ class Forest:
     @cached_property
     def _tables(self) -> list[Array]:
         """The values at each place of the lowest level, for a few classes at a time."""
-        values = np.pad(self.values, ((0, 0), (0, -self.values.shape[1] % _LANES)))
+        values = np.pad(self.leaf_weights, ((0, 0), (0, -self.leaf_weights.shape[1] % _LANES)))
         return [part[self.structures.leaf_at_slot.ravel()] for part in np.hsplit(values, values.shape[1] // _LANES)]
 
     def _tree(self, position: int) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class Forest:
             else:
                 levels_below = depth + 1 - (place + 1).bit_length()
                 leaves.append(self.structures.leaf_at_slot[position, ((place + 1) << levels_below) - 2**depth])
-        nodes, classes = len(places), self.values.shape[1]
+        nodes, classes = len(places), self.leaf_weights.shape[1]
         return {
             "id": position,
             "tree_param": {
@@ -109,7 +109,7 @@ class Forest:
             "parents": parents,
             "split_indices": columns,
             "split_conditions": thresholds,
-            "leaf_weights": self.values[leaves].ravel(),
+            "leaf_weights": self.leaf_weights[leaves].ravel(),
             "base_weights": [0.0] * (nodes * classes),
             **{key: [0] * nodes for key in ("default_left", "split_type")},
             **{key: [0.0] * nodes for key in ("loss_changes", "sum_hessian")},

@@ -69,7 +69,7 @@ class TreeStructures:
     def depth(self) -> int:
         return int(self.column.shape[1]).bit_length()
 
-    def is_sound(self, columns: int) -> bool:
+    def is_valid(self, columns: int) -> bool:
         """Whether every split names one of so many columns, and hangs from another split."""
         splits = self.column != LEAF
         parents = splits[:, (np.arange(1, splits.shape[1]) - 1) // 2]

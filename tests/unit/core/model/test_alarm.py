@@ -23,7 +23,7 @@ def test_most_attacks_above_the_benign_rows_pass_the_threshold(seed, rows, sprea
     attacks = benign.max() + random.uniform(0.1, 3, 500)
     alert_thresholds = alarm_from(benign, attacks)
     assert np.mean(attacks > alert_thresholds.log_odds) > 0.7
-    assert alert_thresholds.caught_share == pytest.approx(np.mean(attacks > alert_thresholds.log_odds), abs=0.02)
+    assert alert_thresholds.validation_recall == pytest.approx(np.mean(attacks > alert_thresholds.log_odds), abs=0.02)
     assert np.sum(benign > alert_thresholds.log_odds) == 0
     assert alert_thresholds.min_log_odds <= alert_thresholds.log_odds
 
@@ -35,7 +35,7 @@ def test_one_mislabelled_benign_row_does_not_hide_every_attack():
 
 
 def test_a_threshold_without_benign_rows_says_so():
-    assert "nothing vouches" in alarm_from(np.array([]), [5]).doubts()[0]
+    assert "nothing vouches" in alarm_from(np.array([]), [5]).caveats()[0]
 
 
 def test_without_known_attacks_the_threshold_is_the_highest_benign_score():
@@ -48,7 +48,7 @@ def test_enough_benign_rows_hold_the_budget_and_a_threshold_that_catches_little_
     random = np.random.default_rng(0)
     alert_thresholds = alarm_from(random.normal(0, 1, 100_000), random.normal(0.5, 1, 1000))
     assert alert_thresholds.log_odds == pytest.approx(3.09, abs=0.1)
-    assert ["of the attacks that the model was validated on" in doubt for doubt in alert_thresholds.doubts()] == [True]
+    assert ["of the attacks that the model was validated on" in doubt for doubt in alert_thresholds.caveats()] == [True]
 
 
 @pytest.mark.parametrize(("rows", "outliers"), [(60, 0), (300, 1), (50_000, 0)])
@@ -57,10 +57,10 @@ def test_the_vouched_rate_is_the_exact_binomial_bound(rows, outliers):
     benign = np.r_[random.normal(-5, 2, rows - outliers), [20] * outliers]
     alert_thresholds = alarm_from(benign, random.normal(6, 1, 300))
     passing = int(np.sum(benign > alert_thresholds.log_odds))
-    assert alert_thresholds.vouched_rate == pytest.approx(
+    assert alert_thresholds.false_alarm_bound == pytest.approx(
         binomtest(passing, rows, alternative="less").proportion_ci(0.95).high
     )
-    assert any("can vouch only for" in doubt for doubt in alert_thresholds.doubts()) == (rows < 1000)
+    assert any("can vouch only for" in doubt for doubt in alert_thresholds.caveats()) == (rows < 1000)
 
 
 @pytest.mark.parametrize("budget", [0.001, 1e-7])
@@ -72,4 +72,4 @@ def test_a_sites_few_noisy_rows_leave_its_threshold_within_reach(budget):
     own, _ = score_histograms.alert_thresholds(federation, budget)
     assert own.log_odds > benign.max()
     assert np.mean(attacks > own.log_odds) > 0.7
-    assert own.vouched_rate == pytest.approx(1 - 0.05 ** (1 / 80))
+    assert own.false_alarm_bound == pytest.approx(1 - 0.05 ** (1 / 80))

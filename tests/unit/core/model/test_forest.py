@@ -21,7 +21,7 @@ def test_margins_are_those_that_xgboost_gives_for_the_file_in_batches_and_single
     random = np.random.default_rng(seed)
     forest, bin_ids = random_forest(random, depth, classes), random.integers(0, 256, (1100, 4), np.uint8)
     expected = xgboost.Booster(model_file=bytearray(forest.to_json())).inplace_predict(bin_ids, predict_type="margin")
-    np.testing.assert_allclose(forest.values[forest.structures.leaves(bin_ids)].sum(axis=1), expected, atol=1e-5)
+    np.testing.assert_allclose(forest.leaf_weights[forest.structures.leaves(bin_ids)].sum(axis=1), expected, atol=1e-5)
     loaded = Forest.from_json(forest.to_json())
     np.testing.assert_allclose(loaded.margins(bin_ids), expected, atol=1e-5)
     np.testing.assert_allclose([loaded.margins(row[None])[0] for row in bin_ids[:10]], expected[:10], atol=1e-5)

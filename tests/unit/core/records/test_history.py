@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedids.features.host_history import History
-from fedids.features.host_window import TableContext
+from fedids.features.v1.host_window import HOST_GAP, SHORT_SPAN, TableWindow
 
 
 def pasts(history, hosts, values):
@@ -23,6 +23,6 @@ def test_hosts_that_share_a_slot_never_see_each_other():
 
 
 def test_gaps_are_measured_within_each_host():
-    features = TableContext().features(np.array([1.0, 2, 1, 1]), np.array([0.0, 1, 5, 7]))
-    np.testing.assert_array_equal(features["host_gap_s"], [np.nan, np.nan, 5, 2])
-    np.testing.assert_array_equal(features["recent_4_span_s"], [np.nan, np.nan, 5, 7])
+    features = TableWindow().advance(None, np.array([1.0, 2, 1, 1]), np.array([0.0, 1, 5, 7]))
+    np.testing.assert_array_equal(features[HOST_GAP], [np.nan, np.nan, 5, 2])
+    np.testing.assert_array_equal(features[SHORT_SPAN], [np.nan, np.nan, 5, 7])

@@ -17,7 +17,7 @@ import fedids
 from detector_rig import as_rows, count, detect, stored
 from fedids import InputError
 from fedids.features.schema import BinnedBatch
-from fedids.model.explain import drivers
+from fedids.model.explain import top_columns
 from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
 from fedids_detect.alerts import triage
 from fedids_detect.incidents.community_id import community_id
@@ -48,13 +48,13 @@ def test_the_first_reason_is_the_column_that_was_changed(table_run):
     for column, value in (("Hertz", 50.12), ("Packets", 900)):
         changed = rows[rows["Label"] == "Normal"][:20].assign(**{column: value}).rename(columns=str.lower)
         binned = BinnedBatch(model.feature_schema, model.feature_schema.encode(pa.table(changed)))
-        assert {model.feature_schema.names[at] for at in drivers(model, binned, 3)[:, 0]} == {column.lower()}
+        assert {model.feature_schema.names[at] for at in top_columns(model, binned, 3)[:, 0]} == {column.lower()}
 
 
 def test_what_only_the_anomaly_member_objects_to_is_unknown(model_path, tmp_path):
     (model := tmp_path / "model.fedids").write_bytes(model_path.read_bytes())
     alert_thresholds = fedids.load(model).alert_thresholds.model_copy(update={"log_odds": 29, "anomaly": 0})
-    SiteThresholds.keep(model, fedids.load(model).sha256, SiteThreshold(alert_thresholds=alert_thresholds, basis=""))
+    SiteThresholds.save(model, fedids.load(model).sha256, SiteThreshold(alert_thresholds=alert_thresholds, basis=""))
     meters(200).to_csv(tmp_path / "rows.csv", index=False)
     alerts = [alert["alert"] for alert in detect(model, tmp_path / "rows.csv", tmp_path)[0]]
     assert {(alert["signature"], alert["signature_id"]) for alert in alerts} == {("FEDIDS unknown", SIGNATURE_BASE)}

@@ -75,7 +75,7 @@ def test_quiet_nights_count(calibrate):
 
 def test_a_record_from_the_future_does_not_make_later_traffic_quiet(calibrate, model):
     calibrate(with_wrong_times(every_ten_seconds(2), 3650 * DAY_S, slice(300, 301)))
-    (threshold,) = SiteThresholds.of(model).by_model.values()
+    (threshold,) = SiteThresholds.load(model).by_model.values()
     assert np.ravel(threshold.quiet_s) - START_S == pytest.approx([0, 2 * 3600], abs=600)
 
 
@@ -112,5 +112,5 @@ def test_a_verdict_does_not_reach_the_hosts_other_flows_of_that_second(run, flow
     run(f"detect {alarming_model(flow_model, tmp_path)} conn.log --state s --out eve.json")
     run("alerts mark s 1 --as benign")
     assert "Verdicts label 1 of these records." in run(f"calibrate {model} conn.log --state s")[1]
-    (threshold,) = SiteThresholds.of(model).by_model.values()
+    (threshold,) = SiteThresholds.load(model).by_model.values()
     assert threshold.alert_thresholds.benign_rows == 1
