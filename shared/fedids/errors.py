@@ -1,10 +1,18 @@
-"""The errors that users are meant to read."""
+"""The errors that users are meant to read, and helpers for their messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
+
+if TYPE_CHECKING:
+    from fedids.types import BoolArray
+
+_MAX_QUOTED_CHARS = 60
+_MAX_LISTED = 8
+# Plainer messages than pydantic's own, by its type of error.
+_VALIDATION_MESSAGES = {"extra_forbidden": "no such key"}
 
 
 class FedidsError(Exception):
@@ -20,20 +28,28 @@ class NoRowsError(InputError):
 
 
 class CutOffError(InputError):
-    """A packed file ends early, as it does while it is being written."""
+    """A compressed file ends early, as it does while it is being written."""
 
 
 class BadRowsError(InputError):
-    """Only some rows are at fault, so a live stream can set those aside and go on."""
+    """Only some rows of a table are at fault, so a live stream can set those aside and go on.
 
-    def __init__(self, cause: str, is_bad: Any) -> None:
+    Attributes:
+        is_bad: Which rows are at fault, of shape (rows,).
+    """
+
+    def __init__(self, cause: str, is_bad: "BoolArray") -> None:
         super().__init__(cause)
         self.is_bad = is_bad
 
 
 @contextmanager
 def error_context(source: object) -> Iterator[None]:
-    """Put the name of a file in front of whatever goes wrong with it."""
+    """Put the name of a file in front of the message of any InputError or OSError in the block.
+
+    Raises:
+        InputError: In place of either. A CutOffError keeps its class.
+    """
     try:
         yield
     except CutOffError as error:
@@ -44,21 +60,30 @@ def error_context(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error.strerror or error}") from error
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """Quote the first few names for a message."""
-    quoted = [repr(name[:60]) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+def quoted(text: str) -> str:
+    """The beginning of a text from the input, in quotes, for a message."""
+    return repr(text[:_MAX_QUOTED_CHARS])
+
+
+def listed(names: Iterable[str], max_names: int = _MAX_LISTED) -> str:
+    """Quote the first few names for a message, and count the rest."""
+    all_quoted = [quoted(name) for name in names]
+    shown = ", ".join(all_quoted[:max_names])
+    if len(all_quoted) <= max_names:
+        return shown
+    return f"{shown} and {len(all_quoted) - max_names} more"
 
 
 def printable(text: str) -> str:
-    """Control characters are spelt out, so that text from a file or the network cannot steer a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    """Escape control characters, so that text from a file or the network cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char).strip("'") for char in text)
 
 
 def problems(error: ValidationError) -> str:
-    """Everything that a validation found, on one line."""
-    wording = {"extra_forbidden": "no such key"}
-    return "; ".join(
-        f"{'.'.join(map(str, found['loc']))}: {wording.get(found['type'], found['msg'])}".removeprefix(": ")
-        for found in error.errors()[:8]
-    ).replace("Value error, ", "")
+    """The first few findings of a pydantic validation on one line, each after the key that it concerns."""
+    findings = []
+    for details in error.errors()[:_MAX_LISTED]:
+        key = ".".join(map(str, details["loc"]))
+        message = _VALIDATION_MESSAGES.get(details["type"], details["msg"]).replace("Value error, ", "")
+        findings.append(f"{key}: {message}" if key else message)
+    return "; ".join(findings)

@@ -97,7 +97,7 @@ class _Rows:
         if part not in self._parts:
             return np.zeros(self._count)
         values, text = cells.numbers_and_text(self._parts[part])
-        cells.reject_values(self._parts[part], text, self._names[part], "numbers")
+        cells.reject_non_numbers(self._parts[part], text, self._names[part])
         return np.asarray(np.fmin(np.fmax(values, 0), _MOST))
 
     def _address(self, part: str) -> pa.ChunkedArray:

@@ -1,1 +1,1 @@
-"""Cells into numbers, text, times and addresses."""
+"""Parsing a table's cells as numbers, categories, times, addresses and tokens."""
