@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 if TYPE_CHECKING:
-    from fedids.types import BoolArray
+    import numpy as np
+    from numpy.typing import NDArray
 
 _MAX_QUOTED_CHARS = 60
 _MAX_LISTED = 8
@@ -38,7 +39,7 @@ class BadRowsError(InputError):
         is_bad: Which rows are at fault, of shape (rows,).
     """
 
-    def __init__(self, cause: str, is_bad: "BoolArray") -> None:
+    def __init__(self, cause: str, is_bad: "NDArray[np.bool_]") -> None:
         super().__init__(cause)
         self.is_bad = is_bad
 

@@ -2,10 +2,10 @@
 
 MAX_COLUMNS = 2_000
 MAX_CLASSES = 200
-MAX_NAME_BYTES = 120
+MAX_NAME_BYTES = 120  # Of a column's or a class's name, in UTF-8.
 MAX_LINE_BYTES = 1 << 20
-MAX_SORTED_FLOWS = 250_000
+MAX_SORTED_FLOWS = 250_000  # That are held in memory to be paired or sorted.
 MAX_SITES = 500
-MAX_MODEL_BYTES = 1 << 29
-MAX_MESSAGE_BYTES = 200_000_000
-MAX_COMPRESSION_RATIO = 500
+MAX_MODEL_BYTES = 1 << 29  # After decompression.
+MAX_MESSAGE_BYTES = 200_000_000  # Between a site and the coordinator.
+MAX_COMPRESSION_RATIO = 500  # Above it, an input file is taken for a decompression bomb.

@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 BoolArray = NDArray[np.bool_]
 IntArray = NDArray[np.integer[Any]]  # Row numbers, class numbers and counts, of any width.
-UInt8Array = NDArray[np.uint8]  # Bin numbers, or packed bits.
+UInt8Array = NDArray[np.uint8]  # Bin numbers, or bit fields.
 UInt64Array = NDArray[np.uint64]  # Hashes.
 FloatArray = NDArray[np.floating[Any]]  # Of either precision.
 Float32Array = NDArray[np.float32]

@@ -1,4 +1,4 @@
-"""One long-lived process to a folder."""
+"""A lock file that lets only one long-lived process work in a folder."""
 
 import fcntl
 import signal
@@ -11,9 +11,15 @@ from filelock import FileLock, Timeout
 
 from fedids.errors import InputError
 
+_LOCK_NAME = "running.lock"
+_TIMEOUT_S = 2  # Another process may hold the lock for a moment, in `is_running`.
 
-def is_running(folder: Path, lock: str = "running.lock") -> bool:
-    """It needs no right to write, and leaves no lock file behind that the service's own user could not open."""
+
+def is_running(folder: Path, lock: str = _LOCK_NAME) -> bool:
+    """Whether a process holds the folder's lock.
+
+    This needs no right to write, and leaves no lock file behind that the service's own user could not open.
+    """
     try:
         with (folder / lock).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -25,11 +31,15 @@ def is_running(folder: Path, lock: str = "running.lock") -> bool:
 
 
 @contextmanager
-def running(folder: Path, lock: str = "running.lock") -> Iterator[None]:
-    """SIGTERM unwinds the block, so that no half-written file stays behind."""
+def running(folder: Path, lock: str = _LOCK_NAME) -> Iterator[None]:
+    """Hold the folder's lock for the block. SIGTERM unwinds the block, so that no half-written file stays behind.
+
+    Raises:
+        InputError: Another process holds the lock.
+    """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        with FileLock(folder / lock, timeout=2):
+        with FileLock(folder / lock, timeout=_TIMEOUT_S):
             yield
     except Timeout as error:
         raise InputError(f"{folder}: another fedids process is already running there") from error

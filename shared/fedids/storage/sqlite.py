@@ -1,23 +1,25 @@
-"""Versioned SQLite files."""
+"""SQLite databases with a format version, migrations, and errors that name their file."""
 
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fedids.errors import InputError, error_context
+from fedids.errors import FedidsError, InputError, error_context
 
-_PATIENCE_S = 30
+_BUSY_TIMEOUT_S = 30
 _MIN_FREE_BYTES = 1 << 20
+_FILE_MODE = 0o640
+_PRIMARY_CODE_MASK = 0xFF  # The rest of an extended result code says which operation failed.
 
 # The statements that take a database from one format version to the next. Released ones never change.
 Migration = Sequence[str]
 _Result = TypeVar("_Result")
 
 
-class StorageError(OSError):
+class StorageError(FedidsError, OSError):
     """A database cannot be read or written, as when its disk is full. The message names the file."""
 
 
@@ -31,22 +33,26 @@ class _Connection(sqlite3.Connection):
         return str(self.path or "the temporary database")
 
     def execute(self, statement: str, values: Any = (), /) -> sqlite3.Cursor:
-        return self.attempt(self.cursor(_Cursor).execute, statement, values)
+        return self.with_storage_errors(self.cursor(_Cursor).execute, statement, values)
 
     def executemany(self, statement: str, rows: Any, /) -> sqlite3.Cursor:
-        return self.attempt(self.cursor(_Cursor).executemany, statement, rows)
+        return self.with_storage_errors(self.cursor(_Cursor).executemany, statement, rows)
 
-    def attempt(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
+    def with_storage_errors(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Call one of sqlite3's methods, and translate the errors that are the storage's fault."""
         try:
             return action(*arguments)
         except sqlite3.DatabaseError as error:
-            if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):  # A fault of the statement.
+            # The other subclasses, such as IntegrityError, are faults of the statement.
+            if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
                 raise
             raise StorageError(f"{self.name}: {self._cause(error)}") from error
 
     def _cause(self, error: sqlite3.DatabaseError) -> str:
         """SQLite calls a full disk an I/O error where it has no room for its index of the write-ahead log."""
-        if self.path and "I/O" in str(error) and shutil.disk_usage(self.path.parent).free < _MIN_FREE_BYTES:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)  # Errors of Python's own module have none.
+        is_io_error = code & _PRIMARY_CODE_MASK == sqlite3.SQLITE_IOERR
+        if self.path and is_io_error and shutil.disk_usage(self.path.parent).free < _MIN_FREE_BYTES:
             return "the disk is full"
         return str(error)
 
@@ -57,25 +63,32 @@ class _Cursor(sqlite3.Cursor):
     connection: _Connection
 
     def __next__(self) -> Any:
-        return self.connection.attempt(super().__next__)
+        return self.connection.with_storage_errors(super().__next__)
 
     def fetchone(self) -> Any:
-        return self.connection.attempt(super().fetchone)
+        return self.connection.with_storage_errors(super().fetchone)
 
     def fetchall(self) -> list[Any]:
-        return self.connection.attempt(super().fetchall)
+        return self.connection.with_storage_errors(super().fetchall)
 
 
 def open_database(path: Path | None, migrations: Sequence[Migration]) -> sqlite3.Connection:
     """Open a database, and bring it to the format version `len(migrations)`.
 
-    The first migration makes the tables of version 1. A file from a newer release is refused before anything is
-    written. Without a path, the database ends with the process.
+    Args:
+        path: The file, which is created if need be. With None, the database ends with the process.
+        migrations: One for each format version. The first makes the tables of version 1.
+
+    Returns:
+        A connection in autocommit mode, whose rows are `sqlite3.Row`. Any thread may use it.
+
+    Raises:
+        InputError: The file cannot be opened, or comes from a newer release. Nothing has then been written.
     """
     if path and not path.exists():
         with error_context(path):
-            path.touch(mode=0o640)
-    with _refused_on_error():
+            path.touch(mode=_FILE_MODE)
+    with _as_input_error():
         database = _connect(path)
         _migrate(database, migrations)
     return database
@@ -83,23 +96,23 @@ def open_database(path: Path | None, migrations: Sequence[Migration]) -> sqlite3
 
 def read_database(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connection:
     """Open a database without writing to it or to its folder. An older format is read through a migrated copy."""
-    # SQLite would try to create a write-ahead log and its index. Without one, the file itself holds everything.
-    has_log = False
-    with suppress(FileNotFoundError):
-        has_log = Path(f"{path.resolve()}-wal").stat().st_size > 0
-    with _refused_on_error():
-        database = _connect(path, "mode=ro" if has_log else "immutable=1")
+    # Even a read-only connection would try to create a write-ahead log and its index. An immutable one does not,
+    # and misses nothing as long as there is no such log.
+    options = "mode=ro" if _has_write_ahead_log(path) else "immutable=1"
+    with _as_input_error():
+        database = _connect(path, options)
         if _checked_version(database, migrations) == len(migrations):
             return database
         copy = _connect(None)
         with closing(database):
-            database.attempt(database.backup, copy)
+            database.with_storage_errors(database.backup, copy)
         _migrate(copy, migrations)
     return copy
 
 
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    """Take the write lock, and commit when the block ends. Any error rolls the block's changes back."""
     database.execute("BEGIN IMMEDIATE")
     try:
         yield
@@ -108,8 +121,16 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
         database.rollback()  # It does nothing after a commit.
 
 
+def _has_write_ahead_log(path: Path) -> bool:
+    try:
+        return Path(f"{path.resolve()}-wal").stat().st_size > 0
+    except FileNotFoundError:
+        return False
+
+
 @contextmanager
-def _refused_on_error() -> Iterator[None]:
+def _as_input_error() -> Iterator[None]:
+    """A database that cannot even be opened is a fault of the user's input."""
     try:
         yield
     except StorageError as error:
@@ -117,10 +138,10 @@ def _refused_on_error() -> Iterator[None]:
 
 
 def _connect(path: Path | None, options: str = "") -> _Connection:
-    address = f"{path.resolve().as_uri()}?{options}" if path else ""
+    uri = f"{path.resolve().as_uri()}?{options}" if path else ""
     try:
         database = sqlite3.connect(
-            address, _PATIENCE_S, isolation_level=None, check_same_thread=False, factory=_Connection, uri=True
+            uri, _BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, factory=_Connection, uri=True
         )
     except sqlite3.OperationalError as error:
         raise StorageError(f"{path}: {error}; may this user read it?") from error
@@ -134,7 +155,7 @@ def _migrate(database: _Connection, migrations: Sequence[Migration]) -> None:
     version = _checked_version(database, migrations)
     if version == len(migrations):
         return
-    if not version:
+    if version == 0:  # A new file.
         database.execute("PRAGMA journal_mode = WAL")
     with transaction(database):
         # Another process may have migrated it while this one waited for the lock.

@@ -1,4 +1,4 @@
-"""Small versioned JSON files."""
+"""Small JSON documents with a format version, which are migrated as they are read."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ValidationError, model_validator
 
 from fedids.errors import InputError, error_context, problems
-from fedids.storage.atomic import replacing
+from fedids.storage.atomic import write_file
 from fedids.types import Strict
 
 # Turns the fields of one format version into those of the next. Released ones never change.
@@ -20,8 +20,17 @@ def with_new_defaults(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[str, Any]:
-    """A document's fields at the format version `len(migrations) + 1`. One without a version is at version 1."""
-    version, latest = fields.get("format_version", 1), len(migrations) + 1
+    """Bring a document to the latest format version, which is `len(migrations) + 1`.
+
+    Args:
+        fields: The document as parsed. Without a `format_version`, it is at version 1.
+        migrations: In order. The first leads from version 1 to version 2.
+
+    Raises:
+        InputError: The document is damaged, or comes from a newer release.
+    """
+    version = fields.get("format_version", 1)
+    latest = len(migrations) + 1
     if not isinstance(version, int) or version < 1:
         raise InputError("it is damaged (its format_version is no positive whole number)")
     if version > latest:
@@ -35,7 +44,10 @@ def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[st
 
 
 class Versioned(Strict):
-    """To change a subclass's fields, append a migration. That raises its format version."""
+    """The base of documents that outlive a release.
+
+    To change a subclass's fields, append a function to its `migrations`. That raises its format version.
+    """
 
     migrations: ClassVar[Sequence[Migration]] = ()
     format_version: int = 1
@@ -43,7 +55,10 @@ class Versioned(Strict):
     @model_validator(mode="before")
     @classmethod
     def _at_latest_version(cls, fields: Any) -> Any:
-        """Also where one document is nested in another. Fields that name no version come from this release."""
+        """Migrate before validating, also where one document is nested in another.
+
+        Fields that name no version were given to the constructor, so they are at the latest.
+        """
         if not isinstance(fields, dict):
             return fields
         return migrated({"format_version": len(cls.migrations) + 1} | fields, cls.migrations)
@@ -54,7 +69,11 @@ class Stored(Versioned):
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
-        """None if there is no such file."""
+        """Read and migrate a file, or give None if there is no such file.
+
+        Raises:
+            InputError: The file is unreadable or damaged, or comes from a newer release.
+        """
         with error_context(path):
             try:
                 return cls.model_validate_json(path.read_bytes())
@@ -64,5 +83,5 @@ class Stored(Versioned):
                 raise InputError(f"it is damaged, or from a newer release of fedids ({problems(error)})") from error
 
     def write(self, path: Path) -> None:
-        with replacing(path) as file:
-            file.write(self.model_dump_json(indent=1).encode())
+        """Replace the file atomically."""
+        write_file(path, self.model_dump_json(indent=1).encode())
