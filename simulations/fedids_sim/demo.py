@@ -1,4 +1,4 @@
-"""The demonstration: four sites on synthetic traffic, each of which has met only some attacks."""
+"""The data of `fedids demo`: four sites with synthetic traffic, each of which has met only some attacks."""
 
 from pathlib import Path
 
@@ -10,14 +10,23 @@ _ATTACKS_BY_SITE = (["scan", "beacon"], ["flood", "scan"], ["password"], ["exfil
 
 
 def write_demo_sites(folder: Path, seed: int) -> list[Path]:
-    files = [folder / f"site-{site}.log" for site in range(len(_ATTACKS_BY_SITE))]
-    for site, (file, attacks) in enumerate(zip(files, _ATTACKS_BY_SITE, strict=True)):
-        generate(file, _FLOWS_A_SITE, seed * len(files) + site, attacks)
+    """Write a labelled log for each site, and return their paths."""
+    files = []
+    for site, attacks in enumerate(_ATTACKS_BY_SITE):
+        file = folder / f"site-{site}.log"
+        generate(file, _FLOWS_A_SITE, _site_seed(seed, site), attacks)
+        files.append(file)
     return files
 
 
 def write_new_traffic(folder: Path, seed: int) -> Path:
-    """The first site's devices again, now under the attacks that only the other sites have met."""
-    unseen = sorted({name for attacks in _ATTACKS_BY_SITE for name in attacks} - set(_ATTACKS_BY_SITE[0]))
-    generate(folder / "new-traffic.log", _NEW_FLOWS, seed * len(_ATTACKS_BY_SITE), unseen)
-    return folder / "new-traffic.log"
+    """Write a log of the first site's devices, under the attacks that only the other sites have met."""
+    all_attacks = {name for attacks in _ATTACKS_BY_SITE for name in attacks}
+    unseen = sorted(all_attacks - set(_ATTACKS_BY_SITE[0]))
+    file = folder / "new-traffic.log"
+    generate(file, _NEW_FLOWS, _site_seed(seed, site=0), unseen)
+    return file
+
+
+def _site_seed(seed: int, site: int) -> int:
+    return seed * len(_ATTACKS_BY_SITE) + site

@@ -1,36 +1,57 @@
-"""Simulate a federation, and compare it with its alternatives."""
+"""`simulate`: train a federation on one machine, and compare it with each site alone and with pooling."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from fedids.errors import InputError, listed
-from fedids.evaluation.results import Results, SimulatedSite, Simulation
+from fedids.errors import InputError
+from fedids.evaluation.results import Results
 from fedids.model import Model
-from fedids.records import Choices, Records
-from fedids_client.dispatch import Site
-from fedids_client.handlers import forecasts
-from fedids_protocol.queries.begin import Split
+from fedids.records import Choices
 from fedids_protocol.settings import Settings
 from fedids_report.page import save_results
-from fedids_server.training import Progress, TrainingResult
-from fedids_sim.baselines import Alone, Pool, alone_and_pooled
-from fedids_sim.runtime.federation import federate
-from fedids_sim.splits.partitions import Partition
+from fedids_server.training import Progress
+from fedids_sim.runtime.federation import SiteInputError, federate
+from fedids_sim.site_results import with_site_results
+from fedids_sim.splits.partitions import ONE_FILE_A_SITE, Partition
 from fedids_sim.splits.sites import make_sites
 
 
 @dataclass(frozen=True)
 class Run:
+    """What a simulation gives.
+
+    Attributes:
+        model: The federation's model, ready to score.
+        results: The contents of metrics.json: the model's figures, each site's, the baselines', and the cost.
+        model_bytes: The contents of model.fedids.
+    """
+
     model: Model
     results: Results
     model_bytes: bytes
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.fedids, metrics.json and report.html."""
+        """Write model.fedids, metrics.json and report.html.
+
+        Args:
+            folder: It is made if need be. Files with those names are replaced.
+
+        Raises:
+            InputError: If the folder cannot be written to.
+
+        Example:
+            >>> import tempfile
+            >>> from fedids_sim.synthetic.traffic import generate
+            >>> settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     log = Path(folder, "conn.log")
+            ...     generate(log, flows=1_000, attacks=["scan"])
+            ...     simulate([log], test_share=0, settings=settings).save(Path(folder, "run"))
+            ...     sorted(file.name for file in Path(folder, "run").iterdir())
+            ['metrics.json', 'model.fedids', 'report.html']
+        """
         save_results(Path(folder), self.results, self.model_bytes)
 
 
@@ -45,69 +66,62 @@ def simulate(
     progress: Progress = lambda stage, rounds, expected: None,
     synthetic: bool = False,
 ) -> Run:
-    """Train across simulated sites. Without `sites` or `partition`, each file is one site.
+    """Train one model across simulated sites, with the protocol and the secure aggregation of a real federation.
 
-    `synthetic` marks the results as coming from generated traffic.
+    Without `sites` or `partition`, each file is one site. With either, the rows of all the files are divided afresh.
+
+    Args:
+        files: Tables, sensors' logs, or folders of them.
+        choices: How to read them. By default that is worked out from their headers.
+        sites: The number of sites. A partition has 4 by default, and `by:COLUMN` has one for each value.
+        partition: `iid` (the default with `sites`), `dirichlet:ALPHA`, `solo` or `by:COLUMN`.
+        test_share: The fraction of rows to test on, from 0 to 0.9. With 0 the figures are those of the validation
+            rows, and no baseline is trained.
+        settings: The recipe and its settings. Their seed also fixes the partition and the test rows.
+        progress: It is called with the stage's name, the rounds so far, and the rounds expected in all.
+        synthetic: Say in the results that the traffic was generated.
+
+    Returns:
+        The model and its results. Nothing is written until `Run.save` is called.
+
+    Raises:
+        InputError: If a file, a choice or a setting cannot be used.
+
+    Example:
+        Two sites, of which only the second has seen a flood. A single small GBDT keeps this quick.
+
+        >>> import tempfile
+        >>> from fedids_sim.synthetic.traffic import generate
+        >>> settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     north, south = Path(folder, "north.log"), Path(folder, "south.log")
+        ...     generate(north, flows=8_000, seed=1, attacks=["scan"])
+        ...     generate(south, flows=8_000, seed=2, attacks=["scan", "flood"])
+        ...     run = simulate([north, south], settings=settings)
+        >>> run.model.classes
+        ['Benign', 'flood', 'scan']
+        >>> [site.training_rows["flood"] > 0 for site in run.results.simulation.sites]
+        [False, True]
+        >>> run.results.evaluation.fused.macro_f1 > run.results.simulation.sites[0].alone.macro_f1
+        True
     """
     settings = settings or Settings()
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
-    partition = partition or (None if sites is None else "iid")
-    dealt = Partition.parse(partition) if partition else None
-    members = make_sites(paths, choices or Choices(), sites, dealt, test_share, settings.seed)
+    if not partition and sites is not None:
+        partition = "iid"
+    parsed_partition = Partition.parse(partition) if partition else None
+    cohort = make_sites(paths, choices or Choices(), sites, parsed_partition, test_share, settings.seed)
     try:
-        outcome, results = federate(members, settings, progress)
-    except InputError as error:
-        if str(error).startswith(tuple(site.records.source for site in members)):
-            raise
-        raise InputError(f"{paths[0]}{' and the other files' * (len(paths) > 1)}: {error}") from error
+        training, results = federate(cohort, settings, progress)
+    except SiteInputError:
+        raise
+    except InputError as error:  # The coordinator's, which knows no file names.
+        others = " and the other files" if len(paths) > 1 else ""
+        raise InputError(f"{paths[0]}{others}: {error}") from error
 
     if results.evaluation.rows == "test":
         progress("baselines", results.cost.round_trips, results.cost.round_trips)
-    elif test_share and outcome.discovered.global_schema.is_supervised:
+    elif test_share and training.discovered.global_schema.is_supervised:
         results.notes.append("No rows could be kept for testing, because too many are equal.")
-    results = compared(members, outcome, results, partition or "one file a site", synthetic=synthetic)
-    return Run(outcome.model, results, outcome.model_bytes)
-
-
-def compared(
-    sites: list[Site], outcome: TrainingResult, results: Results, partition: str, *, synthetic: bool
-) -> Results:
-    """Add what the coordinator cannot know: each site's own figures, and the baselines."""
-    alone: list[Alone | None] = [None] * len(sites)
-    pooled = None
-    if results.evaluation.rows == "test" and outcome.discovered.global_schema.is_supervised:
-        alone, pooled = alone_and_pooled(Pool.of([(site, site.rows) for site in sites if site.rows]))
-    described = [_described(site, outcome, own) for site, own in zip(sites, alone, strict=True)]
-    update = {
-        "simulation": Simulation(synthetic=synthetic, partition=partition, sites=described, pooled=pooled),
-        "left_out": sites[0].records.left_out | results.left_out,
-        "notes": [*dict.fromkeys(note for site in sites for note in site.records.notes), *results.notes],
-    }
-    if (rows := sites[0].rows) is not None:
-        update["evaluation"] = forecasts.with_example(results.evaluation, outcome.model, rows, sites[0].records)
-    return results.model_copy(update=update)
-
-
-def _described(site: Site, outcome: TrainingResult, alone: Alone | None) -> SimulatedSite:
-    if not (site.rows and site.evaluator and site.evaluator.evaluation):
-        raise RuntimeError(f"{site.name} missed a stage")
-    counts, model = site.rows.counts(), outcome.model
-    own = outcome.query.figures(site.evaluator.evaluation, model)
-    return SimulatedSite(
-        name=site.name,
-        source=_source(site.records),
-        training_rows=dict(
-            zip(model.classes, (counts[Split.TRAINING] + counts[Split.VALIDATION]).tolist(), strict=True)
-        ),
-        federated=own.model_copy(update={"score_counts": [], "importance": {}}),
-        unlabelled_rows=int(site.records.is_unlabelled.sum()),
-        alone=alone.on_all_rows if alone else None,
-        alone_on_own_rows=alone.on_own_rows if alone else None,
-    )
-
-
-def _source(records: Records) -> str:
-    """The values that a `by:COLUMN` partition gave the site, or else its files with their folders."""
-    if records.groups is None:
-        return records.source
-    return listed(sorted(records.group_names.get(group, "") for group in np.unique(records.groups).tolist()))
+    results = with_site_results(results, cohort, training, partition or ONE_FILE_A_SITE, synthetic=synthetic)
+    return Run(training.model, results, training.model_bytes)

@@ -52,14 +52,30 @@ def compare(
     from fedids.storage.atomic import check_folder
     from fedids_cli.terminal import say, show
     from fedids_report.comparison import table
-    from fedids_sim import comparing
+    from fedids_sim.comparing import study as comparing
 
     check_folder(out)
     methods = [name.strip() for names in method or comparing.USUAL_METHODS for name in names.split(",")]
-    study = comparing.Study(files, methods, partition or (), sites, seeds, folds, test_share, test, binary)
     networks = {"rounds": rounds, "local_epochs": local_epochs, "participation": participation}
     changes = {"networks": {name: value for name, value in networks.items() if value is not None}}
-    runs = comparing.compare(study, out, choices, settings, changes, say)
+    runs = comparing.compare(
+        comparing.Study(
+            files=files,
+            choices=choices,
+            methods=methods,
+            settings_file=settings,
+            overrides=changes,
+            partitions=partition or (),
+            sites=sites,
+            seeds=seeds,
+            folds=folds,
+            test_share=test_share,
+            test_file=test,
+            binary=binary,
+        ),
+        out,
+        say,
+    )
     measures = ("macro_f1", "caught", "false_alarms", "caught_at_threshold", "false_alarms_at_threshold", "seconds")
     show(table(runs, measures))
     say(f"Wrote table.csv, table.tex and chart.svg to {out}.")

@@ -1,1 +1,1 @@
-"""Dealing a dataset out to simulated sites."""
+"""Split a dataset among simulated sites, and into training rows and test rows."""

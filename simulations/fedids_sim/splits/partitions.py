@@ -1,7 +1,8 @@
-"""Dealing one dataset's rows out to sites."""
+"""Partitions: the ways of dividing one dataset's rows among simulated sites."""
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
@@ -9,63 +10,135 @@ import pandas as pd
 
 from fedids.errors import InputError
 from fedids.limits import MAX_SITES
-from fedids.types import Array
+from fedids.types import Float64Array, IntArray
 
 DEFAULT_SITES = 4
-_MIN_ROWS = 30
+ONE_FILE_A_SITE = "one file a site"  # What results call the absence of a partition.
+_MIN_SITE_ROWS = 30
 _MAX_RUN_ROWS = 200
+_RUNS_A_SITE = 20  # Runs are shortened until a site gets about this many.
+_MAX_DRAWS = 200
+
+
+class PartitionKind(StrEnum):
+    """The first word of `--partition`."""
+
+    IID = "iid"  # Uniformly at random.
+    DIRICHLET = "dirichlet"  # Each class in proportions that are drawn from a Dirichlet distribution.
+    SOLO = "solo"  # Each attack at one site, and benign rows at all of them.
+    BY_COLUMN = "by"  # Rows with the same value in a column at the same site.
 
 
 @dataclass(frozen=True)
 class Partition:
-    kind: str
+    """A parsed `--partition`.
+
+    Attributes:
+        kind: The way of dividing.
+        alpha: The Dirichlet distribution's concentration. The lower it is, the more the sites differ.
+        column: The column that `BY_COLUMN` divides by.
+    """
+
+    kind: PartitionKind
     alpha: float = 1.0
     column: str = ""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        kind, _, argument = (part.strip() for part in text.partition(":"))
-        match kind.casefold(), argument:
-            case ("iid" | "solo") as plain, "":
-                return cls(plain)
-            case "by", column if column:
-                return cls("by", column=column)
-            case "dirichlet", _ if 0 < (alpha := float(pd.to_numeric(argument, errors="coerce"))) < math.inf:
-                return cls("dirichlet", alpha)
+        """Read `iid`, `solo`, `dirichlet:ALPHA` or `by:COLUMN`, and raise `InputError` for anything else."""
+        kind, _, argument = text.partition(":")
+        kind = kind.strip().casefold()
+        argument = argument.strip()
+        if kind in (PartitionKind.IID, PartitionKind.SOLO) and not argument:
+            return cls(PartitionKind(kind))
+        if kind == PartitionKind.BY_COLUMN and argument:
+            return cls(PartitionKind.BY_COLUMN, column=argument)
+        if kind == PartitionKind.DIRICHLET:
+            alpha = float(pd.to_numeric(argument, errors="coerce"))
+            if 0 < alpha < math.inf:
+                return cls(PartitionKind.DIRICHLET, alpha)
         raise InputError(f"--partition {text}: choose iid, dirichlet:ALPHA with ALPHA above 0, solo or by:COLUMN")
 
 
-def by_value(values: Array, sites: int | None) -> Array:
-    """Each row's site. Where there are fewer sites than values, the largest values are spread first."""
-    values, rows = np.unique(values, return_inverse=True, return_counts=True)[1:]
-    sites = sites or len(rows)
-    if sites > min(len(rows), MAX_SITES):
-        raise InputError(f"the column has {len(rows):,} values; choose --sites of at most {min(len(rows), MAX_SITES)}")
-    load, site_of = np.zeros(sites, int), np.zeros(len(rows), int)
-    for value in np.argsort(-rows, kind="stable"):
-        site_of[value] = load.argmin()
-        load[site_of[value]] += rows[value]
-    return site_of[values]
+def by_value(values: Float64Array, sites: int | None) -> IntArray:
+    """Keep the rows that have the same value at one site.
+
+    Args:
+        values: A hash of each row's value, shape (rows,).
+        sites: None gives each value a site. With fewer sites, each value goes to the site that has the fewest rows so
+            far, the commonest value first.
+
+    Returns:
+        Each row's site, from 0, shape (rows,).
+    """
+    _, value_of_row, value_rows = np.unique(values, return_inverse=True, return_counts=True)
+    sites = sites or len(value_rows)
+    max_sites = min(len(value_rows), MAX_SITES)
+    if sites > max_sites:
+        raise InputError(f"the column has {len(value_rows):,} values; choose --sites of at most {max_sites}")
+    site_rows = np.zeros(sites, int)
+    site_of_value = np.zeros(len(value_rows), int)
+    for value in np.argsort(-value_rows, kind="stable"):
+        site = site_rows.argmin()
+        site_of_value[value] = site
+        site_rows[site] += value_rows[value]
+    return site_of_value[value_of_row]
 
 
-def by_class(partition: Partition, classes: Array, sites: int, timed: bool, random: np.random.Generator) -> Array:
-    """Each row's site. Timed rows go in runs, so that a site's hosts still have a past."""
-    if len(classes) < sites * _MIN_ROWS:
-        raise InputError(f"{len(classes):,} rows are too few for {sites} sites, which need {_MIN_ROWS} each")
-    run_rows = int(np.clip(len(classes) // (sites * 20), 1, _MAX_RUN_ROWS)) if timed else 1
-    if partition.kind == "iid":
-        runs = np.arange(len(classes)) // run_rows
-        return np.asarray(random.permutation(runs[-1] + 1)[runs] % sites)
-    members = pd.Series(classes).groupby(classes).indices
-    for _ in range(200):
-        site = np.zeros(len(classes), int)
-        owners = iter(np.resize(random.permutation(sites), len(members)))
-        for label, rows in members.items():
-            runs = np.arange(len(rows)) // run_rows
-            if partition.kind == "dirichlet":
-                site[rows] = random.choice(sites, runs[-1] + 1, p=random.dirichlet([partition.alpha] * sites))[runs]
-            else:
-                site[rows] = next(owners) if label > 0 else random.permutation(runs[-1] + 1)[runs] % sites
-        if np.bincount(site, minlength=sites).min() >= _MIN_ROWS:
-            return site
-    raise InputError(f"this partition leaves some of {sites} sites under {_MIN_ROWS} rows; use fewer, or less skew")
+def by_class(
+    partition: Partition, classes: IntArray, sites: int, random: np.random.Generator, *, is_timed: bool
+) -> IntArray:
+    """Divide the rows as an `iid`, `dirichlet` or `solo` partition says.
+
+    Args:
+        partition: Of one of those kinds.
+        classes: Each row's class number, which is above 0 for an attack, shape (rows,).
+        sites: How many there are.
+        random: The source of the choice.
+        is_timed: The rows are in order of time. They then go to sites in runs, so that hosts keep some history.
+
+    Returns:
+        Each row's site, from 0, shape (rows,).
+
+    Raises:
+        InputError: If some site would be left with too few rows.
+    """
+    rows = len(classes)
+    if rows < sites * _MIN_SITE_ROWS:
+        raise InputError(f"{rows:,} rows are too few for {sites} sites, which need {_MIN_SITE_ROWS} each")
+    run_rows = int(np.clip(rows // (sites * _RUNS_A_SITE), 1, _MAX_RUN_ROWS)) if is_timed else 1
+    if partition.kind is PartitionKind.IID:
+        return _evenly(np.arange(rows) // run_rows, sites, random)
+    for _ in range(_MAX_DRAWS):
+        site_of_row = _draw_skewed(partition, classes, sites, run_rows, random)
+        if np.bincount(site_of_row, minlength=sites).min() >= _MIN_SITE_ROWS:
+            return site_of_row
+    raise InputError(
+        f"this partition leaves some of {sites} sites under {_MIN_SITE_ROWS} rows; use fewer, or less skew"
+    )
+
+
+def _evenly(run_of_row: IntArray, sites: int, random: np.random.Generator) -> IntArray:
+    """Each row's site, where every site gets as many runs as any other, give or take one."""
+    site_of_run = random.permutation(run_of_row[-1] + 1) % sites
+    return np.asarray(site_of_run[run_of_row])
+
+
+def _draw_skewed(
+    partition: Partition, classes: IntArray, sites: int, run_rows: int, random: np.random.Generator
+) -> IntArray:
+    """Each row's site, in one draw of a `dirichlet` or `solo` partition."""
+    rows_by_class = pd.Series(classes).groupby(classes).indices
+    solo_sites = iter(np.resize(random.permutation(sites), len(rows_by_class)))
+    site_of_row = np.zeros(len(classes), int)
+    for class_number, rows in rows_by_class.items():
+        run_of_row = np.arange(len(rows)) // run_rows
+        if partition.kind is PartitionKind.DIRICHLET:
+            proportions = random.dirichlet([partition.alpha] * sites)
+            site_of_run = random.choice(sites, run_of_row[-1] + 1, p=proportions)
+            site_of_row[rows] = site_of_run[run_of_row]
+        elif class_number > 0:
+            site_of_row[rows] = next(solo_sites)
+        else:
+            site_of_row[rows] = _evenly(run_of_row, sites, random)
+    return site_of_row

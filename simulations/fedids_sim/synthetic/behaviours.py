@@ -1,53 +1,101 @@
-"""How the synthetic devices and attackers behave. Each attack resembles some routine traffic, flow for flow."""
+"""How the synthetic devices and attackers behave.
+
+A single flow of an attack resembles a flow of some routine traffic, so a detector needs the hosts' history.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+
+_VARIATION = 0.3  # The standard deviation, between devices, of the logarithms of their pace and their message size.
 
 
 @dataclass(frozen=True)
 class Behaviour:
+    """One kind of flow that a host sends again and again.
+
+    Attributes:
+        protocol: `tcp` or `udp`.
+        service: Zeek's name for the application protocol, or `-` if Zeek has none.
+        ports: Each flow goes to one of these.
+        interval_s: From one flow to the next.
+        bytes_sent: The median payload of a request.
+        bytes_back: The median payload of a reply.
+        duration_s: The median duration of a flow that is answered.
+        size_sigma: The standard deviation of the logarithm of a payload.
+        jitter: The longest delay of a flow, as a fraction of the interval.
+        unanswered: The fraction of flows that get no reply.
+        is_local: The server is in the host's own network.
+        sweeps: Each flow has a new target.
+    """
+
     protocol: str
     service: str
     ports: tuple[int, ...]
-    gap_s: float
+    interval_s: float
     bytes_sent: float
     bytes_back: float
     duration_s: float
-    spread: float = 0.1  # Of the logarithm of the sizes.
-    jitter: float = 0.02  # As a share of the gap.
+    size_sigma: float = 0.1
+    jitter: float = 0.02
     unanswered: float = 0.02
-    local: bool = False
-    sweeps: bool = False  # A new target for each flow.
+    is_local: bool = False
+    sweeps: bool = False
 
     def varied(self, random: np.random.Generator) -> Self:
-        pace, size = random.lognormal(0, 0.3, 2)
+        """The same behaviour, with a pace and a message size of its own."""
+        interval_factor, size_factor = random.lognormal(0, _VARIATION, 2)
         return replace(
-            self, gap_s=self.gap_s * pace, bytes_sent=self.bytes_sent * size, bytes_back=self.bytes_back * size
+            self,
+            interval_s=self.interval_s * interval_factor,
+            bytes_sent=self.bytes_sent * size_factor,
+            bytes_back=self.bytes_back * size_factor,
         )
 
 
-_DNS = Behaviour("udp", "dns", (53,), 120, 40, 110, 0.02, spread=0.3, jitter=0.9, local=True)
-_NTP = Behaviour("udp", "ntp", (123,), 256, 48, 48, 0.03, spread=0)
-_CLOUD = Behaviour("tcp", "ssl", (443,), 90, 900, 3500, 0.6, spread=0.5, jitter=0.5)
-_SHELL = Behaviour("tcp", "ssh", (22,), 300, 1800, 2200, 3, spread=0.4, jitter=0.9)
+class Attack(NamedTuple):
+    """An attacker's behaviour, and its fraction of all attack flows."""
 
-DEVICES = (
-    (Behaviour("tcp", "modbus", (502,), 10, 12, 60, 0.02, local=True), _NTP),  # Controller
-    (Behaviour("tcp", "dnp3_tcp", (20000,), 15, 30, 290, 0.05, local=True), _NTP, _SHELL),  # Substation terminal
-    (Behaviour("tcp", "-", (2404,), 20, 22, 180, 0.04, local=True), _NTP),  # IEC 60870-5-104 relay
-    (Behaviour("tcp", "-", (4059,), 60, 420, 90, 0.3), _DNS),  # Smart meter
-    (Behaviour("tcp", "mqtt", (1883,), 20, 160, 8, 0.1), _DNS, _NTP),  # Thermostat
-    (Behaviour("udp", "-", (5683,), 25, 70, 20, 0.05, unanswered=0.1), _DNS),  # CoAP sensor
-    (Behaviour("tcp", "ssl", (443,), 40, 250_000, 4000, 6, spread=0.8, jitter=0.6), _DNS, _CLOUD),  # Camera
-    (Behaviour("tcp", "http", (80,), 30, 300, 1200, 0.2, spread=0.3), _DNS, _CLOUD, _SHELL),  # Gateway
-)
+    behaviour: Behaviour
+    fraction: float
 
-ATTACKS = {  # Name: behaviour, and share of the attack flows.
-    "scan": (Behaviour("tcp", "-", (22, 23, 502, 2323), 0.2, 0, 0, 0.02, jitter=0.8, unanswered=0.9, sweeps=True), 0.3),
-    "flood": (Behaviour("tcp", "http", (80,), 0.01, 300, 600, 0.2, jitter=0.9, unanswered=0.7), 0.35),
-    "password": (Behaviour("tcp", "ssh", (22,), 2, 1500, 2000, 2.5, jitter=0.3), 0.17),
-    "beacon": (Behaviour("tcp", "ssl", (443,), 8, 600, 1500, 0.5, spread=0.03), 0.12),
-    "exfiltration": (Behaviour("tcp", "ssl", (443,), 4, 600_000, 4000, 8, spread=0.4, jitter=0.4), 0.06),
+
+# The positional columns are: protocol, service, ports, interval_s, bytes_sent, bytes_back, duration_s.
+_DNS = Behaviour("udp", "dns", (53,), 120, 40, 110, 0.02, size_sigma=0.3, jitter=0.9, is_local=True)
+_NTP = Behaviour("udp", "ntp", (123,), 256, 48, 48, 0.03, size_sigma=0)
+_CLOUD = Behaviour("tcp", "ssl", (443,), 90, 900, 3500, 0.6, size_sigma=0.5, jitter=0.5)
+_SSH = Behaviour("tcp", "ssh", (22,), 300, 1800, 2200, 3, size_sigma=0.4, jitter=0.9)
+_MODBUS = Behaviour("tcp", "modbus", (502,), 10, 12, 60, 0.02, is_local=True)
+_DNP3 = Behaviour("tcp", "dnp3_tcp", (20000,), 15, 30, 290, 0.05, is_local=True)
+_IEC_104 = Behaviour("tcp", "-", (2404,), 20, 22, 180, 0.04, is_local=True)
+_DLMS = Behaviour("tcp", "-", (4059,), 60, 420, 90, 0.3)
+_MQTT = Behaviour("tcp", "mqtt", (1883,), 20, 160, 8, 0.1)
+_COAP = Behaviour("udp", "-", (5683,), 25, 70, 20, 0.05, unanswered=0.1)
+_VIDEO = Behaviour("tcp", "ssl", (443,), 40, 250_000, 4000, 6, size_sigma=0.8, jitter=0.6)
+_HTTP = Behaviour("tcp", "http", (80,), 30, 300, 1200, 0.2, size_sigma=0.3)
+
+_SCAN = Behaviour("tcp", "-", (22, 23, 502, 2323), 0.2, 0, 0, 0.02, jitter=0.8, unanswered=0.9, sweeps=True)
+_FLOOD = Behaviour("tcp", "http", (80,), 0.01, 300, 600, 0.2, jitter=0.9, unanswered=0.7)
+_PASSWORD_GUESSING = Behaviour("tcp", "ssh", (22,), 2, 1500, 2000, 2.5, jitter=0.3)
+_BEACON = Behaviour("tcp", "ssl", (443,), 8, 600, 1500, 0.5, size_sigma=0.03)
+_EXFILTRATION = Behaviour("tcp", "ssl", (443,), 4, 600_000, 4000, 8, size_sigma=0.4, jitter=0.4)
+
+DEVICES: dict[str, tuple[Behaviour, ...]] = {
+    "controller": (_MODBUS, _NTP),
+    "substation terminal": (_DNP3, _NTP, _SSH),
+    "relay": (_IEC_104, _NTP),
+    "smart meter": (_DLMS, _DNS),
+    "thermostat": (_MQTT, _DNS, _NTP),
+    "sensor": (_COAP, _DNS),
+    "camera": (_VIDEO, _DNS, _CLOUD),
+    "gateway": (_HTTP, _DNS, _CLOUD, _SSH),
+}
+
+ATTACKS = {
+    "scan": Attack(_SCAN, fraction=0.3),
+    "flood": Attack(_FLOOD, fraction=0.35),
+    "password": Attack(_PASSWORD_GUESSING, fraction=0.17),
+    "beacon": Attack(_BEACON, fraction=0.12),
+    "exfiltration": Attack(_EXFILTRATION, fraction=0.06),
 }

@@ -8,8 +8,8 @@ from sklearn.metrics import f1_score
 from fedids.records import Choices
 from fedids_report import summary
 from fedids_report.page import render
-from fedids_sim.baselines import boosted
-from fedids_sim.comparing import pool_of
+from fedids_sim.baselines.learners import xgboost_logits
+from fedids_sim.baselines.pool import Pool
 from fedids_sim.simulation import simulate
 from fedids_sim.splits.sites import make_sites
 from samples import QUICK, meters
@@ -55,9 +55,9 @@ def test_caught_and_false_alarms_head_only_figures_at_the_threshold(plant_run):
 
 
 def test_a_site_is_judged_on_its_own_rows_as_well(plants, plant_run, scored_test_rows):
-    pool = pool_of(make_sites(plants, Choices(), None, None, 0.3, QUICK.seed), QUICK.seed)
-    seen, labels = np.unique(pool.classes[pool.each_site()[0]], return_inverse=True)
-    alone = np.array(pool.names)[seen[boosted(pool, pool.each_site()[0], labels).argmax(axis=1)]]
+    pool = Pool.from_untrained(make_sites(plants, Choices(), None, None, 0.3, QUICK.seed), QUICK.seed)
+    seen, labels = np.unique(pool.classes[pool.site_masks()[0]], return_inverse=True)
+    alone = np.array(pool.class_names)[seen[xgboost_logits(pool, pool.site_masks()[0], labels).argmax(axis=1)]]
     own, everyones = scored_test_rows[0], pd.concat(scored_test_rows)
     expected = [
         f1_score(rows["Label"], predicted, average="macro", labels=rows["Label"].unique())

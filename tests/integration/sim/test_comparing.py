@@ -7,7 +7,7 @@ import pytest
 
 from fedids.records import Choices
 from fedids_protocol.settings import RECIPES, Settings
-from fedids_sim.baselines import BASELINES
+from fedids_sim.baselines.methods import BASELINES
 from fedids_sim.simulation import simulate
 from fedids_sim.splits.partitions import Partition
 from fedids_sim.splits.sites import Splits, make_sites

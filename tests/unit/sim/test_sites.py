@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,3 +66,9 @@ def test_generated_traffic_follows_its_seed_and_size(tmp_path):
     assert len(rows) == 5000
     assert {row[-1] for row in rows} == {"-", "scan", "flood", "password", "beacon", "exfiltration"}
     assert "Malicious" not in text(5000, 1, [])
+
+
+def test_partition_puts_no_unlabelled_row_in_the_test_file(run):
+    generate(Path("conn.log"), 400)
+    assert run("partition conn.log --sites 2 --unlabelled --test-share 0.3 --out o")[0] == 0
+    assert [len(pd.read_csv(f"o/{name}.csv")) for name in ("site-0", "site-1", "test")] == [200, 200, 0]

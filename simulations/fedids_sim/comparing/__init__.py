@@ -1,0 +1,1 @@
+"""`fedids compare`: several methods on the same splits."""

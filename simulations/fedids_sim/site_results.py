@@ -1,0 +1,65 @@
+"""Add to a training's results what a real coordinator cannot know: each site's own figures, and the baselines."""
+
+import numpy as np
+
+from fedids.errors import listed
+from fedids.evaluation.results import Results, SimulatedSite, Simulation
+from fedids.records import Records
+from fedids_client.dispatch import Site
+from fedids_client.handlers import forecasts
+from fedids_protocol.queries.begin import Split
+from fedids_server.training import TrainingResult
+from fedids_sim.baselines.methods import Alone, AloneAndPooled, alone_and_pooled
+from fedids_sim.baselines.pool import Pool, trained_rows
+
+
+def with_site_results(
+    results: Results, sites: list[Site], training: TrainingResult, partition: str, *, synthetic: bool
+) -> Results:
+    """Complete the coordinator's results. The baselines are trained here, if there are labelled test rows.
+
+    Args:
+        results: As the coordinator gave them.
+        sites: As the training left them.
+        training: The training that they took part in.
+        partition: How the rows were divided, in words for the report.
+        synthetic: The traffic was generated.
+    """
+    if results.evaluation.rows == "test" and training.discovered.global_schema.is_supervised:
+        baselines = alone_and_pooled(Pool.from_trained(sites))
+    else:
+        baselines = AloneAndPooled(alone=[None] * len(sites), pooled=None)
+    site_results = [_site_result(site, training, alone) for site, alone in zip(sites, baselines.alone, strict=True)]
+    distinct_site_notes = dict.fromkeys(note for site in sites for note in site.records.notes)
+    first = sites[0]
+    return results.replace(
+        simulation=Simulation(synthetic=synthetic, partition=partition, sites=site_results, pooled=baselines.pooled),
+        left_out=first.records.left_out | results.left_out,
+        notes=[*distinct_site_notes, *results.notes],
+        evaluation=forecasts.with_example(results.evaluation, training.model, trained_rows(first), first.records),
+    )
+
+
+def _site_result(site: Site, training: TrainingResult, alone: Alone | None) -> SimulatedSite:
+    if not (site.evaluator and site.evaluator.evaluation):
+        raise RuntimeError(f"{site.name} has not evaluated the model")
+    counts = trained_rows(site).counts()
+    class_rows = counts[Split.TRAINING] + counts[Split.VALIDATION]
+    own_figures = training.query.figures(site.evaluator.evaluation, training.model)
+    return SimulatedSite(
+        name=site.name,
+        source=_source(site.records),
+        training_rows=dict(zip(training.model.classes, class_rows.tolist(), strict=True)),
+        federated=own_figures.replace(score_counts=[], importance={}),  # The report shows these only in total.
+        unlabelled_rows=int(site.records.is_unlabelled.sum()),
+        alone=alone.on_all_rows if alone else None,
+        alone_on_own_rows=alone.on_own_rows if alone else None,
+    )
+
+
+def _source(records: Records) -> str:
+    """The values that a `by:COLUMN` partition gave the site, or else its files with their folders."""
+    if records.groups is None:
+        return records.source
+    values = [records.group_names.get(group, "") for group in np.unique(records.groups).tolist()]
+    return listed(sorted(values))
