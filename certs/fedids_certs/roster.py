@@ -35,6 +35,11 @@ class JoinRequest(Document):
     login_key: str
     mask_key: str = Field(pattern="^[0-9a-f]{64}$")
 
+    @classmethod
+    def noun(cls) -> str:
+        """As in the file's name."""
+        return "request"
+
     @field_validator("login_key")
     @classmethod
     def _canonical_pem(cls, pem: str) -> str:

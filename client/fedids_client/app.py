@@ -8,7 +8,7 @@ from fedids_certs.documents import IdentityError
 from fedids_client.dispatch import Site
 from fedids_protocol import messages, transport
 from fedids_protocol.errors import OutOfStepError, ProtocolError
-from fedids_protocol.messages import Reply, RoundRequest
+from fedids_protocol.messages import MAX_REASON_CHARS, MaskedAnswers, Refusal, RefusalCause, Reply, RoundRequest
 from fedids_protocol.secagg.masking import Masker
 
 Handler = Callable[[bytes], Reply]
@@ -17,7 +17,7 @@ Handler = Callable[[bytes], Reply]
 def masked_answers(site: Site, masker: Masker, packed: bytes, request: RoundRequest | None = None) -> Reply:
     request = request or messages.unpack(RoundRequest, packed)
     answers = [values for query in request.queries for values in site.answer(query)]
-    return Reply(masked=masker.mask(request, packed, answers))
+    return MaskedAnswers(masked=masker.mask(request, packed, answers))
 
 
 def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception], None]) -> transport.ClientApp:
@@ -37,9 +37,12 @@ def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception]
     return app
 
 
-def refusal(error: Exception) -> Reply:
+def refusal(error: Exception) -> Refusal:
     """Only causes that are known not to quote the site's data are passed on."""
     if isinstance(error, ProtocolError | IdentityError):
-        return Reply(refusal=str(error)[:500], may_retry=isinstance(error, OutOfStepError))
-    what = "its data or its policy could not be used" if isinstance(error, InputError) else "it could not answer"
-    return Reply(refusal=f"{what}; the site's own log says why", has_bad_data=isinstance(error, InputError))
+        cause = RefusalCause.OUT_OF_STEP if isinstance(error, OutOfStepError) else RefusalCause.REJECTED
+        return Refusal(cause=cause, reason=str(error)[:MAX_REASON_CHARS])
+    if isinstance(error, InputError):
+        reason = "its data or its policy could not be used; the site's own log says why"
+        return Refusal(cause=RefusalCause.BAD_DATA, reason=reason)
+    return Refusal(cause=RefusalCause.REJECTED, reason="it could not answer; the site's own log says why")

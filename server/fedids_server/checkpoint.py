@@ -7,20 +7,22 @@ from pydantic import ConfigDict, Field
 
 from fedids.features.versions import newest_version
 from fedids.storage.versioned_json import Stored
+from fedids_protocol import version
 from fedids_server.stages.incremental.state import IncrementalState
 from fedids_server.stages.schema.discovery import DiscoveredSchema
 
 
-def _at_first_feature_version(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"feature_version": 1}
+def _at_first_versions(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"protocol": 1, "feature_version": 1}
 
 
 class Checkpoint(Stored):
-    migrations = (_at_first_feature_version,)
+    migrations = (_at_first_versions,)
     model_config = ConfigDict(frozen=False, ser_json_bytes="base64", val_json_bytes="base64")
 
     run: str = Field(default_factory=lambda: secrets.token_hex(16))  # Never from the seed: it keeps masks fresh.
     attempt: int = 0
+    protocol: int = Field(default_factory=lambda: version.PROTOCOL)  # The whole cohort speaks it.
     feature_version: int = Field(default_factory=newest_version)  # For a full training. An update keeps its model's.
     cohort: list[str]
     unlabelled: list[str] = Field(default_factory=list)

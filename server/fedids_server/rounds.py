@@ -7,7 +7,7 @@ from fedids.types import Array
 from fedids_protocol import messages, transport
 from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.messages import Reply, RoundRequest
+from fedids_protocol.messages import MaskedAnswers, Refusal, RefusalCause, Reply, RoundRequest
 from fedids_protocol.query import Query
 from fedids_protocol.secagg import masking
 from fedids_server.checkpoint import Checkpoint
@@ -42,7 +42,7 @@ class Sites:
             for message in grid.pull_messages(list(waiting)):
                 site = waiting.pop(message.metadata.reply_to_message_id)
                 try:
-                    reply = messages.unpack(Reply, transport.blob_of(message))
+                    reply = messages.unpack_reply(transport.blob_of(message))
                 except ProtocolError as error:
                     raise ProtocolError(f"{site}: {error}") from error
                 yield site, reply
@@ -62,22 +62,25 @@ class RoundRunner:
     def run_round(self, queries: list[Query]) -> list[list[Array]]:
         at = self._at
         request = RoundRequest.model_validate(
-            at.model_dump(include={"run", "attempt", "cohort", "unlabelled"})
-            | {"round": at.rounds, "questions": queries}
+            at.model_dump(include={"protocol", "run", "attempt", "cohort", "unlabelled"})
+            | {"round": at.rounds, "queries": queries}
         )
         packed, masked = messages.pack(request), []
         for site, reply in self._sites.replies(self._grid, at.cohort, messages.TRAIN, packed):
-            if reply is None:
-                raise RoundInterruptedError(f"{site} has gone, so the others go on without it.", [site])
-            if reply.may_retry:
-                raise RoundInterruptedError(f"{site} has restarted, so the stage starts again.")
-            if reply.has_bad_data:
-                raise RoundInterruptedError(f"{site} refused: {reply.refusal}. The others go on without it.", [site])
-            if reply.refusal is not None:
-                raise ProtocolError(f"{site} refused: {reply.refusal}")
-            if list(map(len, reply.masked)) != masking.reply_sizes(request.sums()):
-                raise ProtocolError(f"{site}: a message is malformed (it does not have the size that was asked for)")
-            masked.append(reply.masked)
+            match reply:
+                case None:
+                    raise RoundInterruptedError(f"{site} has gone, so the others go on without it.", [site])
+                case Refusal(cause=RefusalCause.OUT_OF_STEP):
+                    raise RoundInterruptedError(f"{site} has restarted, so the stage starts again.")
+                case Refusal(cause=RefusalCause.BAD_DATA):
+                    raise RoundInterruptedError(f"{site} refused: {reply.reason}. The others go on without it.", [site])
+                case Refusal():
+                    raise ProtocolError(f"{site} refused: {reply.reason}")
+                case MaskedAnswers() if list(map(len, reply.masked)) == masking.reply_sizes(request.sums()):
+                    masked.append(reply.masked)
+                case _:
+                    cause = "it does not have the size that was asked for"
+                    raise ProtocolError(f"{site}: a message is malformed ({cause})")
         at.rounds += 1
         at.bytes_to_a_site += len(packed)
         at.bytes_from_a_site += sum(map(len, masked[0]))

@@ -7,6 +7,7 @@ import numpy as np
 from detector_rig import detect
 from fedids_certs.authority import Authority
 from fedids_certs.site import SiteIdentity
+from fedids_client.policy.site_data import read_training_records
 from fedids_client.policy.site_policy import Policy
 from fedids_client.service.message_handler import SiteMessageHandler
 from fedids_detect.alerts import triage
@@ -38,7 +39,7 @@ def test_a_released_site_keeps_its_policy_and_its_old_verdicts_stay_home(run, re
 
     for verdict, expected in ((NOTE, {"unnamed attack"}), ("bengin", set()), ("stable", set()), ("Spoof", {"Spoof"})):
         triage.mark(store, [1], verdict)
-        records, is_marked = Policy.read(PLANT).own_records(PLANT)
+        records, is_marked = read_training_records(PLANT, Policy.read(PLANT))
         marked = records.labels.take(np.flatnonzero(is_marked)).distinct
         assert {label.spelling for label in marked if label.is_attack} == expected
     triage.mark(store, [1], "none")

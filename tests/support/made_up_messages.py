@@ -29,7 +29,6 @@ def exchange(rig, link, kind, message, max_s=60, clock=SYSTEM_CLOCK):
 
 def assert_refused(rig, reply, cause):
     """The cause is given on both sides."""
-    assert cause in reply.refusal
-    assert not reply.masked
+    assert cause in reply.reason
     assert cause in rig.log("a")
     assert cause in rig.audit("a")[-1]["open"]["refusal"]

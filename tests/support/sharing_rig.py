@@ -9,6 +9,7 @@ from fedids.features.binning import value_hash
 from fedids.model import model_file
 from fedids_certs.invitation import Release
 from fedids_client.dispatch import Site
+from fedids_client.policy.site_data import read_training_records
 from fedids_client.policy.site_policy import Policy
 from fedids_protocol.queries.schema import CountValues
 from fedids_server.stages.schema.discovery import list_names
@@ -26,7 +27,7 @@ def table(rows=600, **columns):
 
 
 def site():
-    records = Policy.read(PLANT).own_records(PLANT)[0]
+    records = read_training_records(PLANT, Policy.read(PLANT))[0]
     return Site("plant", records, np.zeros(len(records), bool))
 
 

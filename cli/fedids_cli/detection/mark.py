@@ -53,14 +53,15 @@ def _site_of(state: Path) -> tuple[Path | None, "KnownNames"]:
         if not (folder / "site.toml").exists():
             continue
         try:
-            from fedids_client.policy.sharing import Sharing, federation_model
+            from fedids_client.policy.sharing import Sharing
             from fedids_client.policy.site_policy import Policy
+            from fedids_client.state.model_names import model_names
 
             policy = Policy.read(folder)
         except (ImportError, InputError):  # The detector's slim install, or a broken policy, must not stop an analyst.
             continue
         if (folder / policy.detector.state).resolve() == state:
-            sharing, classes = policy.sharing or Sharing(), federation_model(folder).classes
+            sharing, classes = policy.sharing or Sharing(), model_names(folder).classes
             benign = [*policy.data.benign, *sharing.benign, *classes[:1]]
             return folder, KnownNames(benign, [*classes[1:], *sharing.attacks], policy.classes, sharing.withdrawn)
     return None, KnownNames()
@@ -71,9 +72,9 @@ def _approve(site: Path | None, name: str) -> str:
 
     if site is None:
         return f"A site shares this name only after: fedids site share SITE --class {shlex.quote(name)}"
-    from fedids_client.policy import approvals
+    from fedids_client.policy import approvals, sharing_edits
 
-    approvals.change(site, "alerts mark --new-class", lambda sharing: approvals.with_class(sharing, name))
+    approvals.change(site, "alerts mark --new-class", lambda sharing: sharing_edits.with_class(sharing, name))
     return (
         f"{name!r} is approved in {site / 'site.toml'}. The next training tells it to the coordinator and all members."
     )

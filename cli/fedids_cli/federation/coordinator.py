@@ -114,6 +114,7 @@ def train(
     from fedids_certs.authority import Authority
     from fedids_cli import terminal
     from fedids_protocol.errors import ProtocolError
+    from fedids_protocol.messages import Decision
     from fedids_protocol.settings import Settings
     from fedids_server.service.jobs import folders
 
@@ -142,5 +143,5 @@ def train(
     if report.failure:
         raise (InputError if report.state == "bad input" else ProtocolError)(report.failure)
     terminal.show_results(training.results(), folder)
-    if refusing := report.sites_with("refused"):
+    if refusing := report.sites_with(Decision.REFUSED):
         raise ProtocolError(f"model {training.number} is the federation's, but {', '.join(refusing)} did not take it")

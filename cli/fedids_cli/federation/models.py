@@ -72,10 +72,11 @@ def rollback(folder: Folder) -> None:
 def _at_site(folder: Folder) -> list[dict[str, Any]]:
     from fedids_certs.site import SiteIdentity
     from fedids_client.state import models
+    from fedids_client.state.model_registry import ModelRegistry
 
     current, registry = (
-        models.stored_version(folder / models.CURRENT, SiteIdentity(folder).invitation),
-        models.ModelRegistry.of(folder),
+        models.stored_number(folder / models.CURRENT, SiteIdentity(folder).invitation),
+        ModelRegistry.load(folder),
     )
     return [
         {"version": number, "in_use": number == current, "pinned": number == registry.pinned} | reviewed.model_dump()

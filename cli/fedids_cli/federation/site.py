@@ -29,15 +29,15 @@ def init(
     """Make this site's keys, its policy, and DIR/request.json for the coordinator."""
     import numpy as np
 
-    from fedids.storage.atomic import check_folder, replacing
+    from fedids.storage.atomic import check_folder
     from fedids_certs.invitation import Invitation
     from fedids_certs.site import SiteIdentity
     from fedids_cli.descriptions import describe_approvals
     from fedids_cli.terminal import say
-    from fedids_client.policy import approvals
-    from fedids_client.policy.restricting import restricted
-    from fedids_client.policy.sharing import ModelNames
+    from fedids_client.policy import approvals, site_data
+    from fedids_client.policy.restricting import restrict_records
     from fedids_client.policy.site_policy import Policy
+    from fedids_client.state.model_names import ModelNames
     from fedids_protocol.settings import validated
 
     invited = Invitation.read(invitation)
@@ -48,16 +48,14 @@ def init(
     }
     policy = validated(Policy, {"data": table, "detector": {"send_digests": send_digests}})
     check_folder(folder)
-    records = policy.records(folder)
+    records = site_data.read_files(folder, policy)
     identity = SiteIdentity.create(folder, invited, name or folder.resolve().name)
-    with replacing(folder / "site.toml") as file:
-        file.write(policy.as_toml().encode())
-    approved = approvals.approve_first(folder, records=records)
+    approved = approvals.create_policy(folder, policy, records)
     benign_names = [label.spelling for label in records.labels.distinct if not label.is_attack]
     named = ", ".join(benign_names) or "none; if that is wrong, edit site.toml"
     say(f"Read {len(records):,} rows. " + ("It joins without labels." if choices.unlabelled else f"Benign: {named}."))
     say(*records.notes)
-    describe_approvals(approved, restricted(records, np.zeros(len(records), bool), approved, ModelNames()))
+    describe_approvals(approved, restrict_records(records, np.zeros(len(records), bool), approved, ModelNames()))
     say(
         f"Digests are {'on' if send_digests else 'off'} (send_digests in site.toml). They tell the coordinator,"
         " unmasked, this site's counts of alerts by class, severity and minute, its drift and its health."
@@ -90,10 +88,11 @@ def run(folder: Folder) -> None:
 def preview(folder: Folder) -> None:
     """Show, offline and in plain words, what this site's data would contribute."""
     from fedids_cli.descriptions import describe_contribution
+    from fedids_client.policy.site_data import read_training_records
     from fedids_client.policy.site_policy import Policy
 
     policy = Policy.read(folder)
-    describe_contribution(policy.own_records(folder)[0], policy)
+    describe_contribution(read_training_records(folder, policy).records, policy)
 
 
 def approve(folder: Folder) -> None:

@@ -1,155 +1,211 @@
-"""A new model on the site's own rows: its threshold there, and how it compares with the current one."""
+"""The acceptance test: a model's threshold on a site's own rows, and how it compares there with the current model."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
-from fedids.features.schema import BinnedBatch, Binner
+from fedids.features.schema import Binner
 from fedids.model import Model
 from fedids.model.model import UNKNOWN, Predictions
 from fedids.model.site_thresholds import ENOUGH_ALARMS, ScoreHistograms, SiteThreshold
 from fedids.records import Records
 from fedids.records.labels.labels import BENIGN_KEY, label_key
-from fedids.types import Array
+from fedids.types import BoolArray
+from fedids_client.acceptance.incident_count import count_incidents
 from fedids_client.policy.site_policy import Acceptance
-from fedids_detect.alerts.activity import FLOW_COLUMNS, Alarming, activity, incident_times_s
-from fedids_detect.clock import Clock
 from fedids_detect.drift.monitor import Baseline, Monitor
 
-_FEW_INCIDENTS = 5
 _BATCH_ROWS = 1 << 14
+_STANDARD_ERRORS = 2  # A difference within so many is put down to sampling noise.
+_FEW_INCIDENTS = 5  # So many more are always tolerated.
+_LOGIT_MARGIN = 1e-6  # A row raises an alarm only if its score is strictly above the threshold.
 
 
 @dataclass(frozen=True)
 class Regression:
-    what: str  # Holds no figure, and may be told to the coordinator.
+    """One way in which a new model is worse than the current one.
+
+    Attributes:
+        what: It holds no figure, so the coordinator may be told.
+        figures: For the site's own log.
+    """
+
+    what: str
     figures: str
 
 
+class _Outcomes(NamedTuple):
+    """Whether each of the same rows is handled correctly, by the current model and by the new one. Shape (rows,)."""
+
+    current: BoolArray
+    new: BoolArray
+
+    def on(self, rows: BoolArray) -> "_Outcomes":
+        return _Outcomes(self.current[rows], self.new[rows])
+
+    def is_worse(self, tolerance: float = 0) -> bool:
+        """A paired test, as McNemar's: is the net loss above this fraction of the rows, and sampling noise on top?"""
+        lost = np.count_nonzero(self.current & ~self.new)
+        gained = np.count_nonzero(self.new & ~self.current)
+        noise = _STANDARD_ERRORS * np.sqrt(lost + gained)
+        return bool(lost - gained > tolerance * len(self.current) + noise)
+
+
 class AcceptanceTest:
-    def __init__(self, model: Model, records: Records, is_held_back: Array, binned: BinnedBatch | None = None) -> None:
-        self.model, self._records, self._is_held_back = model, records, is_held_back
-        self._binned = binned = Binner(model.feature_schema).encode(records.inputs) if binned is None else binned
-        parts = [model.predict(binned.take(slice(at, at + _BATCH_ROWS))) for at in range(0, len(binned), _BATCH_ROWS)]
-        fields = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("log_probs", "log_odds", "anomaly")
-        )
-        self.predictions = Predictions(next(fields), next(fields), next(fields), model.alert_thresholds)
-        self._classes = records.labels.classes()
-        last_times_s = records.inputs.last_times_s()
-        self._times_s = np.arange(len(records)) * 1.0 if last_times_s is None else last_times_s
+    """One model's predictions for all of a site's records.
+
+    Args:
+        model: The model to test.
+        records: The site's records, in time order where they have times.
+        is_held_back: (rows,) The rows that the model has not learned from.
+
+    Attributes:
+        predictions: At the model's own threshold, until `calibrate` or `match_current_recall` moves it.
+    """
+
+    def __init__(self, model: Model, records: Records, is_held_back: BoolArray) -> None:
+        self.model = model
+        self._records = records
+        self._binned = Binner(model.feature_schema).encode(records.inputs)
+        starts = range(0, len(self._binned), _BATCH_ROWS)
+        batches = (self._binned.take(slice(start, start + _BATCH_ROWS)) for start in starts)
+        self.predictions = Predictions.concat([model.predict(batch) for batch in batches])
+
+        classes = records.labels.classes()
+        self._is_benign = classes == 0
+        self._is_attack = classes > 0
+        self._held_back_benign = is_held_back & self._is_benign
+        self._held_back_attacks = is_held_back & self._is_attack
+
+        times_s = records.inputs.last_times_s()
+        self._times_s = np.arange(len(records), dtype=np.float64) if times_s is None else times_s
+
+    @property
+    def caught_rate(self) -> float | None:
+        """The fraction of held-back attacks that raise an alarm, if there are any."""
+        return self._alarm_rate(self._held_back_attacks)
+
+    @property
+    def false_alarm_rate(self) -> float | None:
+        """The fraction of held-back benign rows that raise an alarm, if there are any."""
+        return self._alarm_rate(self._held_back_benign)
 
     def calibrate(self, requested: SiteThreshold | None) -> SiteThreshold:
-        """Set the site's own threshold, by what `fedids calibrate` was last asked for, if it ever was."""
-        quiet_s, is_unlabelled = requested.quiet_s if requested else (), self._records.is_unlabelled
-        is_quiet = np.zeros(len(is_unlabelled), bool)
-        for from_s, to_s in quiet_s:
-            is_quiet |= is_unlabelled & (self._times_s >= from_s) & (self._times_s <= to_s)
-        score_histograms, is_benign = ScoreHistograms(), is_quiet | (self._is_held_back & (self._classes == 0))
-        # Rows that the model has learned from look too benign to it, so they too allow only a bounded move.
-        is_doubtful = (is_unlabelled | (self._classes == 0)) & ~is_benign
-        score_histograms.add(self.predictions.log_odds, self.predictions.anomaly, is_benign, is_doubtful)
-        alert_thresholds, basis = score_histograms.alert_thresholds(
-            self.model.alert_thresholds, (requested or self.model).alert_thresholds.budget
-        )
-        self.predictions = replace(self.predictions, alert_thresholds=alert_thresholds)
-        return SiteThreshold(
-            alert_thresholds=alert_thresholds, basis=basis, is_requested=requested is not None, quiet_s=quiet_s
-        )
+        """Set the site's own threshold for this model, and return it.
 
-    def match_current_recall(self, current: "AcceptanceTest", own: SiteThreshold) -> SiteThreshold:
-        """A threshold from few benign rows differs widely between trainings, and would make a sound model look worse.
-
-        It is then lowered, within its bound, to catch what the current one does, if the site's benign rows allow that.
+        Args:
+            requested: The last threshold from `fedids calibrate`, whose budget and quiet periods still hold.
         """
-        attacks, benign, old = self._is_held_back & (self._classes > 0), self._classes == 0, current.predictions.alerts
-        is_well_founded = np.count_nonzero(self._is_held_back & benign) * own.alert_thresholds.budget >= ENOUGH_ALARMS
-        if is_well_founded or not _is_worse(old[attacks], self.predictions.alerts[attacks], 0):
+        quiet_s = requested.quiet_s if requested else ()
+        budget = (requested or self.model).alert_thresholds.budget
+        is_unlabelled = self._records.is_unlabelled
+
+        is_trusted = self._held_back_benign.copy()
+        for from_s, to_s in quiet_s:
+            is_trusted |= is_unlabelled & (self._times_s >= from_s) & (self._times_s <= to_s)
+        # Rows that the model has learned from look too benign to it. Like unlabelled ones, they allow a bounded move.
+        is_doubtful = (is_unlabelled | self._is_benign) & ~is_trusted
+
+        histograms = ScoreHistograms()
+        histograms.add(self.predictions.log_odds, self.predictions.anomaly, is_trusted, is_doubtful)
+        thresholds, basis = histograms.alert_thresholds(self.model.alert_thresholds, budget)
+        self.predictions = replace(self.predictions, alert_thresholds=thresholds)
+        return SiteThreshold(
+            alert_thresholds=thresholds, basis=basis, is_requested=requested is not None, quiet_s=quiet_s
+        )
+
+    def match_current_recall(self, current: Self, own: SiteThreshold) -> SiteThreshold:
+        """Lower a threshold that rests on few benign rows, until it catches as many attacks as the current model.
+
+        Such a threshold differs widely between trainings, and would make a sound model look worse. It is lowered only
+        within the model's bound, and only if no more of the site's benign rows then raise an alarm.
+
+        Args:
+            current: The test of the model in use.
+            own: This model's threshold, from `calibrate`.
+
+        Returns:
+            The threshold to keep, which may be `own`.
+        """
+        expected_false_alarms = np.count_nonzero(self._held_back_benign) * own.alert_thresholds.budget
+        caught = _Outcomes(current.predictions.alerts, self.predictions.alerts).on(self._held_back_attacks)
+        if expected_false_alarms >= ENOUGH_ALARMS or not caught.is_worse():
             return own
-        matching = np.sort(self.predictions.log_odds[attacks])[-np.count_nonzero(old[attacks])] - 1e-6
-        lowest = min(own.alert_thresholds.log_odds, self.model.alert_thresholds.min_log_odds)
-        alert_thresholds = own.alert_thresholds.model_copy(update={"log_odds": float(max(matching, lowest))})
-        lowered = replace(self.predictions, alert_thresholds=alert_thresholds)
-        if _is_worse(~old[benign], ~lowered.alerts[benign], 0):
+
+        attack_logits = np.sort(self.predictions.log_odds[self._held_back_attacks])
+        matching = attack_logits[-np.count_nonzero(caught.current)] - _LOGIT_MARGIN
+        bound = min(own.alert_thresholds.log_odds, self.model.alert_thresholds.min_log_odds)
+        thresholds = own.alert_thresholds.replace(log_odds=float(max(matching, bound)))
+        lowered = replace(self.predictions, alert_thresholds=thresholds)
+
+        if _Outcomes(~current.predictions.alerts, ~lowered.alerts).on(self._is_benign).is_worse():
             return own
         self.predictions = lowered
-        return own.model_copy(
-            update={"alert_thresholds": alert_thresholds, "basis": f"{own.basis}, lowered to catch as much as before"}
-        )
+        return own.replace(alert_thresholds=thresholds, basis=f"{own.basis}, lowered to catch as much as before")
 
     def baseline(self) -> Baseline | None:
-        rows = np.flatnonzero((self._classes == 0) | self._records.is_unlabelled)
-        monitor, hosts = Monitor(self.model, only_learns=True), self._records.inputs.hosts
-        for part in np.array_split(rows, 1 + len(rows) // _BATCH_ROWS) if len(rows) else ():
-            times_s = np.nan_to_num(self._times_s[part])
+        """The drift baseline of the benign and the unlabelled rows. None if there are too few."""
+        rows = np.flatnonzero(self._is_benign | self._records.is_unlabelled)
+        monitor = Monitor(self.model, only_learns=True)
+        hosts = self._records.inputs.hosts
+        batches = np.array_split(rows, 1 + len(rows) // _BATCH_ROWS) if len(rows) else []
+        for batch in batches:
             monitor.add(
-                self._binned.bin_ids[part],
-                self.predictions.take(part),
-                hosts if hosts is None else hosts[part],
-                times_s,
+                self._binned.bin_ids[batch],
+                self.predictions.take(batch),
+                None if hosts is None else hosts[batch],
+                np.nan_to_num(self._times_s[batch]),
             )
         return monitor.baseline()
 
-    def regressions(self, current: "AcceptanceTest", is_marked: Array, tolerance: Acceptance) -> list[Regression]:
-        attacks, benign = (self._is_held_back & side for side in (self._classes > 0, self._classes == 0))
-        alerts, new_alerts = current.predictions.alerts, self.predictions.alerts
-        right, new_right = current._is_right(), self._is_right()
-        confirmed = is_marked & (self._classes > 0)
-        checks = [
-            ("fewer attacks raise an alert", alerts, new_alerts, attacks, tolerance.max_fall_in_caught),
-            ("more benign rows raise an alert", ~alerts, ~new_alerts, benign, tolerance.max_rise_in_false_alarms),
-            ("fewer attacks get their right class", right, new_right, attacks, tolerance.max_fall_in_named),
-            ("fewer benign rows get their right class", right, new_right, benign, tolerance.max_fall_in_named),
-            ("confirmed alerts are missed", alerts, new_alerts, confirmed, tolerance.max_fall_in_caught),
-        ]  # fmt: skip
+    def regressions(self, current: Self, is_marked: BoolArray, policy: Acceptance) -> list[Regression]:
+        """Each way in which this model is worse than the current one by more than the policy tolerates.
+
+        Args:
+            current: The test of the model in use, on the same records.
+            is_marked: (rows,) The rows that analysts labelled.
+            policy: The site's tolerances.
+        """
+        alarmed = _Outcomes(current.predictions.alerts, self.predictions.alerts)
+        silent = _Outcomes(~alarmed.current, ~alarmed.new)
+        named = _Outcomes(current._has_right_class(), self._has_right_class())
+        attacks = self._held_back_attacks
+        benign = self._held_back_benign
+        confirmed = is_marked & self._is_attack
         found = [
-            Regression(what, f"right on {now[rows].mean():.1%}, not {old[rows].mean():.1%}")
-            for what, old, now, rows, allowed in checks
-            if _is_worse(old[rows], now[rows], allowed)
+            _regression("fewer attacks raise an alert", alarmed.on(attacks), policy.max_fall_in_caught),
+            _regression("more benign rows raise an alert", silent.on(benign), policy.max_rise_in_false_alarms),
+            _regression("fewer attacks get their right class", named.on(attacks), policy.max_fall_in_named),
+            _regression("fewer benign rows get their right class", named.on(benign), policy.max_fall_in_named),
+            _regression("confirmed alerts are missed", alarmed.on(confirmed), policy.max_fall_in_caught),
+            self._incident_regression(current, policy.max_factor_in_incidents),
         ]
-        # Incidents of a class that the current model could not name are what a new model is for.
-        known = {*map(label_key, current.model.classes), UNKNOWN} if current.model.ensemble.classifiers else {UNKNOWN}
-        before, after = current._incidents(known), self._incidents(known)
-        if after > tolerance.max_factor_in_incidents * before + _FEW_INCIDENTS + 2 * np.sqrt(before):
-            found.append(Regression("unlabelled rows make more incidents", f"{after:,}, not {before:,}"))
-        return found
+        return [regression for regression in found if regression]
 
-    def _is_right(self) -> Array:
+    def _incident_regression(self, current: Self, max_factor: float) -> Regression | None:
+        # Incidents of a class that the current model could not name are what a new model is for, and do not count.
+        class_keys = {UNKNOWN}
+        if current.model.ensemble.classifiers:
+            class_keys.update(map(label_key, current.model.classes))
+        before = count_incidents(current.model, current.predictions, self._records, self._times_s, class_keys)
+        after = count_incidents(self.model, self.predictions, self._records, self._times_s, class_keys)
+        if after <= max_factor * before + _FEW_INCIDENTS + _STANDARD_ERRORS * np.sqrt(before):
+            return None
+        return Regression("unlabelled rows make more incidents", f"{after:,}, not {before:,}")
+
+    def _has_right_class(self) -> BoolArray:
+        """(rows,) False too for a row without a label, or of a class that the model lacks."""
         keys = [BENIGN_KEY, *map(label_key, self.model.classes[1:])]
-        truth = self._records.labels.per_row(
-            [keys.index(x.key) if x.key in keys else -1 for x in self._records.labels.distinct]
-        )
-        return np.asarray(truth == self.predictions.log_probs.argmax(axis=1))
+        labels = self._records.labels
+        true_classes = labels.per_row([keys.index(label.key) if label.key in keys else -1 for label in labels.distinct])
+        return np.asarray(true_classes == self.predictions.log_probs.argmax(axis=1))
 
-    def _incidents(self, known: set[str]) -> int:
-        """Among the unlabelled rows. A training's rows have no destinations, so a detector would count more."""
-        is_counted = np.array([label_key(name) in known for name in (*self.model.classes, UNKNOWN)])
-        rows = np.flatnonzero(self.predictions.alerts & self._records.is_unlabelled)
-        rows = rows[is_counted[self.predictions.attack_classes(rows)]]
-        if not len(rows):
-            return 0
-        times = Clock().read(np.nan_to_num(self._times_s))
-        parties = _parties(self._records.take(rows))
-        table = activity(parties, self.predictions.take(rows), times.own_s[rows], times.hours[rows])
-        return sum(1 for _ in incident_times_s([Alarming.of(table, self.model, self.predictions.alert_thresholds)]))
+    def _alarm_rate(self, rows: BoolArray) -> float | None:
+        return float(self.predictions.alerts[rows].mean()) if rows.any() else None
 
 
-def _parties(records: Records) -> pa.Table:
-    """As much of them as a model's inputs still hold."""
-    inputs = records.inputs
-    hosts = np.zeros(len(records)) if inputs.hosts is None else inputs.hosts
-    parties = {
-        "source": hosts.astype(str),
-        "destination": pa.repeat("", len(records)),
-        "destination_port": np.full(len(records), np.nan),
-    }
-    if records.input_spec.kind == "flows" and set(FLOW_COLUMNS) <= set(inputs.columns.column_names):
-        parties |= {name: inputs.columns[name] for name in FLOW_COLUMNS}
-    return pa.table(parties)
-
-
-def _is_worse(was_good: Array, is_good: Array, allowed_share: float) -> bool:
-    """By more than the tolerance, and by more than two standard errors on top of it."""
-    lost, gained = np.count_nonzero(was_good & ~is_good), np.count_nonzero(is_good & ~was_good)
-    return bool(lost - gained > allowed_share * len(was_good) + 2 * np.sqrt(lost + gained))
+def _regression(what: str, outcomes: _Outcomes, tolerance: float) -> Regression | None:
+    if not outcomes.is_worse(tolerance):
+        return None
+    return Regression(what, f"right on {outcomes.new.mean():.1%}, not {outcomes.current.mean():.1%}")

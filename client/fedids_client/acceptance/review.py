@@ -1,4 +1,4 @@
-"""What a real site does with a model that it is offered."""
+"""A site's review of an offered model: its own report, threshold and drift baseline, and its decision."""
 
 import logging
 from dataclasses import dataclass
@@ -8,18 +8,19 @@ import numpy as np
 
 from fedids.errors import InputError
 from fedids.model import Model, model_file
-from fedids.model.site_thresholds import SiteThresholds
+from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
 from fedids.records import Records
-from fedids.types import Array
-from fedids_client.acceptance.checks import AcceptanceTest
+from fedids.types import BoolArray
+from fedids_client.acceptance.checks import AcceptanceTest, Regression
 from fedids_client.data.splits import SiteRows
 from fedids_client.handlers import forecasts
 from fedids_client.handlers.evaluation import Evaluator
 from fedids_client.policy.site_policy import Acceptance
 from fedids_client.state import models
+from fedids_client.state.model_registry import AcceptanceResult
 from fedids_detect.drift.monitor import Baselines
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.messages import Offer
+from fedids_protocol.messages import Decision, Offer
 from fedids_protocol.queries.begin import Split
 from fedids_report.page import save_results
 
@@ -28,66 +29,112 @@ log = logging.getLogger("fedids")
 
 @dataclass(frozen=True)
 class ModelReview:
+    """What a site tests an offered model on.
+
+    Attributes:
+        folder: The site's folder.
+        name: Its name on the roster.
+        records: Its records, as a training sees them.
+        is_marked: (rows,) The rows that analysts labelled.
+        acceptance: The `[models]` table of its policy.
+    """
+
     folder: Path
     name: str
     records: Records
-    is_marked: Array
+    is_marked: BoolArray
     acceptance: Acceptance
 
-    def review(self, offer: Offer, model: Model, number: int) -> models.AcceptanceResult:
-        rows, path = SiteRows(self.name, self.records, np.zeros(len(self.records), bool), offer.begin), self._path
-        if not self.records.input_spec.serves(model.input_spec) or (model.feature_schema, model.classes) != (
-            rows.global_schema.feature_schema,
-            rows.global_schema.classes,
-        ):
-            raise ProtocolError("the model is not the one that was trained")
+    def review(self, offer: Offer, model: Model, number: int) -> AcceptanceResult:
+        """Test a model whose signature has been checked, and register it with the site's decision.
+
+        Args:
+            offer: The coordinator's request.
+            model: The model in it, loaded.
+            number: Its signed number.
+
+        Raises:
+            ProtocolError: The model does not match the training that the offer describes.
+        """
+        no_test_rows = np.zeros(len(self.records), bool)
+        rows = SiteRows(self.name, self.records, no_test_rows, offer.begin)
+        self._check_matches_training(model, rows)
         self._write_report(offer, model, rows, number)
-        classes = self.records.labels.classes()
-        # A site that missed the training may have attacks of a class that the model has not learned from at all.
-        is_held_back = (rows.splits == Split.VALIDATION) | ((classes > 0) & (rows.everything.classes < 0))
-        if not is_held_back.any():
-            log.info("This site has no held-back rows, so it cannot test what the model catches.")
+
+        is_held_back = self._held_back(rows)
         test = AcceptanceTest(model, self.records, is_held_back)
-        requested = [each for each in SiteThresholds.load(path).by_model.values() if each.is_requested]
-        threshold = test.calibrate(requested[-1] if requested else None)
+        threshold = test.calibrate(self._last_requested_threshold())
         regressions = []
-        if current := self._current(is_held_back):
+        if current := self._test_current_model(is_held_back):
             threshold = test.match_current_recall(current, threshold)
             regressions = test.regressions(current, self.is_marked, self.acceptance)
         for regression in regressions:
             log.info("With the new model %s: %s.", regression.what, regression.figures)
-        # Before the model, so that a detector never meets it without them. An equal model keeps those that it has.
-        if model.sha256 not in SiteThresholds.load(path).by_model:
-            log.info("Its threshold here rests on %s.", threshold.basis)
-            if baseline := test.baseline():
-                Baselines.save(path, model.sha256, baseline)
-            SiteThresholds.save(path, model.sha256, threshold)
-        caught, false = (test.predictions.alerts[is_held_back & side] for side in (classes > 0, classes == 0))
-        reviewed = models.AcceptanceResult(
-            decision="refused" if regressions else "held" if self.acceptance.needs_approval else "taken",
+
+        # Before the model itself, so that a detector never meets it without them.
+        self._save_threshold_and_baseline(test, threshold)
+        result = AcceptanceResult(
+            decision=self._decide(regressions),
             sha256=model.sha256,
-            caught=caught.mean() if len(caught) else None,
-            false_alarm_rate=false.mean() if len(false) else None,
+            caught=test.caught_rate,
+            false_alarm_rate=test.false_alarm_rate,
             reason=" and ".join(regression.what for regression in regressions),
         )
-        return models.register(self.folder, number, offer.model, reviewed)
+        return models.register(self.folder, number, offer.model, result)
 
     @property
-    def _path(self) -> Path:
+    def _model_path(self) -> Path:
         return self.folder / models.CURRENT
 
+    def _check_matches_training(self, model: Model, rows: SiteRows) -> None:
+        if (
+            not self.records.input_spec.serves(model.input_spec)
+            or model.feature_schema != rows.global_schema.feature_schema
+            or model.classes != rows.global_schema.classes
+        ):
+            raise ProtocolError("the model is not the one that was trained")
+
     def _write_report(self, offer: Offer, model: Model, rows: SiteRows, number: int) -> None:
+        """Write metrics.json and report.html with the figures of this site's validation rows."""
         query = offer.query.model_copy(update={"part": Split.VALIDATION})
         figures = query.figures(Evaluator(rows, model).answer(query), model)
+        evaluation = forecasts.with_example(figures, model, rows, self.records)
         notes = [f"These figures are for model {number} on the rows of {rows.name} alone.", *offer.results.notes]
-        own = {"evaluation": forecasts.with_example(figures, model, rows, self.records), "notes": notes}
-        save_results(self.folder, offer.results.model_copy(update=own))
+        save_results(self.folder, offer.results.replace(evaluation=evaluation, notes=notes))
 
-    def _current(self, is_held_back: Array) -> AcceptanceTest | None:
+    def _held_back(self, rows: SiteRows) -> BoolArray:
+        """(rows,) The rows that the model has not learned from."""
+        # A site that missed the training may have attacks of a class that the model does not have at all.
+        is_unknown_attack = (self.records.labels.classes() > 0) & (rows.everything.classes < 0)
+        is_held_back: BoolArray = (rows.splits == Split.VALIDATION) | is_unknown_attack
+        if not is_held_back.any():
+            log.info("This site has no held-back rows, so it cannot test what the model catches.")
+        return is_held_back
+
+    def _last_requested_threshold(self) -> SiteThreshold | None:
+        thresholds = SiteThresholds.load(self._model_path).by_model.values()
+        return next((threshold for threshold in reversed(thresholds) if threshold.is_requested), None)
+
+    def _test_current_model(self, is_held_back: BoolArray) -> AcceptanceTest | None:
+        if not self._model_path.exists():
+            return None
         try:
-            return (
-                AcceptanceTest(model_file.load(self._path), self.records, is_held_back) if self._path.exists() else None
-            )
+            return AcceptanceTest(model_file.load(self._model_path), self.records, is_held_back)
         except InputError as error:
             log.info("The current model cannot score this site's rows, so there is nothing to compare with: %s", error)
             return None
+
+    def _save_threshold_and_baseline(self, test: AcceptanceTest, threshold: SiteThreshold) -> None:
+        """A model that equals an earlier one keeps those that it has."""
+        sha256 = test.model.sha256
+        if sha256 in SiteThresholds.load(self._model_path).by_model:
+            return
+        log.info("Its threshold here rests on %s.", threshold.basis)
+        if baseline := test.baseline():
+            Baselines.save(self._model_path, sha256, baseline)
+        SiteThresholds.save(self._model_path, sha256, threshold)
+
+    def _decide(self, regressions: list[Regression]) -> Decision:
+        if regressions:
+            return Decision.REFUSED
+        return Decision.HELD if self.acceptance.needs_approval else Decision.TAKEN

@@ -1,7 +1,8 @@
-"""A site's records and digests, cut down to the names that it has approved."""
+"""Removing from a site's records and health reports every name that it has not approved."""
 
 from collections.abc import Collection
 from dataclasses import fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,105 +13,132 @@ from fedids.parsing import cells
 from fedids.records import Records
 from fedids.records.labels.class_names import ATTACK, BENIGN, UNNAMED_ATTACK, may_mean_benign, name_problem
 from fedids.records.labels.labels import Label, Labels, label_key
-from fedids.types import Array
-from fedids_client.policy.sharing import ModelNames, Sharing, by_key
+from fedids.types import BoolArray
+from fedids_client.policy.sharing import Sharing, shareable_by_key
 from fedids_client.privacy import suggestions, suppression
 from fedids_client.privacy.shared_values import ApprovedRecords, approved_values
+from fedids_client.state.model_names import ModelNames
 from fedids_protocol.messages import HealthReport
 from fedids_protocol.queries.schema import NOT_APPROVED
 
-# What a detector watches for drift, under names that are fedids' own.
+# The features that a detector watches for drift under names that are fedids' own, and so no secret of a site.
 _PUBLIC_FEATURES = frozenset({"score", "anomaly score", *all_feature_names()})
 
 
-def restricted(
-    records: Records, is_marked: Array, sharing: Sharing, model: ModelNames, unmarked: Collection[str] = ()
+class _SharedLabels(NamedTuple):
+    labels: Labels
+    notes: list[str]  # A line about each attack whose name is held back.
+
+
+def restrict_records(
+    records: Records, is_marked: BoolArray, sharing: Sharing, model: ModelNames, unmarked: Collection[str] = ()
 ) -> ApprovedRecords:
-    """The same rows, without any name that may not leave. `unmarked` are classes whose verdicts were taken back."""
+    """The same rows, without any class name or column that may not leave, and with the values that may be counted.
+
+    Args:
+        records: The site's records.
+        is_marked: (rows,) The rows that analysts labelled.
+        sharing: The site's approvals.
+        model: The names in the federation's model.
+        unmarked: The classes whose verdicts analysts have all taken back.
+    """
     labels, not_shared = _shared_labels(records.labels, is_marked, sharing, model)
-
-    table = records.inputs.columns
-    new_columns = []
-    if records.input_spec.kind == "table":  # The columns of flows are the same at every site.
-        approved_columns = {*map(cells.normalise_text, sharing.columns), *records.kept, *records.text}
-        new_columns = [column for column in table.column_names if column not in approved_columns]
-    if new_columns:
-        not_shared.append(f"These columns are left out: {listed(new_columns)}. To share: site share --column")
-
-    still_taught = {label.key for label in labels.distinct}
-    was_shared = set(map(label_key, unmarked)) & set(by_key(sharing.attacks))
-    taken_back = was_shared.union(map(label_key, sharing.withdrawn)) - still_taught
-    changed = replace(
+    dropped = _unapproved_columns(records, sharing)
+    if dropped:
+        not_shared.append(f"These columns are left out: {listed(dropped)}. To share: site share --column")
+    restricted = replace(
         records,
         labels=labels,
-        inputs=replace(records.inputs, columns=table.drop_columns(new_columns)),
-        left_out=records.left_out | dict.fromkeys(new_columns, NOT_APPROVED),
+        inputs=replace(records.inputs, columns=records.inputs.columns.drop_columns(dropped)),
+        left_out=records.left_out | dict.fromkeys(dropped, NOT_APPROVED),
     )
+    values = {
+        cells.normalise_text(column): frozenset(map(cells.canonical, words)) for column, words in sharing.values.items()
+    }
     approved = ApprovedRecords(
-        **{field.name: getattr(changed, field.name) for field in fields(Records)},
-        values={
-            cells.normalise_text(name): frozenset(map(cells.canonical, words)) for name, words in sharing.values.items()
-        },
+        **{field.name: getattr(restricted, field.name) for field in fields(Records)},
+        values=values,
         standard_columns=frozenset(map(cells.normalise_text, sharing.standard_words)),
-        # A name that breaks the rules got into the model under an earlier release.
-        withdrawn=tuple(name for name in model.known_attacks if label_key(name) in taken_back or name_problem(name)),
+        withdrawn=_withdrawn_classes(labels, sharing, model, unmarked),
     )
-    not_shared += _unapproved_values(approved)
+    not_shared += _unapproved_value_notes(approved)
     return replace(approved, not_shared=tuple(not_shared), notes=(*records.notes, *not_shared))
 
 
-def restricted_report(health_report: HealthReport, sharing: Sharing, model: ModelNames) -> HealthReport:
-    """The detector may run a model that was trained here, whose classes and features nobody has approved."""
-    names = _class_names(sharing, model.classes) | {UNKNOWN: UNKNOWN}
+def restrict_report(report: HealthReport, sharing: Sharing, model: ModelNames) -> HealthReport:
+    """The report with "attack" for each class, and "other" for each feature, whose name may not leave.
+
+    The detector may run a model that was trained here, whose names nobody has approved.
+    """
+    class_keys = {*_shared_class_names(sharing, model.classes), UNKNOWN}
     alerts = [
-        (minute, name if label_key(name) in names else ATTACK, severity, count)
-        for minute, name, severity, count in health_report.alerts
+        count if label_key(count.class_name) in class_keys else count._replace(class_name=ATTACK)
+        for count in report.alerts
     ]
     features = {*_PUBLIC_FEATURES, *model.features, *map(cells.normalise_text, sharing.columns)}
-    drift = list(dict.fromkeys(name if name in features else "other" for name in health_report.drift))
-    return health_report.model_copy(update={"alerts": alerts, "drift": drift})
+    drift = [name if name in features else "other" for name in report.drift]
+    return report.replace(alerts=alerts, drift=list(dict.fromkeys(drift)))
 
 
-def _class_names(sharing: Sharing, from_the_model: Collection[str]) -> dict[str, str]:
-    """By key, the spelling in which each class may leave."""
-    names = by_key([*from_the_model, *sharing.benign, *sharing.attacks])
+def _shared_class_names(sharing: Sharing, from_model: Collection[str]) -> dict[str, str]:
+    """By `label_key`, the spelling in which each class may leave."""
+    approved = shareable_by_key([*from_model, *sharing.benign, *sharing.attacks])
     withdrawn = set(map(label_key, sharing.withdrawn))
-    return {key: name for key, name in names.items() if key not in withdrawn} | by_key([BENIGN, ATTACK, UNNAMED_ATTACK])
+    names = {key: name for key, name in approved.items() if key not in withdrawn}
+    return names | shareable_by_key([BENIGN, ATTACK, UNNAMED_ATTACK])
 
 
-def _shared_labels(labels: Labels, is_marked: Array, sharing: Sharing, model: ModelNames) -> tuple[Labels, list[str]]:
-    """The labels under approved names, and a line about each attack that has none."""
-    verdicts = {label.key for label in labels.take(np.flatnonzero(is_marked)).distinct}
+def _shared_labels(labels: Labels, is_marked: BoolArray, sharing: Sharing, model: ModelNames) -> _SharedLabels:
+    verdict_keys = {label.key for label in labels.take(np.flatnonzero(is_marked)).distinct}
     # An analyst who confirms an alert gives it a name that came from the federation.
-    names = _class_names(sharing, [name for name in model.classes if label_key(name) in verdicts])
-    usual_benign = next((names[key] for key in by_key(sharing.benign) if key in names), BENIGN)
-    rows = np.bincount(labels.index[labels.index >= 0], minlength=len(labels.distinct))
+    names = _shared_class_names(sharing, [name for name in model.classes if label_key(name) in verdict_keys])
+    benign_name = next((names[key] for key in shareable_by_key(sharing.benign) if key in names), BENIGN)
+    label_rows = np.bincount(labels.index[labels.index >= 0], minlength=len(labels.distinct))
+
     shared: list[Label | None] = []
-    lines = []
-    for label, count in zip(labels.distinct, rows.tolist(), strict=True):
+    notes = []
+    for label, rows in zip(labels.distinct, label_rows.tolist(), strict=True):
         if name := names.get(label_key(label.spelling)):
             shared.append(Label(label.is_attack, name))
         elif not label.is_attack:
-            shared.append(Label(False, usual_benign))
-        elif label.key in verdicts and may_mean_benign(label.spelling):  # Earlier releases took any text.
+            shared.append(Label(is_attack=False, spelling=benign_name))
+        elif label.key in verdict_keys and may_mean_benign(label.spelling):  # fedids 0.1.0 took any text as a verdict.
             shared.append(None)
-            lines.append(f"The verdict {label.spelling!r} is unclear, and is not used. Mark its alerts again.")
+            notes.append(f"The verdict {label.spelling!r} is unclear, and is not used. Mark its alerts again.")
         else:
-            shared.append(Label(True, UNNAMED_ATTACK))
-            lines.append(f"The class {label.spelling!r} ({count:,} rows) counts as {ATTACK!r}. {_advice(label)}")
-    return labels.relabelled(shared), lines
+            shared.append(Label(is_attack=True, spelling=UNNAMED_ATTACK))
+            notes.append(f"The class {label.spelling!r} ({rows:,} rows) counts as {ATTACK!r}. {_how_to_share(label)}")
+    return _SharedLabels(labels.relabelled(shared), notes)
 
 
-def _advice(label: Label) -> str:
+def _how_to_share(label: Label) -> str:
     if problem := name_problem(label.spelling):
         return f"It cannot be shared, as {problem}. Rename it under [classes] in site.toml"
     return "To share: site share --class"
 
 
-def _unapproved_values(records: ApprovedRecords) -> list[str]:
-    lines = []
-    for column, rows in suggestions.word_columns(records).items():
-        approved = approved_values(records, column, rows)
-        if held := [word for word in suppression.countable(rows) if word not in approved]:
-            lines.append(f"In {column!r}, these count as other: {listed(held)}. To share: site share --value")
-    return lines
+def _withdrawn_classes(
+    labels: Labels, sharing: Sharing, model: ModelNames, unmarked: Collection[str]
+) -> tuple[str, ...]:
+    """The classes that the site wants the federation's model to lose."""
+    once_shared = set(map(label_key, unmarked)) & set(shareable_by_key(sharing.attacks))
+    taken_back = once_shared | set(map(label_key, sharing.withdrawn))
+    taken_back -= {label.key for label in labels.distinct}
+    # A name that breaks the rules got into the model under fedids 0.1.0.
+    return tuple(name for name in model.known_attacks if label_key(name) in taken_back or name_problem(name))
+
+
+def _unapproved_columns(records: Records, sharing: Sharing) -> list[str]:
+    if records.input_spec.kind == "flows":  # Their columns are the same at every site.
+        return []
+    approved = {*map(cells.normalise_text, sharing.columns), *records.kept, *records.text}
+    return [column for column in records.inputs.columns.column_names if column not in approved]
+
+
+def _unapproved_value_notes(records: ApprovedRecords) -> list[str]:
+    notes = []
+    for column, counts in suggestions.word_columns(records).items():
+        approved = approved_values(records, column, counts)
+        if held_back := [word for word in suppression.countable(counts) if word not in approved]:
+            notes.append(f"In {column!r}, these count as other: {listed(held_back)}. To share: site share --value")
+    return notes

@@ -1,36 +1,50 @@
-"""What a site that has turned digests on tells the coordinator: counts and health, and never an address."""
+"""The health report of a site that has turned `send_digests` on: counts and its detector's state, never an address."""
 
+from contextlib import closing
 from pathlib import Path
 
 from fedids_detect.monitoring import health
 from fedids_detect.state import store
-from fedids_protocol.messages import HealthReport, StatusRequest
+from fedids_protocol.messages import MAX_ALERT_COUNTS, AlertCount, HealthReport, StatusRequest
 
-_MAX_ALERTS = 10_000
+_COUNT_ALERTS = """
+    SELECT CAST(stored_s / 60 AS INTEGER) AS minute, class, severity, count(*) AS alerts, max(id) AS last_alert
+    FROM (SELECT * FROM alerts WHERE id > ? ORDER BY id LIMIT ?)
+    GROUP BY minute, class, severity
+"""
 
 
-def health_report(state: Path, call: StatusRequest) -> HealthReport | None:
+def health_report(state: Path, request: StatusRequest) -> HealthReport | None:
+    """Count the alerts that the coordinator has not counted yet. The names in the report are not yet restricted.
+
+    Args:
+        state: The detector's state folder.
+        request: It says how far the coordinator has counted.
+
+    Returns:
+        None if no detector has run there.
+    """
     if not (state / store.NAME).exists():
         return None
-    stored, facts = store.Store(state), health.status(state)
-    store_id = stored.fact("store_id")
-    is_same_store = call.store in (store_id, None) and call.after_alert < stored.fact("next_alert", 1)
-    after_alert = call.after_alert if is_same_store else 0
-    rows = stored.execute(
-        "SELECT CAST(stored_s / 60 AS INTEGER), class, severity, count(*), max(id)"
-        f" FROM (SELECT * FROM alerts WHERE id > ? ORDER BY id LIMIT {_MAX_ALERTS}) GROUP BY 1, 2, 3",
-        [after_alert],
-    ).fetchall()
+    with closing(store.Store(state)) as detector_store:
+        store_id = detector_store.fact("store_id")
+        # A store that was replaced, or restored from a backup, is counted from its first alert.
+        is_same_store = request.store in (store_id, None) and request.after_alert < detector_store.fact("next_alert", 1)
+        after_alert = request.after_alert if is_same_store else 0
+        rows = detector_store.execute(_COUNT_ALERTS, [after_alert, MAX_ALERT_COUNTS]).fetchall()
+        marked_s = detector_store.fact("marked_s", 0)
+
+    status = health.status(state)
     return HealthReport(
         store=store_id,
-        last_alert=max((row[4] for row in rows), default=after_alert),
-        alerts=[tuple(row)[:4] for row in rows],
-        running=facts["running"],
-        stalled=facts.get("stalled", False),
-        has_problem=bool(facts.get("problem")),
-        records=facts.get("records", 0),
-        rejected_lines=facts.get("rejected_lines", 0),
-        records_a_second=facts.get("records_a_second", 0),
-        drift=facts.get("drift", {}).get("features", []),
-        marked_s=stored.fact("marked_s", 0),
+        last_alert=max((row["last_alert"] for row in rows), default=after_alert),
+        alerts=[AlertCount(row["minute"], row["class"], row["severity"], row["alerts"]) for row in rows],
+        running=status["running"],
+        stalled=status.get("stalled", False),
+        has_problem=bool(status.get("problem")),
+        records=status.get("records", 0),
+        rejected_lines=status.get("rejected_lines", 0),
+        records_a_second=status.get("records_a_second", 0),
+        drift=status.get("drift", {}).get("features", []),
+        marked_s=marked_s,
     )

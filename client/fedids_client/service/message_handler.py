@@ -1,7 +1,6 @@
-"""What a real site does with each kind of message."""
+"""How a site in a real federation replies to each kind of request."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -18,19 +17,26 @@ from fedids_certs.site import SiteIdentity
 from fedids_client.acceptance.review import ModelReview
 from fedids_client.app import Handler, masked_answers
 from fedids_client.dispatch import Site
-from fedids_client.policy.sharing import federation_model
+from fedids_client.policy.request_checks import check_request, hides_labels
+from fedids_client.policy.restricting import restrict_report
+from fedids_client.policy.sharing import Sharing
 from fedids_client.policy.site_policy import Policy
-from fedids_client.service import health_reports
+from fedids_client.service.health_reports import health_report
 from fedids_client.service.readiness import DataWatch, SiteData
 from fedids_client.state import kept_attacks, models
+from fedids_client.state.model_names import model_names
+from fedids_client.state.model_registry import ModelRegistry
 from fedids_client.state.nonce_log import MaskNonceLog
 from fedids_protocol import messages
 from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import (
+    Decision,
+    Done,
     Forget,
     HealthReport,
     Hello,
+    ModelAccepted,
     Offer,
     Reply,
     RoundRequest,
@@ -38,14 +44,23 @@ from fedids_protocol.messages import (
     SiteStatus,
     StatusRequest,
 )
+from fedids_protocol.model_versions import first_protocol_for
 from fedids_protocol.secagg.masking import Masker
+
+_THINNED_FRACTION_RANGE = (0.05, 0.15)
 
 log = logging.getLogger("fedids")
 
 
 @dataclass
 class _Run:
-    """One training, as this process knows it."""
+    """What the site holds in memory for one training.
+
+    Attributes:
+        name: The site's name on the roster.
+        cohort: That of the last round.
+        site: Answers the queries. It is built anew for each cohort.
+    """
 
     id: str
     name: str
@@ -56,151 +71,181 @@ class _Run:
 
 
 class SiteMessageHandler:
+    """Applies the site's policy to each request, and computes the reply.
+
+    Args:
+        folder: The site's folder.
+        identity: Its keys.
+        max_bytes: The largest message that it reads.
+        clock: By which it spaces the readings of its data.
+    """
+
     def __init__(self, folder: Path, identity: SiteIdentity, max_bytes: int, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._folder = folder
+        self._identity = identity
         self._max_bytes = max_bytes
-        self._folder, self._identity, self._nonce_log = folder, identity, MaskNonceLog(folder / "masks.sqlite")
+        self._nonce_log = MaskNonceLog(folder / "masks.sqlite")
         self._data = DataWatch(folder, clock)
         self._run: _Run | None = None
 
     def handlers(self) -> dict[str, Handler]:
+        """By Flower's message type. A handler refuses a request by raising an error."""
         return {
             messages.HELLO: self._greet,
-            messages.FORGET: self._forget,
-            messages.TRAIN: partial(self._noting_misfits, self._answer),
-            messages.OFFER: partial(self._noting_misfits, self._judge),
-            messages.CALL: self._stand,
+            messages.FORGET: self._forget_classes,
+            messages.TRAIN: partial(self._noting_misfits, self._answer_round),
+            messages.OFFER: partial(self._noting_misfits, self._review_offer),
+            messages.STATUS: self._report_status,
         }
 
-    def look_at_data(self) -> None:
-        """Between trainings, so that a fault is known before the next."""
+    def check_data(self) -> None:
+        """Between trainings, read the data again if it has changed, so that a fault is known before the next one."""
+        if self._run is not None:
+            return
         try:
-            if self._run is None:
-                self._data.look()
-        except Exception:  # As with a message: whatever its files hold, the site lives on.
+            self._data.check()
+        except Exception:  # As with a request: whatever its files hold, the site lives on.
             log.exception("This site's data could not be checked.")
 
-    def _noting_misfits(self, handler: Callable[[bytes], Reply], packed: bytes) -> Reply:
+    def _noting_misfits(self, handler: Handler, serialised: bytes) -> Reply:
         try:
-            return handler(packed)
+            return handler(serialised)
         except InputError as error:
             self._data.note_misfit(error)
             raise
 
-    def _greet(self, packed: bytes) -> Reply:
-        hello = messages.unpack(Hello, packed)
-        for site in self._identity.accept(Signed.parse(hello.roster, "the roster")):
-            log.info("Pinned the key of %s: %s", site.name, site.fingerprint)
+    def _greet(self, serialised: bytes) -> SiteInfo:
+        hello = messages.unpack(Hello, serialised)
+        for peer in self._identity.accept(Signed.parse(hello.roster, "the roster")):
+            log.info("Pinned the key of %s: %s", peer.name, peer.fingerprint)
         self._run = None
-        data = self._joined(hello.run).data
+        data = self._join(hello.run).data
         records = data.records
         if all(label.is_attack for label in records.labels.distinct) and not records.is_unlabelled.any():
             log.info("No row here is benign. If that is wrong, name the benign class in site.toml.")
         log.info("Joining a training with %s rows. %s", f"{len(records):,}", " ".join(records.notes))
-        about = SiteInfo(
+        return SiteInfo(
             version=version("fedids"),
             input_spec=records.input_spec,
             columns=records.inputs.columns.column_names,
             has_labels=bool(records.labels.distinct),
             max_bytes=self._max_bytes,
-            reviewed=models.ModelRegistry.of(self._folder).latest,
-            in_use=self._in_use(),
-            attacks=[name for name in federation_model(self._folder).classes[1:] if name not in records.withdrawn],
+            reviewed=ModelRegistry.load(self._folder).latest,
+            in_use=self._model_in_use(),
+            attacks=[name for name in model_names(self._folder).attacks if name not in records.withdrawn],
             fits_model=data.misfit is None,
         )
-        return Reply(site_info=about)
 
-    def _forget(self, packed: bytes) -> Reply:
-        kept_attacks.forget(self._folder, messages.unpack(Forget, packed).classes)
-        self._run = None
-        return Reply()
+    def _forget_classes(self, serialised: bytes) -> Done:
+        kept_attacks.forget(self._folder, messages.unpack(Forget, serialised).classes)
+        self._run = None  # Its records still hold them.
+        return Done()
 
-    def _answer(self, packed: bytes) -> Reply:
-        request = messages.unpack(RoundRequest, packed)
-        run = self._joined(request.run)
-        policy, records = run.data.policy, run.data.records
-        policy.check(request, self._nonce_log.rounds(request.run), len(records))
+    def _answer_round(self, serialised: bytes) -> Reply:
+        request = messages.unpack(RoundRequest, serialised)
+        run = self._join(request.run)
+        earlier_rounds = self._nonce_log.count_rounds(request.run)
+        check_request(run.data.policy, request, earlier_rounds=earlier_rounds, rows=len(run.data.records))
         if run.site is None or run.cohort != request.cohort:
-            used = _thinned(records) if self._nonce_log.knew_another_cohort(request) else records
-            if used.labels.distinct and not policy.hides_labels(request):
-                log.info("Too few sites have labels to hide this site's verdicts among, so it keeps them to itself.")
-                used = used.without_labels()
-            run.cohort, run.site = request.cohort, Site(run.name, used, np.zeros(len(used), bool))
-        return masked_answers(run.site, run.masker, packed, request)
+            records = self._records_for_cohort(run.data, request)
+            no_test_rows = np.zeros(len(records), bool)
+            run.site = Site(run.name, records, no_test_rows)
+            run.cohort = request.cohort
+        return masked_answers(run.site, run.masker, serialised, request)
 
-    def _judge(self, packed: bytes) -> Reply:
-        offer = messages.unpack(Offer, packed)
-        number, model = self._verified(offer.model)
+    def _records_for_cohort(self, data: SiteData, request: RoundRequest) -> Records:
+        records: Records = data.records
+        if self._nonce_log.has_cohort_changed(request):
+            log.info("The cohort has changed, so this site leaves out a secret share of its rows.")
+            records = _thinned(records)
+        if records.labels.distinct and not hides_labels(data.policy, request):
+            log.info("Too few sites have labels to hide this site's verdicts among, so it keeps them to itself.")
+            records = records.without_labels()
+        return records
+
+    def _review_offer(self, serialised: bytes) -> ModelAccepted:
+        offer = messages.unpack(Offer, serialised)
+        number = models.signed_number(offer.model, self._identity.invitation)
+        model = self._load_offered_model(offer.model, number)
         decision = models.current_decision(self._folder, number)
-        if decision == "taken" or decision == "held":  # Its answer was lost.
-            return Reply(decision=decision)
+        if decision is Decision.TAKEN or decision is Decision.HELD:  # Its first reply was lost.
+            return ModelAccepted(decision=decision)
 
-        # The coordinator drops a class only on purpose. A site that was away has not been told yet.
-        known = set(map(label_key, model.classes))
-        dropped = [name for name in federation_model(self._folder).classes[1:] if label_key(name) not in known]
+        self._forget_dropped_classes(model)
+        run = self._join(offer.run)
+        self._run = None  # The training ends with this request.
+        data = run.data
+        review = ModelReview(self._folder, run.name, data.records, data.is_marked, data.policy.models)
+        result = review.review(offer, model, number)
+        kept_attacks.save_latest(self._folder, data.records, data.is_marked)
+
+        if result.decision is Decision.REFUSED:
+            raise ProtocolError(f"on its held-back rows {result.reason}")
+        outcome = "waits for fedids site approve" if result.decision is Decision.HELD else "is now model.fedids"
+        log.info("Model %d %s.", number, outcome)
+        return ModelAccepted(decision=result.decision)
+
+    def _load_offered_model(self, serialised: bytes, number: int) -> Model:
+        if number < (self._model_in_use() or 0):
+            raise ProtocolError("the model is older than the current one")
+        try:
+            if first_protocol_for(model_file.versions_of(serialised)) is None:
+                raise ProtocolError("the model needs a newer release of fedids than this site has")
+            model = model_file.from_bytes(serialised)
+        except InputError as error:
+            raise ProtocolError("the model has been tampered with: its parts do not match its manifest") from error
+        if ModelRegistry.load(self._folder).has_another(number, model.sha256):
+            raise ProtocolError(f"it has seen another model with the number {number}")
+        return model
+
+    def _forget_dropped_classes(self, offered: Model) -> None:
+        """The coordinator drops a class only on purpose. A site that was away has missed its `Forget`."""
+        offered_keys = set(map(label_key, offered.classes))
+        dropped = [name for name in model_names(self._folder).attacks if label_key(name) not in offered_keys]
         if dropped:
             kept_attacks.forget(self._folder, dropped)
             self._run = None
-        run, self._run = self._joined(offer.run), None
-        data = run.data
-        model_review = ModelReview(self._folder, run.name, data.records, data.is_marked, data.policy.models)
-        reviewed = model_review.review(offer, model, number)
-        kept_attacks.keep(self._folder, data.records, data.is_marked)
-        if reviewed.decision == "refused":
-            raise ProtocolError(f"on its held-back rows {reviewed.reason}")
-        fate = "waits for fedids site approve" if reviewed.decision == "held" else "is now model.fedids"
-        log.info("Model %d %s.", number, fate)
-        return Reply(decision=reviewed.decision)
 
-    def _verified(self, packed: bytes) -> tuple[int, Model]:
-        number = models.signed_version(packed, self._identity.invitation)
-        if number < (self._in_use() or 0):
-            raise ProtocolError("the model is older than the current one")
-        try:
-            model = model_file.from_bytes(packed)
-        except InputError as error:
-            raise ProtocolError("the model has been tampered with: its parts do not match its manifest") from error
-        if models.ModelRegistry.of(self._folder).has_another(number, model.sha256):
-            raise ProtocolError(f"it has seen another model with the number {number}")
-        return number, model
-
-    def _stand(self, packed: bytes) -> Reply:
-        call = messages.unpack(StatusRequest, packed)
+    def _report_status(self, serialised: bytes) -> SiteStatus:
+        request = messages.unpack(StatusRequest, serialised)
         self._run = None  # No training is under way, so its rows need no memory.
-        registry, number = models.ModelRegistry.of(self._folder), call.model or 0
-        has_another_model = registry.has_another(number, call.model_sha256)
-        models.note_federation_model(self._folder, None if has_another_model else call.model)
-        site_status = SiteStatus(
+        registry = ModelRegistry.load(self._folder)
+        has_another_model = registry.has_another(request.model or 0, request.model_sha256)
+        federation_model = None if has_another_model else request.model
+        models.note_federation_model(self._folder, federation_model, request.model_protocol)
+        return SiteStatus(
             reviewed=registry.latest,
-            in_use=self._in_use(),
-            decision=None if has_another_model else models.current_decision(self._folder, number),
+            in_use=self._model_in_use(),
+            decision=models.current_decision(self._folder, federation_model) if federation_model else None,
             has_another_model=has_another_model,
-            can_train=self._data.is_sound,
-            health_report=self._health_report(call),
+            can_train=self._data.is_usable,
+            health_report=self._health_report(request),
         )
-        return Reply(site_status=site_status)
 
-    def _health_report(self, call: StatusRequest) -> HealthReport | None:
+    def _health_report(self, request: StatusRequest) -> HealthReport | None:
         try:
             policy = Policy.read(self._folder)
             if not policy.detector.send_digests:
                 return None
-            return policy.approved_report(
-                self._folder, health_reports.health_report(self._folder / policy.detector.state, call)
-            )
-        except (InputError, OSError) as error:  # The rest of its standing still counts.
-            log.info("No digest could be made: %s", error)
+            report = health_report(self._folder / policy.detector.state, request)
+            return report and restrict_report(report, policy.sharing or Sharing(), model_names(self._folder))
+        except (InputError, OSError) as error:  # The rest of the site's status still counts.
+            log.info("No health report could be made: %s", error)
             return None
 
-    def _in_use(self) -> int | None:
-        return models.stored_version(self._folder / models.CURRENT, self._identity.invitation)
+    def _model_in_use(self) -> int | None:
+        return models.stored_number(self._folder / models.CURRENT, self._identity.invitation)
 
-    def _joined(self, run_id: str) -> _Run:
-        """Read the policy and the files when a training starts, and again after a restart."""
-        if self._run is None or self._run.id != run_id:
-            self._run, roster = None, self._identity.peers.roster
-            name, peers = self._identity.name_on(roster), {site.name: site.mask_public_key for site in roster.sites}
-            masker = Masker(name, self._identity.mask_key, peers, self._nonce_log.claim)
-            self._run = _Run(run_id, name, self._data.read(), masker)
+    def _join(self, run_id: str) -> _Run:
+        """The state of this training. The policy and the files are read when it starts, and again after a restart."""
+        if self._run is not None and self._run.id == run_id:
+            return self._run
+        self._run = None  # Frees another training's rows before more are read.
+        roster = self._identity.peers.roster
+        name = self._identity.name_on(roster)
+        mask_keys = {site.name: site.mask_public_key for site in roster.sites}
+        masker = Masker(name, self._identity.mask_key, mask_keys, self._nonce_log.claim)
+        self._run = _Run(run_id, name, self._data.read(), masker)
         return self._run
 
 
@@ -209,6 +254,6 @@ def _thinned(records: Records) -> Records:
 
     Otherwise the totals with and without a site that dropped out would differ by exactly that site's answer.
     """
-    log.info("The cohort has changed, so this site leaves out a secret share of its rows.")
-    secret = np.random.default_rng()
-    return records.without(secret.random(len(records)) < secret.uniform(0.05, 0.15))
+    unseeded = np.random.default_rng()
+    fraction = unseeded.uniform(*_THINNED_FRACTION_RANGE)
+    return records.without(unseeded.random(len(records)) < fraction)

@@ -1,20 +1,21 @@
 """Whether a site's policy and data can be used, found out before any training needs them."""
 
-import glob
 import hashlib
 import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fedids.errors import InputError, listed
-from fedids.model import Model, model_file
-from fedids.readers import discovery
+from fedids.model import Model
+from fedids.records import Records
 from fedids.records.labels.incident_list import IncidentList
 from fedids.records.labels.labels import label_key
-from fedids.types import Array
-from fedids_client.policy import approvals
+from fedids.storage.file_stamp import file_stamp
+from fedids.types import BoolArray
+from fedids_client.policy import approvals, site_data
 from fedids_client.policy.site_policy import FILE_NAME, Policy
 from fedids_client.privacy.shared_values import ApprovedRecords
 from fedids_client.state import models
@@ -22,150 +23,174 @@ from fedids_client.state.daemon_state import DataStatus
 from fedids_protocol.clock import SYSTEM_CLOCK, Clock
 
 _QUICK_S = 5  # `fedids status` reads the data itself if the last reading took no longer.
-_MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING = 10, 20
+_MIN_PAUSE_S = 10
+_PAUSE_FACTOR = 20  # Between trainings, the pause after a reading is so many times as long as the reading.
 
 log = logging.getLogger("fedids")
 
 
 @dataclass(frozen=True)
 class SiteData:
+    """A site's policy and records, as they were at the start of a training.
+
+    Attributes:
+        is_marked: (rows,) The rows that analysts labelled.
+        misfit: Why the records do not fit the federation's model, if they do not.
+    """
+
     policy: Policy
     records: ApprovedRecords
-    is_marked: Array
+    is_marked: BoolArray
     misfit: str | None
 
 
+class _Reading(NamedTuple):
+    status: DataStatus
+    data: SiteData | None  # None if the status has a problem.
+
+
 def assess(folder: Path) -> DataStatus:
-    """For `fedids status`, which writes nothing."""
-    last = DataStatus.of(folder)
-    if last is None or (last.took_s <= _QUICK_S and not _still_holds(last, folder)):
-        return _read(folder)[0]
+    """The state of a site's data for `fedids status`. It writes nothing, and avoids a long reading."""
+    last = DataStatus.load(folder)
+    if last is None or (last.took_s <= _QUICK_S and not _is_up_to_date(last, folder)):
+        return _read(folder).status
     try:
         _check_without_reading(folder)
     except (InputError, OSError) as error:
-        return last.model_copy(update={"problem": str(error)})
+        return last.replace(problem=str(error))
     return last
 
 
 class DataWatch:
-    """A running site's readings of its data. The latest is in data.json."""
+    """Reads a running site's data, and keeps the outcome of the latest reading in data.json."""
 
     def __init__(self, folder: Path, clock: Clock = SYSTEM_CLOCK) -> None:
-        self._folder, self._clock, self._next_look_s = folder, clock, 0.0
-        self.last = DataStatus.of(folder)
+        self._folder = folder
+        self._clock = clock
+        self._next_check_s = 0.0
+        self._status = DataStatus.load(folder)
 
     @property
-    def is_sound(self) -> bool:
-        return not (self.last and (self.last.problem or self.last.misfit))
+    def is_usable(self) -> bool:
+        """As far as is known."""
+        return self._status is None or not (self._status.problem or self._status.misfit)
 
     def read(self) -> SiteData:
+        """Read the policy and the data for a training.
+
+        Raises:
+            InputError: They cannot be read.
+        """
         with suppress(InputError):  # The reading says why.
             approvals.migrate(self._folder)
-        reading, data = _read(self._folder)
-        self._record(reading)
-        if data is None:
-            raise InputError(reading.problem)
-        return data
+        reading = _read(self._folder)
+        self._record(reading.status)
+        if reading.data is None:
+            raise InputError(reading.status.problem)
+        return reading.data
 
-    def look(self) -> None:
-        """Read the data again if it has changed, but spend only a small share of the time on that."""
-        if self._clock.monotonic() < self._next_look_s:
+    def check(self) -> None:
+        """Read the data again if it has changed, but spend only a small part of the time on that."""
+        if self._clock.monotonic() < self._next_check_s:
             return
-        self._next_look_s = self._clock.monotonic() + _MIN_PAUSE_S
-        if self.last is None or not _still_holds(self.last, self._folder):
-            reading, _ = _read(self._folder)
-            if reading.problem and reading.problem != (self.last and self.last.problem):
-                log.info("This site cannot take part in a training: %s", reading.problem)
-            self._record(reading)
+        self._next_check_s = self._clock.monotonic() + _MIN_PAUSE_S
+        if self._status and _is_up_to_date(self._status, self._folder):
+            return
+        known_problem = self._status.problem if self._status else None
+        status = _read(self._folder).status
+        if status.problem and status.problem != known_problem:
+            log.info("This site cannot take part in a training: %s", status.problem)
+        self._record(status)
 
     def note_misfit(self, error: InputError) -> None:
-        """The data was read, but a training could not use it."""
-        if self.last and not self.last.problem:
-            self._record(self.last.model_copy(update={"misfit": str(error)}))
+        """Record that a training could not use the data, although it was read."""
+        if self._status and not self._status.problem:
+            self._record(self._status.replace(misfit=str(error)))
 
-    def _record(self, reading: DataStatus) -> None:
-        self.last = reading
-        pause_s = max(_MIN_PAUSE_S, _PAUSE_FOR_A_SECOND_OF_READING * reading.took_s)
-        self._next_look_s = self._clock.monotonic() + pause_s
-        reading.write(self._folder / DataStatus.name)
-
-
-def _still_holds(reading: DataStatus, folder: Path) -> bool:
-    return not reading.problem and reading.files == _stamp(folder)
+    def _record(self, status: DataStatus) -> None:
+        self._status = status
+        self._next_check_s = self._clock.monotonic() + max(_MIN_PAUSE_S, _PAUSE_FACTOR * status.took_s)
+        status.save(self._folder)
 
 
-def _read(folder: Path) -> tuple[DataStatus, SiteData | None]:
-    stamp, start = _stamp(folder), time.monotonic()
+def _is_up_to_date(status: DataStatus, folder: Path) -> bool:
+    """A problem may have a cause that no stamp shows, so a reading that failed is always repeated."""
+    return not status.problem and status.files_stamp == _files_stamp(folder)
+
+
+def _read(folder: Path) -> _Reading:
+    stamp = _files_stamp(folder)
+    start_s = time.monotonic()
     try:
         policy = Policy.read(folder)
-        records, is_marked = policy.own_records(folder)
+        records, is_marked = site_data.read_training_records(folder, policy)
     except (InputError, OSError) as error:
-        last = DataStatus.of(folder)
-        lists = last.matched_lists if last else None
-        return DataStatus(files=stamp, took_s=time.monotonic() - start, problem=str(error), matched_lists=lists), None
-    model = _federation_model(folder)
-    reading = DataStatus(
-        files=stamp,
-        misfit=_misfit(records, model) if model else None,
+        last = DataStatus.load(folder)
+        status = DataStatus(
+            files_stamp=stamp,
+            took_s=time.monotonic() - start_s,
+            problem=str(error),
+            matched_lists=last.matched_lists if last else None,
+        )
+        return _Reading(status, None)
+
+    model = models.load_federation_model(folder / models.CURRENT)
+    misfit = _misfit(records, model) if model else None
+    status = DataStatus(
+        files_stamp=stamp,
+        took_s=time.monotonic() - start_s,
+        misfit=misfit,
         not_shared=records.not_shared,
-        matched_lists=policy.lists_checksum(folder),
-        took_s=time.monotonic() - start,
+        matched_lists=site_data.label_lists_sha256(folder, policy),
     )
-    return reading, SiteData(policy, records, is_marked, reading.misfit)
+    return _Reading(status, SiteData(policy, records, is_marked, misfit))
 
 
-def _federation_model(folder: Path) -> Model | None:
-    try:
-        model = model_file.load(folder / models.CURRENT, own_threshold=False)
-    except InputError:
-        return None
-    return model if model.number else None
-
-
-def _misfit(records: ApprovedRecords, model: Model) -> str | None:
-    """Why these rows could not train together with those that made the model."""
-    about = f"its data does not fit model {model.number}"
+def _misfit(records: Records, model: Model) -> str | None:
+    """Why these rows could not train together with those that made the model. None if they could."""
+    summary = f"its data does not fit model {model.number}"
     if not records.input_spec.serves(model.input_spec):
-        return f"{about}, which reads another kind of input"
-    benign, *attacks = map(label_key, model.classes)
-    disputed = [
-        label.spelling
-        for label in records.labels.distinct
-        if label_key(label.spelling) in ([benign] if label.is_attack else attacks)
-    ]
-    if disputed:
-        return f"{about}: they disagree on whether {listed(disputed)} is benign"
+        return f"{summary}, which reads another kind of input"
+    if disputed := _disputed_classes(records, model):
+        return f"{summary}: they disagree on whether {listed(disputed)} is benign"
     try:
         model.feature_schema.encode(records.inputs.columns)
     except InputError as error:
-        return f"{about}: {error}"
+        return f"{summary}: {error}"
     return None
 
 
+def _disputed_classes(records: Records, model: Model) -> list[str]:
+    """The classes that are benign for one of the two, and an attack for the other."""
+    benign_key, *attack_keys = map(label_key, model.classes)
+    disputed = []
+    for label in records.labels.distinct:
+        opposite_keys = [benign_key] if label.is_attack else attack_keys
+        if label_key(label.spelling) in opposite_keys:
+            disputed.append(label.spelling)
+    return disputed
+
+
 def _check_without_reading(folder: Path) -> None:
+    """Raise `InputError` if the policy or the list of incidents is invalid, or a file has gone."""
     data = Policy.read(folder).data
-    for pattern in (*data.files, *map(str, data.alerts)):
-        if not _files(folder, pattern):
+    for pattern in [*data.files, *map(str, data.alerts)]:
+        if not site_data.matching_files(folder, pattern):
             raise InputError(f"{folder / pattern}: no such file")
     if data.incidents:
         IncidentList(folder / data.incidents)
 
 
-def _stamp(folder: Path) -> str:
-    """It changes with the policy, the model, and any file that the policy names. Empty if it cannot be made."""
+def _files_stamp(folder: Path) -> str:
+    """A hash that changes with the policy, the model, and any file that the policy names.
+
+    It is empty if those cannot be listed.
+    """
     try:
-        data, stamp = Policy.read(folder).data, hashlib.sha256()
-        for pattern in filter(None, (FILE_NAME, models.CURRENT, data.incidents, *data.files, *data.alerts)):
-            for file in _files(folder, str(pattern)):
-                found = file.stat()
-                stamp.update(repr((file.name, found.st_size, found.st_mtime_ns, found.st_ctime_ns)).encode())
+        data = Policy.read(folder).data
+        patterns = [FILE_NAME, models.CURRENT, data.incidents, *data.files, *data.alerts]
+        files = [file for pattern in patterns if pattern for file in site_data.matching_files(folder, pattern)]
     except (InputError, OSError):
         return ""
-    return stamp.hexdigest()
-
-
-def _files(folder: Path, pattern: str) -> list[Path]:
-    path = folder / pattern
-    if path.is_dir():
-        return discovery.files_in(path)
-    return [path] if path.exists() else [folder / name for name in sorted(glob.glob(pattern, root_dir=folder))]  # noqa: PTH207
+    stamps = [(file.name, file_stamp(file)) for file in files]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()

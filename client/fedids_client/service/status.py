@@ -1,43 +1,82 @@
 """A site's state, for `fedids status`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 from fedids.storage.process_lock import is_running
 from fedids_certs.site import SiteIdentity
 from fedids_client.service import readiness
-from fedids_client.state.daemon_state import ConnectionStatus
-from fedids_client.state.models import CANDIDATE, CURRENT, ModelRegistry, stored_version
+from fedids_client.state import models
+from fedids_client.state.daemon_state import CONNECTION_FILE, ConnectionStatus
+from fedids_client.state.model_registry import ModelRegistry
+from fedids_detect.monitoring import health
+from fedids_protocol import version
+from fedids_protocol.messages import Decision
 
 
-def overview(folder: Path) -> dict[str, Any]:
-    identity, running = SiteIdentity(folder), is_running(folder)
-    connection = ConnectionStatus.read(folder / "connection.json") if running else None
-    reading, in_use = readiness.assess(folder), stored_version(folder / CURRENT, identity.invitation)
-    problems = (reading.problem, reading.misfit, _why_behind(ModelRegistry.of(folder), in_use))
-    return {
-        "role": "site",
-        "running": running,
-        "connected": bool(connection and connection.is_connected),
-        "connection": connection and connection.line,
-        "problem": "; ".join(filter(None, problems)) or None,
-        "not_shared": list(reading.not_shared),
-        "fingerprint": identity.request.fingerprint,
-        "federation": identity.invitation.fingerprint,
-        "authority_expires": f"{identity.invitation.expires:%Y-%m-%d}",
-        "model_version": in_use,
-        "waiting_for_approval": stored_version(folder / CANDIDATE, identity.invitation),
-        "peers": [{"name": name, "fingerprint": pinned} for name, pinned in identity.peers.pinned.items()],
-    }
+class PinnedPeer(TypedDict):
+    """Another site, as this one knows it."""
+
+    name: str
+    fingerprint: str
 
 
-def _why_behind(registry: ModelRegistry, in_use: int | None) -> str | None:
-    """A pin is a person's choice to stay behind."""
-    number = registry.federation_model
-    reviewed = registry.reviewed.get(number or 0)
-    if not number or not reviewed or reviewed.decision != "refused" or registry.pinned or (in_use or 0) > number:
-        return None
-    return (
-        f"it refused model {number}, which the other sites use, because {reviewed.reason};"
-        f" take it with: fedids models use DIR {number}, or stay with: fedids models pin DIR {in_use}"
+class SiteOverview(TypedDict):
+    """The keys of `fedids status --json` at a site."""
+
+    role: Literal["site"]
+    running: bool
+    connected: bool
+    connection: str | None  # The log's last line about the connection.
+    problem: str | None
+    not_shared: list[str]
+    protocols: list[int]
+    fingerprint: str
+    federation: str  # The authority's fingerprint.
+    authority_expires: str
+    model_version: int | None
+    waiting_for_approval: int | None
+    peers: list[PinnedPeer]
+
+
+def overview(folder: Path) -> SiteOverview:
+    """Read a site's state from its folder, whether or not it is running."""
+    identity = SiteIdentity(folder)
+    invitation = identity.invitation
+    running = is_running(folder)
+    connection = ConnectionStatus.read(folder / CONNECTION_FILE) if running else None
+    data = readiness.assess(folder)
+    in_use = models.stored_number(folder / models.CURRENT, invitation)
+    return SiteOverview(
+        role="site",
+        running=running,
+        connected=connection is not None and connection.is_connected,
+        connection=connection.line if connection else None,
+        problem=health.joined([data.problem, data.misfit, _model_problem(ModelRegistry.load(folder), in_use)]),
+        not_shared=list(data.not_shared),
+        protocols=sorted(version.spoken()),
+        fingerprint=identity.request.fingerprint,
+        federation=invitation.fingerprint,
+        authority_expires=f"{invitation.expires:%Y-%m-%d}",
+        model_version=in_use,
+        waiting_for_approval=models.stored_number(folder / models.CANDIDATE, invitation),
+        peers=[PinnedPeer(name=name, fingerprint=pinned) for name, pinned in identity.peers.pinned.items()],
     )
+
+
+def _model_problem(registry: ModelRegistry, in_use: int | None) -> str | None:
+    """Why the site does not use the federation's model. A pin is a person's choice to stay behind, and no problem."""
+    number = registry.federation_model
+    if not number or registry.pinned or (in_use or 0) > number:
+        return None
+    if registry.federation_model_protocol > version.PROTOCOL:
+        return (
+            f"model {number}, which the other sites use, needs protocol {registry.federation_model_protocol};"
+            " upgrade fedids at this site"
+        )
+    if registry.decision_on(number) is Decision.REFUSED:
+        return (
+            f"it refused model {number}, which the other sites use, because {registry.reviewed[number].reason};"
+            f" take it with: fedids models use DIR {number}, or stay with: fedids models pin DIR {in_use}"
+        )
+    return None

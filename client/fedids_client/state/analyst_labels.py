@@ -1,8 +1,10 @@
-"""What a site's detector has stored, as rows for a training: analysts' verdicts, and its sample of recent records."""
+"""Training rows from the store of a site's detector: records that analysts labelled, and a sample of recent ones."""
 
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,64 +14,130 @@ from fedids.records import Records
 from fedids.records.concat import concat_records
 from fedids.records.labels.class_names import BENIGN
 from fedids.records.labels.labels import Labels
-from fedids.types import Array
+from fedids.types import BoolArray, IntArray, UInt64Array
 from fedids_detect.alerts import triage, verdict_names
 from fedids_detect.state import samples, store
 
-
-def with_sample(records: Records, state: Path) -> Records:
-    """With the sampled records that its files lack, as unlabelled ones. Traffic from MQTT is in no file."""
-    parts = [records]
-    stored = _store(state)
-    for table in samples.recent(stored) if stored else ():
-        parts += as_records(table, records, Labels([], np.full(len(table), -1)))
-    both = concat_records(parts)
-    if (keys := samples.record_keys(both.inputs)) is None:
-        return both
-    return both.take(np.flatnonzero((np.arange(len(both)) < len(records)) | ~np.isin(keys, keys[: len(records)])))
+_NO_ROW = -1
 
 
-def with_verdicts(
-    records: Records, state: Path, class_names: Mapping[str, str], benign: Collection[str] = ()
-) -> tuple[Records, Array]:
-    """The records with the marked ones among them, and which those are.
+class MarkedRecords(NamedTuple):
+    """Records, some of which have their label from an analyst's verdict."""
 
-    A marked record that is in the site's files too takes its label there, where it has its true history.
-    A verdict that names one of `benign`, or a benign class of the records, is benign.
+    records: Records
+    is_marked: BoolArray  # (rows,)
+
+
+def add_recent_sample(records: Records, state: Path) -> Records:
+    """Append, without labels, the detector's sampled records that the site's files lack. MQTT traffic is in no file.
+
+    Args:
+        records: Those of the site's files.
+        state: The detector's state folder. It need not exist.
     """
-    benign = [BENIGN, *benign, *(label.spelling for label in records.labels.distinct if not label.is_attack)]
-    parts = []
-    stored = _store(state)
-    for verdict, table in triage.verdicts(stored) if stored else ():
-        labels = Labels.read(pa.chunked_array([[verdict] * len(table)], pa.string()), benign, "", class_names)
-        parts += as_records(table, records, labels)
-    if not parts:
-        return records, np.zeros(len(records), bool)
-    both, count = concat_records([records, *parts]), len(records)
-    index, is_marked, is_new = both.labels.index.copy(), np.arange(len(both)) >= count, np.ones(len(both), bool)
-    if (keys := samples.record_keys(both.inputs)) is not None:
-        marked = pd.Series(np.arange(count, len(both)), keys[count:])
-        twin = marked[~marked.index.duplicated(keep="last")].reindex(keys[:count], fill_value=-1).to_numpy()
-        index[:count], is_marked[:count] = np.where(twin < 0, index[:count], index[twin]), twin >= 0
-        is_new[count:] = ~np.isin(keys[count:], keys[:count])
-    both = replace(both, labels=replace(both.labels, index=index), is_unlabelled=both.is_unlabelled & ~is_marked)
-    return both.take(np.flatnonzero(is_new)), is_marked[is_new]
+    parts = [records]
+    if _has_store(state):
+        with _open_store(state) as detector_store:
+            for table in samples.recent(detector_store):
+                no_labels = Labels([], np.full(len(table), -1))
+                if part := stored_records(table, records, no_labels):
+                    parts.append(part)
+    combined = concat_records(parts)
+
+    keys = samples.record_keys(combined.inputs)
+    if keys is None:
+        return combined
+    is_from_files = np.arange(len(combined)) < len(records)
+    is_in_files = np.isin(keys, keys[is_from_files])
+    return combined.take(np.flatnonzero(is_from_files | ~is_in_files))
+
+
+def add_verdicts(
+    records: Records, state: Path, class_names: Mapping[str, str], benign: Collection[str] = ()
+) -> MarkedRecords:
+    """Add the records of the incidents on which analysts gave a verdict.
+
+    A marked record that is in the site's files too is relabelled there, where it has its host's true history.
+
+    Args:
+        records: Those of the site's files.
+        state: The detector's state folder. It need not exist.
+        class_names: The site's renaming of classes, from old name to new.
+        benign: Verdicts that mean benign, besides the benign classes of `records`.
+    """
+    benign_in_files = [label.spelling for label in records.labels.distinct if not label.is_attack]
+    marked = _marked_records(records, state, class_names, [BENIGN, *benign, *benign_in_files])
+    if not marked:
+        return MarkedRecords(records, np.zeros(len(records), bool))
+
+    combined = concat_records([records, *marked])
+    file_rows = len(records)
+    is_marked = np.arange(len(combined)) >= file_rows
+    is_duplicate = np.zeros(len(combined), bool)
+    label_index = combined.labels.index.copy()
+
+    keys = samples.record_keys(combined.inputs)
+    if keys is not None:
+        marked_row = _last_position(keys[:file_rows], among=keys[file_rows:])
+        relabelled = np.flatnonzero(marked_row != _NO_ROW)
+        label_index[relabelled] = label_index[file_rows + marked_row[relabelled]]
+        is_marked[relabelled] = True
+        is_duplicate[file_rows:] = np.isin(keys[file_rows:], keys[:file_rows])
+
+    combined = replace(
+        combined,
+        labels=replace(combined.labels, index=label_index),
+        is_unlabelled=combined.is_unlabelled & ~is_marked,
+    )
+    return MarkedRecords(combined.take(np.flatnonzero(~is_duplicate)), is_marked[~is_duplicate])
 
 
 def withdrawn_classes(state: Path) -> list[str]:
-    stored = _store(state)
-    return verdict_names.withdrawn_classes(stored) if stored else []
+    """The classes whose verdicts analysts have all taken back."""
+    if not _has_store(state):
+        return []
+    with _open_store(state) as detector_store:
+        return verdict_names.withdrawn_classes(detector_store)
 
 
-def _store(state: Path) -> store.Store | None:
-    return store.Store(state, read_only=True) if (state / store.NAME).exists() else None
+def stored_records(table: pa.Table, like: Records, labels: Labels) -> Records | None:
+    """A table in the format of the detector's store, as records that can be appended to `like`.
 
-
-def as_records(table: pa.Table, like: Records, labels: Labels) -> list[Records]:
-    """None at all, if they were stored with other columns than the site now has."""
+    Returns:
+        None if it was stored with other columns than the site now has.
+    """
     names = like.inputs.columns.column_names
     inputs = samples.as_inputs(table).with_later_features(like.input_spec, like.inputs.columns.schema)
     if not set(names) <= set(inputs.columns.column_names):
-        return []
+        return None
     inputs = replace(inputs, columns=inputs.columns.select(names))
-    return [replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())]
+    return replace(like, inputs=inputs, labels=labels, is_unlabelled=labels.index < 0, notes=())
+
+
+def _marked_records(like: Records, state: Path, class_names: Mapping[str, str], benign: list[str]) -> list[Records]:
+    """One part for each verdict, the oldest first."""
+    if not _has_store(state):
+        return []
+    parts = []
+    with _open_store(state) as detector_store:
+        for verdict, table in triage.verdicts(detector_store):
+            column = pa.chunked_array([[verdict] * len(table)], pa.string())
+            labels = Labels.read(column, benign, "", class_names)
+            if part := stored_records(table, like, labels):
+                parts.append(part)
+    return parts
+
+
+def _last_position(keys: UInt64Array, *, among: UInt64Array) -> IntArray:
+    """Where each key last occurs in `among`, or `_NO_ROW`. Shape (keys,)."""
+    positions = pd.Series(np.arange(len(among)), index=among)
+    last_positions = positions[~positions.index.duplicated(keep="last")]
+    return np.asarray(last_positions.reindex(keys, fill_value=_NO_ROW))
+
+
+def _has_store(state: Path) -> bool:
+    return (state / store.NAME).exists()
+
+
+def _open_store(state: Path) -> closing[store.Store]:
+    return closing(store.Store(state, read_only=True))

@@ -7,12 +7,22 @@ from fedids.errors import InputError
 from fedids.evaluation.results import Results
 from fedids.model import model_file
 from fedids.storage.atomic import replacing, write_files
-from fedids.types import Strict
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.messages import Forget, Hello, Offer, Reply, SiteInfo
+from fedids_protocol.messages import (
+    Decision,
+    Forget,
+    Hello,
+    ModelAccepted,
+    Offer,
+    Refusal,
+    RefusalCause,
+    Reply,
+    Request,
+    SiteInfo,
+)
 from fedids_protocol.transport.superlink import EmbeddedSuperLink
 from fedids_report.page import save_results
 from fedids_server.app import train
@@ -81,13 +91,13 @@ class TrainingJobRunner:
         for site, reply in self._ask([site for site in checkpoint.cohort if site in self._keys], messages.HELLO, hello):
             if reply is None:
                 self._tell(f"{site} is not there, so the others train without it.")
-            elif reply.site_info is None:
-                self._leave_out(site, f"refused: {reply.refusal}")
-            elif reply.site_info.reviewed > self._training.number + _MAX_LOST_MODELS:
-                self._leave_out(site, f"claims to have seen model {reply.site_info.reviewed}")
+            elif not isinstance(reply, SiteInfo):
+                self._leave_out(site, f"refused: {getattr(reply, 'reason', None)}")
+            elif reply.reviewed > self._training.number + _MAX_LOST_MODELS:
+                self._leave_out(site, f"claims to have seen model {reply.reviewed}")
             else:
-                self._greeted[site] = reply.site_info
-                self._sites.max_bytes[site] = reply.site_info.max_bytes
+                self._greeted[site] = reply
+                self._sites.max_bytes[site] = reply.max_bytes
 
     def _leave_out(self, site: str, why: str) -> None:
         self._left_out[site] = why
@@ -155,19 +165,19 @@ class TrainingJobRunner:
         for site, reply in self._ask(here, messages.OFFER, offer):
             if reply is None:
                 self._tell(f"{site} has gone, and gets the model when it is back.")
-            elif reply.has_bad_data:
-                self._tell(f"{site} gets the model later: {reply.refusal}.")
+            elif isinstance(reply, Refusal) and reply.cause is RefusalCause.BAD_DATA:
+                self._tell(f"{site} gets the model later: {getattr(reply, 'reason', None)}.")
             else:
-                decision = reply.decision or "refused"
+                decision = reply.decision if isinstance(reply, ModelAccepted) else Decision.REFUSED
                 self._update(decisions=self._report.decisions | {site: decision})
                 words = {
                     "taken": "took the model",
                     "held": "holds the model for approval",
-                    "refused": f"refused the model: {reply.refusal}",
+                    "refused": f"refused the model: {getattr(reply, 'reason', None)}",
                 }
                 self._tell(f"{site} {words[decision]}.")
 
-        refusing = self._report.sites_with("refused")
+        refusing = self._report.sites_with(Decision.REFUSED)
         if 2 * len(refusing) >= len(self._report.decisions):
             raise ProtocolError(f"{', '.join(refusing) or 'the sites'} did not take model {self._training.number}")
         self._adopt()
@@ -181,7 +191,7 @@ class TrainingJobRunner:
                 earlier.offer_file.unlink(missing_ok=True)
                 (earlier.path / "memory.json").unlink(missing_ok=True)
 
-    def _ask(self, sites: Sequence[str], kind: str, message: Strict) -> Iterator[tuple[str, Reply | None]]:
+    def _ask(self, sites: Sequence[str], kind: str, message: Request) -> Iterator[tuple[str, Reply | None]]:
         return self._sites.replies(self._superlink, sites, kind, messages.pack(message))
 
     def _is_gone(self, site: str, waited_s: float) -> bool:

@@ -6,11 +6,19 @@ from collections.abc import Callable
 from functools import partial
 
 from fedids.errors import InputError
-from fedids.types import Strict
 from fedids_certs.authority import Authority
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.messages import Hello, Reply, SiteStatus, StatusRequest
+from fedids_protocol.messages import (
+    Hello,
+    Refusal,
+    RefusalCause,
+    Reply,
+    Request,
+    SiteInfo,
+    SiteStatus,
+    StatusRequest,
+)
 from fedids_protocol.transport.superlink import EmbeddedSuperLink
 from fedids_server.rounds import Sites
 from fedids_server.service.auth import AuthMiddleware
@@ -80,10 +88,10 @@ class Scheduler:
             model=current.number if current else None,
             model_sha256=current.report.model_sha256 if current else "",
         )
-        reply = self._ask(site, messages.CALL, call, _CALL_PATIENCE_S)
-        if not (reply and reply.site_status):
+        reply = self._ask(site, messages.STATUS, call, _CALL_PATIENCE_S)
+        if not isinstance(reply, SiteStatus):
             return
-        site_status = reply.site_status
+        site_status = reply
         self._counts.enter(site, call, site_status, 2 * self._schedule.call_every_s + _LATE_ANSWER_S)
         if current and site_status.decision:
             current.record_decision(site, site_status.decision)
@@ -103,18 +111,18 @@ class Scheduler:
         offer = current.offer()
         hello = Hello(run=offer.run, roster=self._authority.sign(self._auth.roster).model_dump_json())
         reply = self._ask(site, messages.HELLO, hello, _OFFER_PATIENCE_S)
-        if reply and reply.site_info:
+        if isinstance(reply, SiteInfo):
             reply = self._ask(site, messages.OFFER, offer, _OFFER_PATIENCE_S)
         if reply:
             self._next_call_s.pop(site)
-            if reply.refusal:
+            if isinstance(reply, Refusal):
                 self._next_offer_s[site] = self._clock.monotonic() + _REPEAT_OFFER_S
-            if reply.has_bad_data:
+            if isinstance(reply, Refusal) and reply.cause is RefusalCause.BAD_DATA:
                 self._with_bad_data.add(site)
-            outcome = f"refused: {reply.refusal}" if reply.refusal else reply.decision
+            outcome = f"refused: {reply.reason}" if isinstance(reply, Refusal) else getattr(reply, "decision", None)
             log.info("%s did not have model %d: %s.", site, current.number, outcome)
 
-    def _ask(self, site: str, kind: str, message: Strict, patience_s: float) -> Reply | None:
+    def _ask(self, site: str, kind: str, message: Request, patience_s: float) -> Reply | None:
         """None if the site does not answer in time. An order for a training does not wait for it."""
 
         def is_gone(site: str, waited_s: float) -> bool:

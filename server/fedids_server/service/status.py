@@ -11,6 +11,7 @@ from fedids.storage.process_lock import is_running
 from fedids_certs.authority import read_roster, server_expiry
 from fedids_certs.documents import IdentityError
 from fedids_certs.invitation import Invitation
+from fedids_protocol.messages import Decision
 from fedids_server.service.jobs import folders
 from fedids_server.service.jobs.schedule import has_unknown_model
 from fedids_server.service.notices import alert_counts
@@ -125,7 +126,7 @@ def models(folder: Path, problems: Problems) -> list[dict[str, Any]]:
 def _model(training: folders.TrainingFolder, problems: Problems, *, is_current: bool) -> dict[str, Any]:
     report, job = training.report, problems.unless_unreadable(lambda: training.job)
     problems.unless_unreadable(partial(folders.JobReport.read, training.path / "progress.json"))
-    held, taken = report.sites_with("held"), report.sites_with("taken")
+    held, taken = report.sites_with(Decision.HELD), report.sites_with(Decision.TAKEN)
     facts = {
         "version": training.number,
         "made_s": round((training.path / "metrics.json").stat().st_mtime),
@@ -133,7 +134,7 @@ def _model(training: folders.TrainingFolder, problems: Problems, *, is_current: 
         "reason": job.reason if job else "unknown",
         "adopted": report.is_adopted and (not held or len(taken) > len(held)),
         "waits_at": held if is_current else [],
-        "refused_by": report.sites_with("refused"),
+        "refused_by": report.sites_with(Decision.REFUSED),
     }
     if not (results := problems.unless_unreadable(training.results)):
         return facts | dict.fromkeys(("classes", "macro_f1", "caught", "false_alarm_rate"))

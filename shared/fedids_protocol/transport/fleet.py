@@ -52,12 +52,12 @@ class Fleet:
         self._signer = NodeAuthHttpInterceptor(key, key.public_key())
         self.node_id = 0
 
-    def activate(self) -> None:
+    def connect(self) -> None:
         key = public_key_to_bytes(self._key.public_key())
         request = fleet_pb2.ActivateNodeRequest(public_key=key, heartbeat_interval=HEARTBEAT_MAX_INTERVAL)
         self.node_id = self._call(ACTIVATE, request, fleet_pb2.ActivateNodeResponse).node_id
 
-    def beat(self) -> None:
+    def send_heartbeat(self) -> None:
         request = heartbeat_pb2.SendNodeHeartbeatRequest(node=self._node, heartbeat_interval=HEARTBEAT_MAX_INTERVAL)
         self._call(HEARTBEAT, request, heartbeat_pb2.SendNodeHeartbeatResponse)
 

@@ -42,7 +42,7 @@ def put(rig, kind, message, max_s=60):
 
 def start_and_greet(rig):
     rig.start("a")
-    assert put(rig, messages.HELLO, hello(rig)).site_info
+    assert isinstance(put(rig, messages.HELLO, hello(rig)), messages.SiteInfo)
 
 
 def test_a_mask_stream_is_never_used_again_even_after_a_crash(rig):
@@ -59,7 +59,7 @@ def test_an_oversized_message_is_not_even_read(rig):
         put(rig, messages.TRAIN, request(2, FitLeaves(gbdt_member="h", weights=np.zeros((10**6, 1)))), max_s=1) is None
     )
     rig.await_log("a", "a message is oversized")
-    assert put(rig, messages.HELLO, hello(rig)).site_info
+    assert isinstance(put(rig, messages.HELLO, hello(rig)), messages.SiteInfo)
 
 
 def test_code_in_the_runs_app_bundle_is_never_run(rig, monkeypatch):
@@ -77,7 +77,7 @@ def test_code_in_the_runs_app_bundle_is_never_run(rig, monkeypatch):
     called, admit = set(), AuthMiddleware._admit
     monkeypatch.setattr(AuthMiddleware, "_admit", lambda gate, scope: called.add(scope["path"]) or admit(gate, scope))
     assert put(rig, messages.TRAIN, request(3)).masked
-    assert put(rig, "train", bundle.getvalue()).refusal
+    assert put(rig, "train", bundle.getvalue()).reason
     assert paths.REPLY in called
     assert called <= {paths.POLL, paths.REPLY, paths.HEARTBEAT}
     assert not (rig.root / "created").exists()

@@ -12,6 +12,7 @@ from fedids import InputError
 from fedids.model import model_file
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
+from fedids_client.policy.site_data import read_training_records
 from fedids_client.policy.site_policy import Policy
 from fedids_client.service import readiness
 from fedids_client.state import kept_attacks
@@ -28,7 +29,7 @@ def join(run, tmp_path):
         authority = Authority.create(tmp_path / "federation", "127.0.0.1", 1)
         status, _, errors = run(f"site init plant --invitation federation/invitation.json {flags}")
         assert status == 0, errors
-        readiness.DataWatch(SITE).look()  # As a running site does.
+        readiness.DataWatch(SITE).check()  # As a running site does.
         return authority
 
     return join
@@ -85,7 +86,7 @@ def test_status_names_what_a_training_would_stumble_over(
 
     monkeypatch.setattr(readiness, "_QUICK_S", 0)  # As at a site with much data.
     if needs_a_reading:
-        readiness.DataWatch(SITE).look()
+        readiness.DataWatch(SITE).check()
     assert cause in problem()
 
 
@@ -118,8 +119,8 @@ def test_status_names_rows_that_no_longer_fit_the_model(join, problem, table_run
 
 
 def rows_after_a_training():
-    records, is_marked = Policy.read(SITE).own_records(SITE)
-    kept_attacks.keep(SITE, records, is_marked)
+    records, is_marked = read_training_records(SITE, Policy.read(SITE))
+    kept_attacks.save_latest(SITE, records, is_marked)
     return Counter(records.labels.distinct[at].spelling for at in records.labels.index)
 
 

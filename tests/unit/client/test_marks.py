@@ -5,7 +5,7 @@ import pytest
 from detector_rig import detect
 from fedids.records import Choices
 from fedids.records.loading import read_records
-from fedids_client.state.analyst_labels import with_sample, with_verdicts
+from fedids_client.state.analyst_labels import add_recent_sample, add_verdicts
 from fedids_detect.alerts import triage
 from fedids_detect.state.store import Store
 from samples import meters
@@ -23,18 +23,20 @@ def test_marked_flows_are_there_once_with_their_label(flow_model, flow_files, tm
         mark_the_largest(tmp_path, "Mining"),
         read_records(flow_files[is_in_the_files], Choices(unlabelled=True)),
     )
-    both, is_marked = with_verdicts(records, tmp_path, {"mining": "cryptomining"})
+    both, is_marked = add_verdicts(records, tmp_path, {"mining": "cryptomining"})
     assert (len(both), is_marked.sum()) == (len(records) + count * (not is_in_the_files), count)
     assert [label.spelling for label in both.labels.distinct] == ["cryptomining"]
     assert ((both.labels.index == 0) == is_marked).all()
     assert (both.is_unlabelled != is_marked).all()
-    assert len(with_sample(records, tmp_path)) - len(records) == pytest.approx(0 if is_in_the_files else 480, rel=0.1)
+    assert len(add_recent_sample(records, tmp_path)) - len(records) == pytest.approx(
+        0 if is_in_the_files else 480, rel=0.1
+    )
 
 
 def test_a_tables_marked_rows_keep_their_values(table_run, model_path, table_file, tmp_path):
     meters(300, seed=3).to_json(tmp_path / "rows", orient="records", lines=True)
     detect(model_path, tmp_path / "rows", tmp_path, state=tmp_path)
     mark_the_largest(tmp_path, "false positive")
-    both, is_marked = with_verdicts(read_records(table_file, Choices()), tmp_path, {})
+    both, is_marked = add_verdicts(read_records(table_file, Choices()), tmp_path, {})
     assert set(both.labels.classes()[is_marked]) == {0}
     assert table_run.model.score(both.inputs.columns.filter(is_marked))["alert"].all()

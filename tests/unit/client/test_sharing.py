@@ -12,10 +12,13 @@ from fedids.features.binning import CategoryColumn, NumberColumn, value_hash
 from fedids.features.schema import FeatureSchema
 from fedids.model import model_file
 from fedids_certs.authority import Authority
-from fedids_client.policy import audit, site_policy
+from fedids_client.policy import audit, request_checks
 from fedids_client.policy.data_table import Data
+from fedids_client.policy.restricting import restrict_report
 from fedids_client.policy.site_policy import Policy
 from fedids_client.state import models
+from fedids_client.state.model_names import model_names
+from fedids_client.state.model_registry import AcceptanceResult
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.queries import AnyQuery
@@ -112,7 +115,7 @@ def test_a_kept_column_is_shared_whole_and_is_not_withdrawn_by_halves(init, run)
 def test_an_edit_by_hand_is_logged_before_the_next_message(init):
     init(table())
     edit('attacks = ["Flood", "Spoof"]', 'attacks = ["Flood", "Worm"]')
-    audit.record(PLANT, messages.CALL, b"", messages.pack(messages.Reply()), 0)
+    audit.ReplyLog(PLANT).record(messages.STATUS, b"", messages.pack(messages.Done()), 0)
     assert changes()[1:] == [
         {"cause": "site.toml was edited", "added": {"attacks": ["Worm"]}, "removed": {"attacks": ["Spoof"]}}
     ]
@@ -147,9 +150,10 @@ def test_a_kind_of_question_that_is_not_listed_is_refused():
         pass
 
     request = messages.RoundRequest(run="run", attempt=0, round=0, cohort=list("abc"), queries=[])
-    with pytest.raises(ProtocolError, match="does not answer this kind of question"):
-        Policy(data=Data(files=["x"])).check(request.model_copy(update={"queries": [SendRows()]}), 0, 100)
-    assert set(AnyQuery.__args__) == site_policy.ANSWERED
+    request = request.model_copy(update={"queries": [SendRows()]})
+    with pytest.raises(ProtocolError, match="does not answer this kind of query"):
+        request_checks.check_request(Policy(data=Data(files=["x"])), request, earlier_rounds=0, rows=100)
+    assert set(AnyQuery.__args__) == request_checks.ANSWERED
 
 
 @pytest.mark.parametrize(
@@ -197,7 +201,7 @@ def test_a_new_class_leaves_only_on_purpose_and_can_be_taken_back(init, alerts, 
 
 def test_a_class_is_withdrawn_from_a_model_that_the_site_refused_too(init, run, table_run):
     init(table())
-    refused = models.AcceptanceResult(decision="refused")
+    refused = AcceptanceResult(decision="refused")
     models.register(PLANT, 1, signed(table_run.model_bytes, init.authority), refused)
     assert run("site share plant --withdraw --class Spoof")[0] == 0
     discovered = in_the_clear(discover_schema(), [site()])
@@ -220,12 +224,10 @@ def test_the_sites_own_word_for_benign_is_a_benign_verdict(init, alerts, run):
 
 def test_a_digest_names_only_approved_classes_and_columns(init):
     init(table())
-    fields = dict.fromkeys(messages.HealthReport.model_fields, 0)
+    fields = dict.fromkeys(messages.HealthReport.model_fields.keys() - {"store"}, 0)
     alerts = [(1, name, 1, 1) for name in ("Flood", "unknown", "elm street")]
-    sha256 = messages.HealthReport.model_construct(
-        **fields | {"alerts": alerts, "drift": ["volts", "score", "elm_street"]}
-    )
-    told = Policy.read(PLANT).approved_report(PLANT, sha256)
+    report = messages.HealthReport(**fields | {"alerts": alerts, "drift": ["volts", "score", "elm_street"]})
+    told = restrict_report(report, Policy.read(PLANT).sharing, model_names(PLANT))
     assert ([alert[1] for alert in told.alerts], told.drift) == (
         ["Flood", "unknown", "attack"],
         ["volts", "score", "other"],

@@ -9,6 +9,7 @@ from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
 from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_client.state import models
+from fedids_client.state.model_registry import AcceptanceResult
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def offer(tmp_path, authority, table_run):
         )
         SiteThresholds.save(tmp_path / models.CURRENT, release.manifest_sha256, own)
         signed = model_file.with_signature(packed, authority.sign(release).model_dump_json())
-        models.register(tmp_path, number, signed, models.AcceptanceResult(decision=verdict))
+        models.register(tmp_path, number, signed, AcceptanceResult(decision=verdict))
 
     return offer
 

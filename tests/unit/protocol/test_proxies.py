@@ -35,7 +35,7 @@ def rig(tmp_path_factory):
 def activated(rig):
     site = SiteIdentity(rig.root / "plant")
     fleet = Fleet(site.invitation.address, site.invitation.authority, site.login_key, 10_000)
-    fleet.activate()
+    fleet.connect()
     return fleet.node_id
 
 

@@ -15,6 +15,7 @@ from fedids_certs.authority import Authority
 from fedids_certs.invitation import Release
 from fedids_certs.site import SiteIdentity
 from fedids_client.policy.data_table import Data
+from fedids_client.policy.request_checks import check_request
 from fedids_client.policy.site_policy import Policy
 from fedids_client.service.message_handler import SiteMessageHandler
 from fedids_protocol import messages
@@ -45,7 +46,7 @@ def rig(tmp_path):
         rig.edit_policy("a", "max_message_mb = 200.0", "max_message_mb = 2")
         rig.start_coordinator(run=lambda coordinator: rig.machine.sleep(math.inf))
         rig.start_site("a")
-        assert greet(rig).site_info
+        assert isinstance(greet(rig), messages.SiteInfo)
         yield rig
 
 
@@ -116,7 +117,7 @@ def test_a_changed_peer_key_is_refused_until_a_person_trusts_it(rig):
     rig.authority.admit(rig.root / "c2/request.json")
     assert_refused(rig, greet(rig), "the key of its peer c has changed")
     rig.fedids("site", "trust", "a", "c", new.fingerprint)
-    assert greet(rig).site_info
+    assert isinstance(greet(rig), messages.SiteInfo)
 
 
 def with_part(packed, name, change):
@@ -182,5 +183,7 @@ def test_a_site_loads_only_the_modules_that_its_policy_lists(table_run):
     begin = Begin(global_schema=global_schema, settings=Settings(members={"mine": {"uses": "my_ids:Wide"}}))
     asked = RoundRequest(run="run", attempt=0, round=0, cohort=["a", "b", "c"], queries=[begin])
     with pytest.raises(ProtocolError, match="does not list my_ids:Wide"):
-        Policy(data=Data(files=["x"])).check(asked, 0, 100)
-    Policy(data=Data(files=["x"]), limits={"modules": ["my_ids:Wide"]}).check(asked, 0, 100)
+        check_request(Policy(data=Data(files=["x"])), asked, earlier_rounds=0, rows=100)
+    check_request(
+        Policy(data=Data(files=["x"]), limits={"modules": ["my_ids:Wide"]}), asked, earlier_rounds=0, rows=100
+    )

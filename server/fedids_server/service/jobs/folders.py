@@ -108,8 +108,8 @@ class TrainingFolder:
     def offer(self) -> Offer:
         with error_context(self.offer_file):
             try:
-                return messages.unpack(Offer, self.offer_file.read_bytes())
-            except ProtocolError as error:
+                return Offer.model_validate(messages.decode(self.offer_file.read_bytes()))
+            except (ProtocolError, ValueError) as error:
                 raise InputError("it is damaged") from error
 
     def _stored(self, kind: type[_Document], name: str) -> _Document:
@@ -143,7 +143,7 @@ def left_behind_by_updates(federation: Path) -> list[str]:
     A site that refused the last full training too is not listed, since another would not help it.
     """
     current = adopted(federation)
-    refusing = current.report.sites_with("refused") if current else []
+    refusing = current.report.sites_with(Decision.REFUSED) if current else []
     for training in reversed(trainings(federation)) if refusing else ():
         report = training.report
         if report.decisions and not training.is_update:

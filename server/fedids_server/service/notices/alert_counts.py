@@ -57,7 +57,9 @@ class AlertCounts:
             "health": health_report and health_report.model_dump_json(exclude={"alerts", "last_alert", "store"}),
             "store": health_report.store if health_report else call.store,
             "overdue_s": now_s + current_for_s,
-            "standing": json.dumps(site_status.model_dump(exclude={"health_report"}) | {"asked_about": call.model}),
+            "standing": json.dumps(
+                site_status.model_dump(exclude={"kind", "health_report"}) | {"asked_about": call.model}
+            ),
         }
         with transaction(self._database):
             if health_report and health_report.running and not health_report.stalled:

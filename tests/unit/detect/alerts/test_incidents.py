@@ -12,7 +12,7 @@ import pytest
 from detector_rig import read_alerts
 from fedids.records import Choices
 from fedids.records.loading import read_records
-from fedids_client.state.analyst_labels import with_verdicts
+from fedids_client.state.analyst_labels import add_verdicts
 from incident_rig import (
     HOST,
     START_S,
@@ -186,5 +186,5 @@ def test_eve_has_suricatas_names(detect):
 def test_a_training_does_not_extend_a_verdict_to_the_hosts_other_flows_of_that_second(run, detect):
     detect([flow(0), *(flow(0, VICTIM, 80, "tcp", orig_ip_bytes=500) for _ in range(5))])
     run("alerts mark s 1 --as benign")
-    _, is_marked = with_verdicts(read_records(Path("conn.log"), Choices(unlabelled=True)), Path("s"), {})
+    _, is_marked = add_verdicts(read_records(Path("conn.log"), Choices(unlabelled=True)), Path("s"), {})
     assert list(is_marked) == [True] + [False] * 5
