@@ -9,6 +9,7 @@ import sqlite3
 import threading
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -19,7 +20,7 @@ import pytest
 import fedids
 import processes
 from browser import needs_chromium, visit
-from detector_rig import Running, count, read_alerts, split_log
+from detector_rig import Running, read_alerts, split_log
 from federation_rig import Rig
 from fedids_sim.synthetic.traffic import generate
 from processes import free_port, wait_for
@@ -36,14 +37,14 @@ class Webhook(http.server.BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def flood(rig, site):
-    """A day later than the site's training traffic."""
+def flood(rig, site, detector):
+    """A day later than the site's training traffic. Gives the attacker's address."""
     generate(made := rig.root / "made.conn", 4000, SITES.index(site), ["flood"])
     header, lines = split_log(made)
-    detector, before = rig.detectors[site], count(rig.detectors[site].state)
-    with (rig.root / site / "conn.log").open("a") as log:
-        log.write(header + "".join(f"{int(line[:10]) + 86_400}{line[10:]}" for line in lines))
-    detector.await_count(before + 4000)
+    (rig.root / site / "conn.log").write_text(
+        header + "".join(f"{int(line[:10]) + 86_400}{line[10:]}" for line in lines)
+    )
+    detector.await_count(4000)
     return next(line.split("\t")[2] for line in lines if "flood" in line)
 
 
@@ -53,8 +54,7 @@ def move_to_a_free_port(rig):
         invitation.write(rig.root / name / "invitation.json")
 
 
-def mark_a_flood_at_north(rig):
-    attacker = flood(rig, "north")
+def mark_as_a_new_class(rig, attacker):
     alerts = json.loads(rig.fedids("alerts", "north/state", "--host", attacker, "--json"))
     large = [alert["id"] for alert in alerts if alert["flows"] > 10]
     rig.fedids("alerts", "mark", "north/state", *large, "--as", NEW, "--new-class")
@@ -66,49 +66,56 @@ def pretend_a_quiet_day(rig):
         database.executemany("REPLACE INTO watched VALUES (?, ?)", product(quiet_day, ("north", "east", "west")))
 
 
-@pytest.fixture(scope="module")
-def rig(built_once, tmp_path_factory):
-    """Still running, after an analyst at north has marked a flood and the others have met one. Tests only read it."""
-    root = tmp_path_factory.mktemp("current")
-    trained.copy_of(trained.with_an_unlabelled_site, built_once, root)
-    with Rig(root) as rig, ExitStack() as stack:
-        rig.hook = stack.enter_context(http.server.HTTPServer(("127.0.0.1", 0), Webhook))
-        rig.hook.posts, hook = [], f"http://127.0.0.1:{rig.hook.server_port}/"
-        threading.Thread(target=rig.hook.serve_forever, daemon=True).start()
-        stack.callback(rig.hook.shutdown)
+def learn_a_flood(built_once, root):
+    """An analyst at north marks a flood, and the others then meet one. seen.json has the attackers and the posts."""
+    with Rig(trained.copy_of(trained.with_an_unlabelled_site, built_once, root)) as rig, ExitStack() as stack:
+        hook = stack.enter_context(http.server.HTTPServer(("127.0.0.1", 0), Webhook))
+        hook.posts = []
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        stack.callback(hook.shutdown)
         move_to_a_free_port(rig)
-        rig.start("coordinator", "coordinator", rig.folder, "--call-every", "1", "--least-gap", "0", "--webhook", hook)
-        rig.detectors, rig.attackers = {}, {}
+        flags = "--call-every", "1", "--least-gap", "0", "--webhook", f"http://127.0.0.1:{hook.server_port}/"
+        rig.start("coordinator", "coordinator", rig.folder, *flags)
+        detectors, attackers = {}, {}
         for site in SITES:
             rig.start(site)
-            (log := root / site / "conn.log").touch()
-            detector = Running(log.parent, log.with_name("model.fedids"), log, "--follow")
-            rig.detectors[site] = stack.enter_context(detector)
+            detectors[site] = stack.enter_context(detector_of(root / site))
 
-        mark_a_flood_at_north(rig)
+        mark_as_a_new_class(rig, flood(rig, "north", detectors["north"]))
+        rig.await_log("coordinator", "Ordering an update: new verdicts at north")
         for site in SITES[1:]:
-            wait_for(lambda site=site: "Took up model 2-" in rig.detectors[site].log.read_text())
-            rig.attackers[site] = flood(rig, site)
+            wait_for(lambda site=site: "Took up model 2-" in detectors[site].log.read_text())
+            attackers[site] = flood(rig, site, detectors[site])
+            detectors[site].await_ticks()
         pretend_a_quiet_day(rig)
-        wait_for(lambda: notices_of_the_flood(rig))
+        wait_for(lambda: any(post["class"] == NEW for post in hook.posts))
+    (root / "seen.json").write_text(json.dumps({"attackers": attackers, "posts": hook.posts}))
+
+
+def detector_of(folder):
+    (folder / "conn.log").touch()
+    return Running(folder, folder / "model.fedids", folder / "conn.log", "--follow")
+
+
+@pytest.fixture
+def rig(built_once, tmp_path):
+    """A copy of what `learn_a_flood` leaves. Nothing runs."""
+    shutil.copytree(built_once("flood", partial(learn_a_flood, built_once)), tmp_path, dirs_exist_ok=True)
+    with Rig(tmp_path) as rig:
+        rig.seen = json.loads((tmp_path / "seen.json").read_text())
         yield rig
 
 
-def notices_of_the_flood(rig):
-    return [post for post in rig.hook.posts if post["class"] == NEW]
-
-
-@pytest.mark.parametrize("site", SITES[1:])
-def test_an_attack_that_one_analyst_marks_is_then_named_at_the_others(rig, site):
-    assert "Ordering an update: new verdicts at north" in rig.log("coordinator")
-    detector, named = rig.detectors[site], (rig.attackers[site], f"FEDIDS {NEW}")
-    wait_for(lambda: named in [(a["src_ip"], a["alert"]["signature"]) for a in read_alerts(detector.out)], 10)
-    assert (pd.read_csv(detector.scores)["prediction"] == NEW).sum() == pytest.approx(210, abs=40)
+def test_an_attack_that_one_analyst_marks_is_then_named_at_the_others(rig):
+    for site in SITES[1:]:
+        alerts = [(a["src_ip"], a["alert"]["signature"]) for a in read_alerts(rig.root / site / "alerts.json")]
+        assert (rig.seen["attackers"][site], f"FEDIDS {NEW}") in alerts
+        assert (pd.read_csv(rig.root / site / "scores.csv")["prediction"] == NEW).sum() == pytest.approx(210, abs=40)
     assert json.loads((rig.folder / "trainings/2/metrics.json").read_text())["cost"]["round_trips"] <= 20
 
 
 def test_digests_come_only_from_sites_that_allow_them_and_raise_a_notice(rig):
-    (post,) = notices_of_the_flood(rig)
+    (post,) = [post for post in rig.seen["posts"] if post["class"] == NEW]
     assert (post["sites"], "<" in post["text"]) == (["east", "west"], False)
     facts = rig.status()
     assert {count["site"] for count in facts["alerts_by_hour"]} == {"north", "east", "west"}
@@ -119,6 +126,10 @@ def test_digests_come_only_from_sites_that_allow_them_and_raise_a_notice(rig):
 
 @needs_chromium
 def test_the_console(rig):
+    move_to_a_free_port(rig)
+    for name in ("coordinator", *SITES):
+        rig.start(name)
+    rig.await_log("coordinator", f"Connected: {', '.join(rig.sites)}")
     rig.start("console", "console", rig.folder, "--port", "0")
     address = wait_for(lambda: re.search(r"http\S+", rig.log("console")))[0]
     bare, token = address.split("?token=")
@@ -139,18 +150,16 @@ def die_as_the_model_is_replaced():
     Path.replace = lambda path, target: os._exit(9) if target.name == "model.fedids" else replace(path, target)
 
 
-def test_a_rollback_gives_the_earlier_scores_exactly(rig, tmp_path):
-    (east := tmp_path / "east").mkdir()
-    for pattern in ("*.json", "*.key", "model.fedids", "conn.log"):
-        for file in (rig.root / "east").glob(pattern):
-            shutil.copy(file, east)
-    shutil.copytree(rig.root / "east/models", east / "models")
+def test_a_rollback_gives_the_earlier_scores_exactly(rig):
+    east = rig.root / "east"
 
     def scores():
         return fedids.load(east / "model.fedids").score(east / "conn.log")
 
     second = scores()
-    with Running(east, east / "model.fedids", east / "conn.log", "--follow") as detector:
+    (east / "detect.out").unlink()
+    with detector_of(east) as detector:
+        wait_for(lambda: detector.status()["running"])
         rig.fedids("models", "rollback", east)
         wait_for(lambda: "Took up model 1-" in detector.log.read_text())
     first = scores()

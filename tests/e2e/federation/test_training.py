@@ -30,13 +30,16 @@ SITES = ["east", "north", "south", "west"]
 TABLES = [meters(1200, seed) for seed in range(len(SITES))]
 
 
-@pytest.fixture(scope="module")
-def simulated_digest(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("simulated")
+def simulate_the_sites(folder):
     (folder / "tiny.toml").write_text(TINY_TOML)
     files = [file.rename(folder / f"{site}.csv") for site, file in zip(SITES, written(folder, TABLES), strict=True)]
     run = simulate(files, test_share=0, settings=read_toml(Settings, folder / "tiny.toml"))
-    return model_file.manifest_sha256(run.model_bytes)
+    (folder / "model.fedids").write_bytes(run.model_bytes)
+
+
+@pytest.fixture
+def simulated_sha256(built_once):
+    return model_file.manifest_sha256((built_once("simulated", simulate_the_sites) / "model.fedids").read_bytes())
 
 
 @pytest.fixture
@@ -79,10 +82,10 @@ def assert_all_have(rig, sha256):
     rig.assert_no_mask_was_reused()
 
 
-def test_a_deployment_trains_the_very_model_of_its_simulation(rig, simulated_digest):
+def test_a_deployment_trains_the_very_model_of_its_simulation(rig, simulated_sha256):
     rig.start("west", first="")
     rig.train()
-    assert_all_have(rig, simulated_digest)
+    assert_all_have(rig, simulated_sha256)
     assert fedids.load(rig.root / "north/model.fedids").score(rig.root / "east.csv")["alert"].sum() > 100
 
     def confusion(name):
@@ -107,11 +110,11 @@ def test_status_and_renewal(rig):
     assert "connected: yes" in rig.fedids("status", "west", "--check")
 
 
-def test_a_killed_site_rejoins(rig, simulated_digest):
+def test_a_killed_site_rejoins(rig, simulated_sha256):
     train_until_west_stops(rig, "fit_leaves")
     rig.start("west")
     assert "west has restarted" in rig.finish_training()
-    assert_all_have(rig, simulated_digest)
+    assert_all_have(rig, simulated_sha256)
 
 
 def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig):
@@ -124,12 +127,12 @@ def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig
     rig.assert_no_mask_was_reused()
 
 
-def test_a_killed_coordinator_resumes_from_its_checkpoint(rig, simulated_digest):
+def test_a_killed_coordinator_resumes_from_its_checkpoint(rig, simulated_sha256):
     train_until_west_stops(rig, "fit_fusion")
     rig.start("coordinator")
     rig.processes["west"].send_signal(signal.SIGCONT)
     assert "Resuming after" in rig.finish_training()
-    assert_all_have(rig, simulated_digest)
+    assert_all_have(rig, simulated_sha256)
 
 
 class Proxy:
@@ -156,7 +159,7 @@ class Proxy:
                     sink.sendall(chunk)
 
 
-def test_a_site_behind_a_proxy_survives_a_partition(rig, simulated_digest):
+def test_a_site_behind_a_proxy_survives_a_partition(rig, simulated_sha256):
     proxy = Proxy(rig.authority.invitation.port)
     with proxy.listening:
         rig.await_log("coordinator", "Listening")
@@ -168,7 +171,7 @@ def test_a_site_behind_a_proxy_survives_a_partition(rig, simulated_digest):
         proxy.is_cut = False
         assert "west has" not in rig.finish_training()
     assert set(proxy.requests) == {f"CONNECT {rig.authority.invitation.address}"}
-    assert_all_have(rig, simulated_digest)
+    assert_all_have(rig, simulated_sha256)
 
 
 def send_noise():

@@ -10,7 +10,7 @@ from fedids_client.dispatch import Site
 def assert_all_have_the_usual_model(rig):
     """A wrong sum anywhere would give another model."""
     assert {rig.model(name) for name in rig.sites} == {rig.model("federation")} != {rig.first_model}
-    assert rig.sha256("west") == rig.first_digest
+    assert rig.sha256("west") == rig.first_sha256
 
 
 @pytest.mark.parametrize("query", ["histograms", "fit_leaves", "fit_fusion", "train.offer"])

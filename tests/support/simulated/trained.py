@@ -9,6 +9,7 @@ ONE_HEAD_TOML = "[heads]\ngenerations = 2\ntrees = 9\nsteps = 6\ndepth = 5\n[mem
 
 
 def copy_of(build, built_once, root):
+    """Fill `root` with a copy of the federation that `build` makes."""
     shutil.copytree(built_once(build.__name__, build), root, dirs_exist_ok=True)
     return root
 
