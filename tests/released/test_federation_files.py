@@ -7,7 +7,7 @@ from federation_rig import Rig
 from fedids.model import model_file
 from fedids_server.service.jobs import folders
 from fedids_sim.synthetic.traffic import generate
-from processes import free_port, wait_for
+from processes import free_port
 
 SITES = {"north": ["scan"], "east": ["flood"], "south": ["scan", "password"]}
 
@@ -31,7 +31,7 @@ def set_up(rig, released):
     start_coordinator(rig, **old(released))
     fedids("train federation --settings quick.toml")
     fedids("detect north/model.fedids east.conn --state north --out north/eve.json")
-    wait_for(lambda: json.loads(fedids("status federation --json"))["alerts_by_hour"])
+    rig.wait_for(lambda: json.loads(fedids("status federation --json"))["alerts_by_hour"])
 
 
 def start_coordinator(rig, **options):
@@ -42,7 +42,7 @@ def stop_in_a_training(rig, released):
     """After the survey's checkpoint."""
     rig.start("train", "train", rig.folder, "--settings", "quick.toml", "--seed", "1", **old(released))
     checkpoint = rig.folder / "trainings/2/checkpoint.json"
-    wait_for(lambda: checkpoint.exists() and json.loads(checkpoint.read_text())["surveyed"])
+    rig.wait_for(lambda: checkpoint.exists() and json.loads(checkpoint.read_text())["surveyed"])
     for name in ("coordinator", "train", *SITES):
         rig.kill(name)
     assert not (rig.folder / "trainings/2/model.fedids").exists()
@@ -68,7 +68,7 @@ def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp
         for site in SITES:
             rig.start(site)
         start_coordinator(rig)
-        wait_for(lambda: versions(rig) == [2, 2, 2, 2], 300)
+        rig.wait_for(lambda: versions(rig) == [2, 2, 2, 2])
         assert "Resuming after" in (rig.folder / "trainings/2/progress.json").read_text()
         rig.train("--update")
         assert versions(rig) == [3, 3, 3, 3]

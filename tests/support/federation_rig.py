@@ -116,7 +116,15 @@ class BaseRig:
 
 
 class Rig(BaseRig):
-    wait_for = staticmethod(wait_for)
+    def wait_for(self, condition):
+        """It fails at once if a process has crashed."""
+
+        def is_met():
+            for name, process in self.processes.items():
+                assert not (process.poll() and "Traceback" in self.log(name)), f"{name} has crashed"
+            return condition()
+
+        return wait_for(is_met, 300)
 
     def start(self, name, *arguments, server=processes, first=skip_charts, **options):
         """By default, the coordinator or the site of this name. `options` are those of `processes.start`."""
@@ -128,7 +136,8 @@ class Rig(BaseRig):
             )
 
     def wait(self, name):
-        return self.processes[name].wait(300)
+        self.wait_for(lambda: self.processes[name].poll() is not None)
+        return self.processes[name].returncode
 
     def kill(self, name):
         if process := self.processes.get(name):

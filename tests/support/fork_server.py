@@ -14,6 +14,7 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 PACKAGES = "fedids fedids_cli fedids_client fedids_detect fedids_protocol fedids_report fedids_server fedids_sim"
 IMPORTED_ON_FIRST_USE = "onnx onnxruntime pyarrow.parquet pytest torch._dynamo torch.onnx"
@@ -72,6 +73,7 @@ def become_fedids(line, streams, *, arguments, cwd, environment, first):
 
 if __name__ == "__main__":
     sys.path[:0] = sys.argv[1:]
+    sys.path.append(str(Path(__file__).with_name("inputs")))  # For the test files that `first` runs.
     import_everything()
     gc.freeze()  # Or a child's first collection would copy every page.
     serve()

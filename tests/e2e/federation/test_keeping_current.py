@@ -20,10 +20,10 @@ import pytest
 import fedids
 import processes
 from browser import needs_chromium, visit
-from detector_rig import Running, read_alerts, split_log
+from detector_rig import Running, append, read_alerts, split_log
 from federation_rig import Rig
 from fedids_sim.synthetic.traffic import generate
-from processes import free_port, wait_for
+from processes import free_port
 from simulated import trained
 
 SITES = ["north", "east", "south", "west"]
@@ -41,9 +41,8 @@ def flood(rig, site, detector):
     """A day later than the site's training traffic. Gives the attacker's address."""
     generate(made := rig.root / "made.conn", 4000, SITES.index(site), ["flood"])
     header, lines = split_log(made)
-    (rig.root / site / "conn.log").write_text(
-        header + "".join(f"{int(line[:10]) + 86_400}{line[10:]}" for line in lines)
-    )
+    later = [f"{int(line[:10]) + 86_400}{line[10:]}" for line in lines]
+    append(rig.root / site / "conn.log", [header, *later])
     detector.await_count(4000)
     return next(line.split("\t")[2] for line in lines if "flood" in line)
 
@@ -84,11 +83,11 @@ def learn_a_flood(built_once, root):
         mark_as_a_new_class(rig, flood(rig, "north", detectors["north"]))
         rig.await_log("coordinator", "Ordering an update: new verdicts at north")
         for site in SITES[1:]:
-            wait_for(lambda site=site: "Took up model 2-" in detectors[site].log.read_text())
+            rig.wait_for(lambda site=site: "Took up model 2-" in detectors[site].log.read_text())
             attackers[site] = flood(rig, site, detectors[site])
             detectors[site].await_ticks()
         pretend_a_quiet_day(rig)
-        wait_for(lambda: any(post["class"] == NEW for post in hook.posts))
+        rig.wait_for(lambda: any(post["class"] == NEW for post in hook.posts))
     (root / "seen.json").write_text(json.dumps({"attackers": attackers, "posts": hook.posts}))
 
 
@@ -131,7 +130,7 @@ def test_the_console(rig):
         rig.start(name)
     rig.await_log("coordinator", f"Connected: {', '.join(rig.sites)}")
     rig.start("console", "console", rig.folder, "--port", "0")
-    address = wait_for(lambda: re.search(r"http\S+", rig.log("console")))[0]
+    address = rig.wait_for(lambda: re.search(r"http\S+", rig.log("console")))[0]
     bare, token = address.split("?token=")
     with httpx.Client(base_url=bare, trust_env=False) as client:
         for path in ("/", "/status.json", "/models/1", "/docs", "/?token=wrong"):
@@ -159,9 +158,9 @@ def test_a_rollback_gives_the_earlier_scores_exactly(rig):
     second = scores()
     (east / "detect.out").unlink()
     with detector_of(east) as detector:
-        wait_for(lambda: detector.status()["running"])
+        rig.wait_for(lambda: detector.status()["running"])
         rig.fedids("models", "rollback", east)
-        wait_for(lambda: "Took up model 1-" in detector.log.read_text())
+        rig.wait_for(lambda: "Took up model 1-" in detector.log.read_text())
     first = scores()
     assert (NEW in set(first["prediction"]), NEW in set(second["prediction"])) == (False, True)
     listed = [(model["version"], model["in_use"], model["pinned"]) for model in rig.models(east)]

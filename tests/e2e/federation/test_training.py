@@ -23,7 +23,6 @@ from fedids_protocol.secagg.masking import Masker
 from fedids_protocol.settings import Settings, read_toml
 from fedids_protocol.transport import fleet
 from fedids_sim.simulation import simulate
-from processes import wait_for
 from samples import meters, written
 
 SITES = ["east", "north", "south", "west"]
@@ -72,7 +71,7 @@ def train_until_west_stops(rig, query, *flags, call_timeout_s=fleet._TIMEOUT_S, 
     for site in SITES:
         rig.await_log(site, "Connected")
     rig.start_training(*flags)
-    wait_for(lambda: "T (stopped)" in Path(f"/proc/{rig.processes['west'].pid}/status").read_text())
+    rig.wait_for(lambda: "T (stopped)" in Path(f"/proc/{rig.processes['west'].pid}/status").read_text())
 
 
 def assert_all_have(rig, sha256):
@@ -103,10 +102,10 @@ def test_status_and_renewal(rig):
     assert rig.authority.server_pem.read_bytes() != before
     rig.start("west")
     rig.await_log("coordinator", "Connected: east, north, south, west")
-    wait_for(lambda: [site["name"] for site in rig.status()["sites"] if site["connected"]] == SITES)
+    rig.wait_for(lambda: [site["name"] for site in rig.status()["sites"] if site["connected"]] == SITES)
     facts = rig.status()
     assert (facts["certificate_expires"], facts["passes"]) == (f"{rig.authority.server_expires:%Y-%m-%d}", True)
-    wait_for(lambda: rig.status("west")["connected"])
+    rig.wait_for(lambda: rig.status("west")["connected"])
     assert "connected: yes" in rig.fedids("status", "west", "--check")
 
 
@@ -167,7 +166,7 @@ def test_a_site_behind_a_proxy_survives_a_partition(rig, simulated_sha256):
         train_until_west_stops(rig, "fit_leaves", call_timeout_s=2, env=variables)
         proxy.is_cut, told = True, len(rig.log("west"))
         rig.processes["west"].send_signal(signal.SIGCONT)
-        wait_for(lambda: "timed out" in rig.log("west")[told:])
+        rig.wait_for(lambda: "timed out" in rig.log("west")[told:])
         proxy.is_cut = False
         assert "west has" not in rig.finish_training()
     assert set(proxy.requests) == {f"CONNECT {rig.authority.invitation.address}"}
@@ -200,6 +199,6 @@ def test_sigterm_stops_both_sides_cleanly(rig):
     rig.await_log("north", "Connected")
     for name in ("coordinator", "north"):
         rig.processes[name].terminate()
-        assert rig.processes[name].wait(10) == 0
+        assert rig.wait(name) == 0
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", rig.authority.invitation.port))

@@ -1,5 +1,6 @@
 """Federations that have trained once. Each is built once, and every test gets a copy."""
 
+import gc
 import shutil
 
 from fedids_sim.synthetic.traffic import generate
@@ -10,7 +11,12 @@ ONE_HEAD_TOML = "[heads]\ngenerations = 2\ntrees = 9\nsteps = 6\ndepth = 5\n[mem
 
 def copy_of(build, built_once, root):
     """Fill `root` with a copy of the federation that `build` makes."""
-    shutil.copytree(built_once(build.__name__, build), root, dirs_exist_ok=True)
+
+    def build_and_close(folder):
+        build(folder)
+        gc.collect()  # This closes the killed services' databases, which changes their files.
+
+    shutil.copytree(built_once(build.__name__, build_and_close), root, dirs_exist_ok=True)
     return root
 
 
