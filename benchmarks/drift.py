@@ -20,7 +20,7 @@ from fedids.records import Choices
 from fedids.records.loading import read_records
 from fedids_client.dispatch import Site
 from fedids_detect import scoring
-from fedids_detect.drift.monitor import Monitor
+from fedids_detect.drift.monitor import DriftMonitor
 from fedids_detect.pipeline import Detector, Options
 from fedids_protocol.settings import Settings
 from fedids_report import charts
@@ -37,11 +37,11 @@ _SLOWER = 5  # So that a week has about 100,000 flows.
 
 def first_report(model, flows: pa.Table, batch: int) -> int | None:
     """After how many records drift is first reported."""
-    stream, monitor = Stream(model), Monitor(model)
+    stream, monitor = Stream(model), DriftMonitor(model)
     for at in range(0, len(flows), batch):
         for scored in scoring.score(stream, flows.slice(at, batch), []):
-            monitor.add(scored.rows.bin_ids, scored.predictions, scored.inputs.hosts, scored.times_s())
-        if monitor.facts()["detected"]:
+            monitor.add(scored.binned.bin_ids, scored.predictions, scored.inputs.hosts, scored.times_s)
+        if monitor.status()["detected"]:
             return min(at + batch, len(flows))
     return None
 
@@ -85,14 +85,14 @@ def captures() -> dict:
 
 def cost() -> float:
     """The monitor's share of a detector's processor time."""
-    add, watching_s = Monitor.add, []
+    add, watching_s = DriftMonitor.add, []
 
     def timed(*arguments) -> None:
         before = time.process_time()
         add(*arguments)
         watching_s.append(time.process_time() - before)
 
-    Monitor.add = timed
+    DriftMonitor.add = timed
     with tempfile.TemporaryDirectory() as folder:
         generate(log := Path(folder, "conn.log"), 500_000, 1)
         detector, start = Detector(Options(demo_model(), str(log), f"{folder}/alerts")), time.process_time()

@@ -15,7 +15,7 @@ from common import DATA, IOT23_CAPTURES, kept_runs, publish
 from fedids.flows import normalise
 from fedids.readers.table_files import read_table
 from fedids.records import Choices
-from fedids_detect.calibration.replay import CalibrationOptions, calibrate
+from fedids_detect.calibration.calibrate import CalibrationOptions, calibrate
 from fedids_detect.pipeline import Detector, Options
 from fedids_sim.simulation import simulate
 from load import demo_model

@@ -18,8 +18,8 @@ from fedids.records import Choices
 from fedids.records.loading import read_records
 from fedids_client.acceptance.checks import AcceptanceTest
 from fedids_client.dispatch import Site
-from fedids_detect.alerts.activity import Alarming, activity, incident_times_s
-from fedids_detect.calibration.replay import CalibrationOptions, calibrate
+from fedids_detect.alerts.alarms import find_alarms, incident_starts_s, summarise
+from fedids_detect.calibration.calibrate import CalibrationOptions, calibrate
 from fedids_detect.clock import Clock
 from fedids_protocol.settings import Settings
 from fedids_sim.runtime.federation import federate
@@ -37,8 +37,8 @@ def measure(capture: str) -> dict:
     alerts, benign = trial.predictions.alerts, classes == 0
     false = np.flatnonzero(alerts & benign)
     times = Clock().read(flows["start_s"].to_numpy() + flows["duration_s"].to_numpy())
-    table = activity(flows, trial.predictions, times.own_s, times.hours).take(false)
-    incidents = incident_times_s([Alarming.of(table, outcome.model, trial.predictions.alert_thresholds)])
+    table = summarise(flows, trial.predictions, times.own_s, times.hours).take(false)
+    incidents = incident_starts_s([find_alarms(table, outcome.model, trial.predictions.alert_thresholds)])
 
     first = round(0.7 * len(classes))
     with tempfile.TemporaryDirectory() as scratch:

@@ -20,14 +20,14 @@ def status(
     """Show the state of a coordinator, a site or a detector."""
     from fedids.errors import InputError
     from fedids_cli.terminal import say
-    from fedids_detect.monitoring import health
+    from fedids_detect.monitoring.status import read_status
     from fedids_detect.state import losses, store
 
     if acknowledge:
         losses.acknowledge(store.Store.existing(folder))
     facts: dict[str, Any] = {}
     if (folder / store.NAME).exists():
-        facts = {"role": "detector"} | health.status(folder)
+        facts = {"role": "detector"} | read_status(folder)
     if (folder / "invitation.json").exists():  # The detector's slim install never gets here.
         facts = _party(folder, facts)
     if not facts:

@@ -1,39 +1,59 @@
-"""`fedids detect`: each read's results, and the place after it, are stored in one transaction."""
+"""`fedids detect`: the loop that reads, scores, stores and sends.
+
+The results of each read are committed in one transaction with the input position after it. A restart therefore neither
+loses a record nor scores one twice. Alerts are sent from the store, after that commit.
+"""
 
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from fedids.errors import InputError
-from fedids.model import Stream
 from fedids.readers.formats.base import Batch, Rejected
-from fedids_detect import scoring
 from fedids_detect.alerts.alerting import Alerting
-from fedids_detect.drift.monitor import Monitor
+from fedids_detect.alerts.watched_allowlist import WatchedAllowlist
 from fedids_detect.model_choice import ModelChoice
-from fedids_detect.monitoring.health import Health, joined
-from fedids_detect.outputs import outbox, overwriting
+from fedids_detect.monitoring.health import Health, PipelineStatus, join_problems
+from fedids_detect.outputs import overwriting
 from fedids_detect.outputs.formats import Format
+from fedids_detect.outputs.outbox import Outbox, count_unsent
 from fedids_detect.outputs.score_log import ScoreLog
 from fedids_detect.outputs.sinks import open_sink
+from fedids_detect.scorer import Scorer
+from fedids_detect.scoring import ScoredBatch
 from fedids_detect.sources import open_source
-from fedids_detect.state import losses, retention
-from fedids_detect.state.history_log import HistoryLog
+from fedids_detect.state import retention
+from fedids_detect.state.losses import Losses, recent_problems
 from fedids_detect.state.samples import RecentSample
-from fedids_detect.state.store import Store
+from fedids_detect.state.store import MODEL_CLASSES, Buffered, Store
 from fedids_detect.timing import Timing
-from fedids_detect.watched_file import WatchedFile
 
-_PRUNE_S = 10.0
+_PRUNE_EVERY_S = 10.0
 
 log = logging.getLogger("fedids")
 
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `fedids detect`.
+
+    Attributes:
+        model: The model file, which may be replaced while the detector runs.
+        input: A file, a folder, a named pipe, `-` or a broker's URL.
+        out: Where alerts go: a file, a named pipe, `-`, or the URL of a syslog server or a broker.
+        follow: Whether to go on reading as a file or folder grows.
+        state: The folder for the store. Without one, nothing outlives the process.
+        format: How alerts are written.
+        allow: An allowlist file.
+        scores: A file for every record's score.
+        mqtt_authority: The certificate authority of a broker that uses TLS.
+        stall_s: After so long without a record, the input counts as stalled.
+        keep_days: The age up to which the store keeps alerts and records.
+        keep_mb: The size up to which it does.
+    """
+
     model: Path
     input: str
     out: str
@@ -49,54 +69,55 @@ class Options:
 
 
 class Detector:
+    """One input, one model file and one output.
+
+    Attributes:
+        store: Its database.
+        health: Its counters and problems.
+    """
+
     def __init__(self, options: Options, timing: Timing | None = None) -> None:
+        """Open everything that `options` names, and raise InputError for whatever cannot be used."""
         self._options = options
         self._timing = timing or Timing()
-        written = list(filter(None, [Path(options.out), options.scores]))
-        overwriting.check_apart(written, list(filter(None, [options.model, Path(options.input), options.allow])))
-        self._allowlist_file = WatchedFile(options.allow)
-        self.store = store = Store(options.state)
-        self._choice = ModelChoice(options.model, store)
-        self._stream = Stream(self._choice.model)
-        self._journal = HistoryLog(store, self._stream)
-        self._monitor = self._new_monitor(store.fact("drift"))
-        self._alerting = Alerting(store)
-        self._alerting.allow(options.allow, self._choice.model)
-        self._sample = RecentSample(store)
-        if options.scores:
-            overwriting.check_replaceable(options.scores, self._choice.model)
-        self._scores = ScoreLog(options.scores, store)
-        self._losses = losses.Losses(store)
+        overwriting.check_apart(
+            written=[Path(options.out), options.scores], read=[options.model, Path(options.input), options.allow]
+        )
+        self.store = Store(options.state)
+        self._choice = ModelChoice(options.model, self.store)
+        self._scorer = Scorer(self.store, self._choice.model, self._choice.baseline)
+        self._allowlist = WatchedAllowlist(options.allow, self.store, self._choice.model)
+        self._sample = RecentSample(self.store)
+        self._score_log = self._open_score_log()
+        self._losses = Losses(self.store)
         self._source = open_source(
             options.input,
-            store,
+            self.store,
             self._choice,
             self._losses,
             self._timing,
             follow=options.follow,
             authority=options.mqtt_authority,
         )
-        self._alerting.is_live = self._source.is_live
-        is_one_off = not (store.is_persistent or self._source.is_live)
-        if is_one_off:
-            overwriting.check_replaceable(Path(options.out), self._choice.model)
-        sink = open_sink(options.out, options.mqtt_authority, afresh=is_one_off)
-        self._outbox = outbox.Outbox(store, options.format, sink, self._timing.send_retry_s)
-        self.health = Health(store, options.stall_s, is_live=self._source.is_live)
-        self._allowlist_problem: str | None = None
-        self._next_tick_s = self._next_prune_s = 0.0
-        self._describe()
+        self._alerting = Alerting(self.store, is_live=self._source.is_live)
+        self._outbox = self._open_outbox()
+        self.health = Health(self.store, self._status(), options.stall_s, is_live=self._source.is_live)
+        self._next_tick_s = 0.0
+        self._next_prune_s = 0.0
+        self._update_health()
         self._commit_with_retry(self._save_classes)
 
     def run(self) -> None:
-        """Until the input ends, or the process is stopped. A replay sends its alerts last, with their whole counts."""
-        before = self.health.counts.copy()
+        """Detect until the input ends, or the process is stopped. A replay sends its alerts last, with whole counts.
+
+        Raises:
+            InputError: If the input holds no record, or some of its files cannot be read.
+            OSError: If a replay's results cannot be stored, or the last alerts cannot be sent.
+        """
+        rejected_before = self.health.counters()["rejected_lines"]
         try:
             self._read_all()
-            counts = self.health.counts - before
-            if counts["rejected_lines"] and not self.health.counts["records"]:
-                reason = self.store.execute("SELECT reason FROM rejected ORDER BY id DESC").fetchone()[0]
-                raise InputError(f"{self._options.input}: none of its lines is a record; one {reason}")
+            self._check_any_record(rejected_before)
             try:
                 self._outbox.finish()
             finally:
@@ -107,133 +128,143 @@ class Detector:
         if self._source.problem:
             raise InputError(self._source.problem)
 
+    def _open_score_log(self) -> ScoreLog | None:
+        if not self._options.scores:
+            return None
+        overwriting.check_replaceable(self._options.scores, self._choice.model)
+        return ScoreLog(self._options.scores, self.store)
+
+    def _open_outbox(self) -> Outbox:
+        options = self._options
+        is_one_off = not self.store.is_persistent and not self._source.is_live
+        if is_one_off:
+            overwriting.check_replaceable(Path(options.out), self._choice.model)
+        sink = open_sink(options.out, options.mqtt_authority, afresh=is_one_off)
+        return Outbox(self.store, options.format, sink, self._timing.send_retry_s)
+
     def _read_all(self) -> None:
         for batches in self._source.read():
             if batches is not None:
-                self._take(batches)
+                self._process(batches)
             is_tick_due = time.monotonic() >= self._next_tick_s
             if self._source.is_live and (batches or self._outbox.problem or is_tick_due):
                 self._outbox.send()
             if is_tick_due:
                 self._tick()
 
-    def _warn_of_unsent_alerts(self) -> None:
-        if not self.store.is_persistent and (unsent := outbox.unsent(self.store)):
-            log.warning("%d alerts were not sent, and are lost. With --state, they wait for the next start.", unsent)
-
-    def _take(self, batches: list[Batch]) -> None:
+    def _process(self, batches: list[Batch]) -> None:
+        """Score one read, and commit its results with the position after it."""
         rejected: list[Rejected] = []
         for batch in batches:
             rejected += batch.rejected
             if len(batch.table):
                 self._choice.prepare_for(batch.table.column_names)
                 self._use_chosen_model()
-            for scored in scoring.score(self._stream, batch.table, rejected):
-                times_s = scored.times_s()
-                is_alarming = self._alerting.add(scored, self.health.counts)
-                self._monitor.add(scored.rows.bin_ids, scored.predictions, scored.inputs.hosts, times_s, is_alarming)
-                self._sample.add(scored)
-                self._scores.add(scored)
-                self.health.arrived(len(scored.of_records.log_odds), times_s[-1])
-        self._count_losses(len(rejected))
-        parts = (self._scores, self._alerting, self._journal, self._sample, self._source, self._losses, self._choice)
+            for scored in self._scorer.score(batch.table, rejected):
+                self._add_results(scored)
+
+        self.health.count_losses(lost_messages=self._losses.unsaved_count, rejected_lines=len(rejected))
+        if rejected:
+            self._losses.add("lines that could not be read", len(rejected), quietly=True)
+        self._commit_read(rejected)
+
+    def _add_results(self, scored: ScoredBatch) -> None:
+        result = self._alerting.add(scored, self._allowlist.current)
+        self._scorer.watch_for_drift(scored, result.is_alarming)
+        self._sample.add(scored)
+        if self._score_log:
+            self._score_log.add(scored)
+        self.health.count_alarms(result)
+        self.health.count_records(len(scored.input_predictions.log_odds), latest_s=scored.times_s[-1])
+
+    def _commit_read(self, rejected: list[Rejected]) -> None:
+        parts: list[Buffered] = [self._score_log] if self._score_log else []
+        parts += [self._alerting, self._allowlist, self._scorer, self._sample]
+        parts += [self._source, self._losses, self._choice, self.health]
 
         def save() -> None:
             for part in parts:
                 part.save()
-            self.health.save()
-            self.store.set_aside(rejected)
+            self.store.add_rejected(rejected)
 
         self._commit_with_retry(save)
         for part in parts:
             part.confirm()
 
-    def _count_losses(self, rejected_lines: int) -> None:
-        self.health.counts["lost_messages"] += sum(count or 0 for _, count in self._losses.unsaved)
-        self.health.counts["rejected_lines"] += rejected_lines
-        if rejected_lines:
-            self._losses.add("lines that could not be read", rejected_lines, quietly=True)
-
-    def _commit_with_retry(self, write: Callable[[], Any]) -> None:
-        """Nothing more is read until it is stored, as when the disk is full."""
+    def _commit_with_retry(self, save: Callable[[], None]) -> None:
+        """Run `save` in a transaction. If that fails, as on a full disk, a live detector waits and reads no more."""
         has_failed = False
         while True:
             try:
                 with self.store.transaction():
-                    write()
+                    save()
+                break
             except OSError as error:
+                problem = f"the results cannot be stored: {error}"
                 if not self._source.is_live:
-                    raise OSError(f"the results cannot be stored: {error}") from error
+                    raise OSError(problem) from error
                 if not has_failed:
                     log.warning("The results cannot be stored, so reading waits: %s", error)
                 has_failed = True
-                self.health.more["problem"] = f"the results cannot be stored: {error}"
+                self.health.pipeline["problem"] = problem
                 time.sleep(self._timing.tick_s)
-            else:
-                if has_failed:
-                    self._describe()
-                return
+        if has_failed:
+            self._update_health()
 
     def _tick(self) -> None:
+        """The periodic work. A changed file that cannot be used is reported, and the earlier one stays in use."""
         self._next_tick_s = time.monotonic() + self._timing.tick_s
-        self._take_up_changes()
-        self.health.tick()
-        self._describe()
-        self._commit_with_retry(self._tidy)
+        self._allowlist.reload_if_changed(self._scorer.model)
+        self._choice.reload_if_changed()
+        self._use_chosen_model()
+        self.health.sample_rate()
+        self._update_health()
+        self._commit_with_retry(self._save_periodic)
 
-    def _tidy(self) -> None:
+    def _save_periodic(self) -> None:
         self.health.save()
-        self.store.set_fact("drift", self._monitor.state())
+        self._scorer.save_drift()
         if time.monotonic() >= self._next_prune_s:
             retention.prune(self.store, self._options.keep_days, self._options.keep_mb)
-            self._next_prune_s = time.monotonic() + _PRUNE_S
+            self._next_prune_s = time.monotonic() + _PRUNE_EVERY_S
+
+    def _use_chosen_model(self) -> None:
+        if self._choice.model is not self._scorer.model:
+            self._scorer.switch(self._choice.model, self._choice.baseline)
+            self._commit_with_retry(self._save_classes)
+            self._allowlist.retry_with(self._scorer.model)
 
     def _save_classes(self) -> None:
         """For `fedids alerts mark`, which has no model."""
-        self.store.set_fact("classes", self._stream.model.classes)
+        self.store.put(MODEL_CLASSES, self._scorer.model.classes)
 
-    def _describe(self) -> None:
-        model, drift = self._stream.model, self._monitor.facts()
-        if drift["detected"] and not self.health.more.get("drift", drift)["detected"]:
-            log.warning("The traffic has drifted, in: %s.", ", ".join(drift["features"]))
-        problems = [self._source.problem, self._outbox.problem, self._choice.problem, self._allowlist_problem]
-        self.health.more = {
+    def _status(self) -> PipelineStatus:
+        model = self._scorer.model
+        problems = [self._source.problem, self._outbox.problem, self._choice.problem, self._allowlist.problem]
+        return {
             "model": model.version,
             "threshold": model.alert_thresholds.threshold,
-            "drift": drift,
-            **self._source.facts(),
-            "problem": joined(problems),
+            "drift": self._scorer.drift,
+            **self._source.status(),
+            "problem": join_problems(problems),
         }
-        self.health.has_losses = bool(losses.problems(self.store))
 
-    def _take_up_changes(self) -> None:
-        """What cannot be used is reported, and the detector goes on with what it has."""
-        if self._allowlist_file.has_changed():
-            self._take_up_allowlist()
-        self._choice.take_up_changes()
-        self._use_chosen_model()
+    def _update_health(self) -> None:
+        status = self._status()
+        if status["drift"]["detected"] and not self.health.pipeline["drift"]["detected"]:
+            log.warning("The traffic has drifted, in: %s.", ", ".join(status["drift"]["features"]))
+        self.health.pipeline = status
+        self.health.has_recent_losses = bool(recent_problems(self.store))
 
-    def _take_up_allowlist(self) -> None:
-        try:
-            self._alerting.allow(self._options.allow, self._stream.model)
-        except InputError as error:
-            log.warning("Going on as before: %s", error)
-            self._allowlist_problem = f"the earlier allowlist stays in use: {error}"
-        else:
-            log.info("Took up the changed allowlist.")
-            self._allowlist_problem = None
+    def _check_any_record(self, rejected_before: int) -> None:
+        """An input that gave nothing but rejected lines is most likely the wrong one."""
+        counters = self.health.counters()
+        rejected = self.store.last_rejected()
+        if rejected and counters["rejected_lines"] > rejected_before and not counters["records"]:
+            raise InputError(f"{self._options.input}: none of its lines is a record; one {rejected.reason}")
 
-    def _use_chosen_model(self) -> None:
-        if self._choice.model is not self._stream.model:
-            self._stream = Stream(self._choice.model)
-            self._journal.follow(self._stream)
-            self._monitor = self._new_monitor(self._monitor.state())
-            self._commit_with_retry(self._save_classes)
-            if self._allowlist_problem:  # It may have named a class of this model.
-                self._take_up_allowlist()
-
-    def _new_monitor(self, state: Any) -> Monitor:
-        model = self._choice.model
-        monitor = Monitor(model, self._choice.baselines.by_model.get(model.sha256))
-        monitor.restore(state)
-        return monitor
+    def _warn_of_unsent_alerts(self) -> None:
+        if self.store.is_persistent:
+            return
+        if unsent := count_unsent(self.store):
+            log.warning("%d alerts were not sent, and are lost. With --state, they wait for the next start.", unsent)

@@ -1,10 +1,11 @@
-"""From a batch's rows to verdicts, setting aside the rows that cannot be read."""
+"""Scores the rows of a live input, and sets aside those that cannot be read."""
 
 import json
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -21,110 +22,145 @@ from fedids.model.model import Predictions
 from fedids.parsing import cells, times
 from fedids.readers.flow_buffer import flaws_of
 from fedids.readers.formats.base import Rejected
-from fedids.types import Array
+from fedids.types import FloatArray, IntArray
 
 _BATCH_ROWS = 1 << 14
-_SHOWN_ROWS = 100
-_LATEST_S = 2**34
-_PARTIES = ("source", "destination", "source_port", "destination_port")
+_MAX_QUOTED_ROWS = 100  # Of those that one error rejects. The others are only counted.
+_MAX_TIME_S = 2**34  # In the 26th century, and still a time that every output can format.
+_MAX_HOST_CHARACTERS = 100
 
-T = TypeVar("T")
+Converted = TypeVar("Converted")
 
 
 @dataclass(frozen=True)
-class Scored:
-    model: Model
-    table: pa.Table  # Flow records, or a table's own rows.
-    inputs: FeatureBatch
-    rows: BinnedBatch
-    predictions: Predictions
-    # For the input's records that are now done, in their own order. A reply has the verdict of its connection.
-    of_records: Predictions
+class ScoredBatch:
+    """A batch of records at each step of scoring.
 
-    @classmethod
-    def of(cls, stream: Stream, table: pa.Table) -> "Scored":
-        inputs = stream.extractor.extract(table)
-        rows = stream.binner.encode(inputs)
-        predictions = stream.model.predict(rows)
-        return cls(stream.model, table, inputs, rows, predictions, predictions)
+    Attributes:
+        model: The model that scored them.
+        table: Flow records, or a table's own rows.
+        inputs: Their features.
+        binned: Their binned features.
+        predictions: One for each record.
+        input_predictions: One for each row of the input that is now done, in the input's order. That differs where
+            one-way flows were paired or sorted: a reply then has the prediction of its connection.
+    """
+
+    model: Model
+    table: pa.Table
+    inputs: FeatureBatch
+    binned: BinnedBatch
+    predictions: Predictions
+    input_predictions: Predictions
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def times_s(self) -> Array:
-        """A flow has the time of its last packet, and a record without a time has that of its arrival."""
-        own = self.inputs.last_times_s()
-        own = np.full(len(self), np.nan) if own is None else own
-        return np.asarray(np.clip(np.where(np.isnan(own), time.time(), own), 0, _LATEST_S))
+    @cached_property
+    def times_s(self) -> FloatArray:
+        """(records,) Unix times. A flow has that of its last packet, and a record without one that of its arrival."""
+        own_s = self.inputs.last_times_s()
+        if own_s is None:
+            own_s = np.full(len(self), np.nan)
+        known_s = np.where(np.isnan(own_s), time.time(), own_s)
+        return np.asarray(np.clip(known_s, 0, _MAX_TIME_S))
 
-    def parties(self, rows: Array) -> pa.Table:
-        """These rows as flow records if they can be, and otherwise with what they have of hosts and ports."""
+    def as_flows(self, rows: IntArray) -> pa.Table:
+        """These rows as flow records if they can be, and otherwise just whatever hosts and ports they have."""
         table = self.table.take(rows)
         with suppress(InputError):
             return normalise.to_flows(table)
-        names = dict(FLOW_TABLE.columns(table.column_names)) | (
-            {"source": e} if (e := self.model.input_spec.entity) else {}
-        )
-        blank = pa.chunked_array([pa.nulls(len(table), pa.string())])
-        found = {part: table[names[part]] if part in names else blank for part in _PARTIES}
-        hosts = {
-            part: cells.spellings(found[part]).map_values(lambda name: name.strip()[:100]) for part in _PARTIES[:2]
-        }
-        return pa.table(hosts | {part: cells.numbers_and_text(found[part]).values for part in _PARTIES[2:]})
+        return _hosts_and_ports(table, self.model.input_spec.entity)
 
 
-def complaint(model: Model, columns: Collection[str]) -> str | None:
-    """Why the model cannot score rows with these columns, if so."""
-    return model.columns_problem(columns)
+def score_batch(stream: Stream, table: pa.Table) -> ScoredBatch:
+    """Score rows that are known to be readable, and add them to their hosts' history."""
+    inputs = stream.extractor.extract(table)
+    binned = stream.binner.encode(inputs)
+    predictions = stream.model.predict(binned)
+    return ScoredBatch(stream.model, table, inputs, binned, predictions, input_predictions=predictions)
 
 
-def score(stream: Stream, table: pa.Table, rejected: list[Rejected]) -> Iterator[Scored]:
+def score(stream: Stream, table: pa.Table, rejected: list[Rejected]) -> Iterator[ScoredBatch]:
+    """Score a reader's rows in batches of bounded size, and append those that cannot be read to `rejected`."""
     model = stream.model
-    if model.input_spec.kind == "flows" and (flaws := flaws_of(table)):
-        if connections := _converted(table, lambda rows: model.connections(rows, flaws), rejected):
+    flaws = flaws_of(table) if model.input_spec.kind == "flows" else None
+    if flaws:  # Flows that must be paired or sorted are converted all at once.
+        connections = _convert_good_rows(table, lambda rows: model.connections(rows, flaws), rejected)
+        if connections:
             yield from _score_connections(stream, connections)
         return
     for start in range(0, len(table), _BATCH_ROWS):
-        if part := _converted(table.slice(start, _BATCH_ROWS), lambda rows: _readable(model, rows), rejected):
-            yield Scored.of(stream, part)
+        records = _convert_good_rows(table.slice(start, _BATCH_ROWS), lambda rows: _parse(model, rows), rejected)
+        if records:
+            yield score_batch(stream, records)
 
 
-def _score_connections(stream: Stream, connections: Connections) -> Iterator[Scored]:
-    record, predictions = connections.record, list[Predictions]()
-    for start in range(0, len(record), _BATCH_ROWS):
-        scored = Scored.of(stream, record.slice(start, _BATCH_ROWS))
+def _score_connections(stream: Stream, connections: Connections) -> Iterator[ScoredBatch]:
+    """The input's rows are in another order than the connections, so they are all done only with the last batch."""
+    flows = connections.record
+    predictions: list[Predictions] = []
+    for start in range(0, len(flows), _BATCH_ROWS):
+        scored = score_batch(stream, flows.slice(start, _BATCH_ROWS))
         predictions.append(scored.predictions)
-        done = connections.flow_of_row if start + _BATCH_ROWS >= len(record) else connections.flow_of_row[:0]
-        yield replace(scored, of_records=Predictions.concat(predictions).take(done))
+        is_last = start + _BATCH_ROWS >= len(flows)
+        done_flows = connections.flow_of_row if is_last else np.zeros(0, int)
+        yield replace(scored, input_predictions=Predictions.concat(predictions).take(done_flows))
 
 
-def _converted(table: pa.Table, convert: Callable[[pa.Table], T], rejected: list[Rejected]) -> T | None:
-    """Converted before any host's past is touched, so that a bad row leaves no trace there."""
+def _convert_good_rows(
+    table: pa.Table, convert: Callable[[pa.Table], Converted], rejected: list[Rejected]
+) -> Converted | None:
+    """Call `convert` again and again, without the rows that it refused. None if no row is left.
+
+    This comes before any host's history is touched, so that a bad row leaves no trace there.
+    """
     while len(table):
         try:
             return convert(table)
         except InputError as error:
             is_bad = error.is_bad if isinstance(error, BadRowsError) else np.ones(len(table), bool)
-            lines = [json.dumps(row, default=str) for row in table.filter(is_bad).slice(0, _SHOWN_ROWS).to_pylist()]
-            lines += [""] * (int(is_bad.sum()) - len(lines))
-            rejected += [Rejected(line, f"cannot be read: {error}") for line in reversed(lines)]
+            rejected += _as_rejected(table.filter(is_bad), f"cannot be read: {error}")
             table = table.filter(~is_bad)
     return None
 
 
-def _readable(model: Model, table: pa.Table) -> pa.Table:
+def _as_rejected(rows: pa.Table, reason: str) -> list[Rejected]:
+    """In reverse order, because the store keeps the last ones, and the error describes the first."""
+    quoted = [json.dumps(row, default=str) for row in rows.slice(0, _MAX_QUOTED_ROWS).to_pylist()]
+    unquoted = ["" for _ in range(len(rows) - len(quoted))]
+    return [Rejected(line, reason) for line in reversed(quoted + unquoted)]
+
+
+def _parse(model: Model, table: pa.Table) -> pa.Table:
+    """The rows as the model's extractor takes them. It raises InputError for whatever that would fail on."""
     if normalise.is_record(table):
         return table
-    if reason := model.columns_problem(table.column_names):  # The model may have changed since the header came.
-        raise InputError(reason)
-    return normalise.to_flows(table) if model.input_spec.kind == "flows" else _with_numbers(model, table)
+    if problem := model.columns_problem(table.column_names):  # The model may have changed since the header came.
+        raise InputError(problem)
+    if model.input_spec.kind == "flows":
+        return normalise.to_flows(table)
 
-
-def _with_numbers(model: Model, table: pa.Table) -> pa.Table:
     columns = dict(zip(table.column_names, table.columns, strict=True))
     for column in model.feature_schema.columns:
         if column.kind == "number" and column.name in columns:
             columns[column.name] = cells.numbers(columns[column.name], column.name)
-    if name := model.input_spec.time:
-        times.to_unix_seconds(table[name], name)
+    if time_column := model.input_spec.time:
+        times.to_unix_seconds(table[time_column], time_column)  # Only as a check.
+    return pa.table(columns)
+
+
+def _hosts_and_ports(table: pa.Table, entity_column: str | None) -> pa.Table:
+    """A plain table's hosts and ports, under a flow record's names. The model's entity counts as the source."""
+    found = {str(field): table[name] for field, name in FLOW_TABLE.columns(table.column_names).items()}
+    if entity_column:
+        found["source"] = table[entity_column]
+    missing = pa.chunked_array([pa.nulls(len(table), pa.string())])
+
+    columns = {}
+    for field in ("source", "destination"):
+        hosts = cells.spellings(found.get(field, missing))
+        columns[field] = hosts.map_values(lambda name: name.strip()[:_MAX_HOST_CHARACTERS])
+    for field in ("source_port", "destination_port"):
+        columns[field] = cells.numbers_and_text(found.get(field, missing)).values
     return pa.table(columns)

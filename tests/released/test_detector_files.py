@@ -13,7 +13,7 @@ import fedids
 from detector_rig import read_alerts, split_log
 from fedids.evaluation.results import Results
 from fedids_cli.terminal import log_to_stderr
-from fedids_detect.drift.monitor import Baselines
+from fedids_detect.drift.baseline import Baselines
 from fedids_detect.state.schema import MIGRATIONS
 from fedids_report.page import render
 from fedids_sim.synthetic.traffic import generate
@@ -83,7 +83,7 @@ def test_the_model_scores_as_before_at_its_own_threshold(stored):
 def test_the_baseline_opens(stored):
     written = json.loads((stored / "run/model.baseline.json").read_text())["by_model"]
     opened = Baselines.load(stored / "run/model.fedids").by_model
-    assert {sha256: entry.sample_weight for sha256, entry in opened.items()} == {
+    assert {sha256: entry.max_fractions for sha256, entry in opened.items()} == {
         d: e["shares"] for d, e in written.items()
     }
 

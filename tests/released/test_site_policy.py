@@ -10,7 +10,7 @@ from fedids_certs.site import SiteIdentity
 from fedids_client.policy.site_data import read_training_records
 from fedids_client.policy.site_policy import Policy
 from fedids_client.service.message_handler import SiteMessageHandler
-from fedids_detect.alerts import triage
+from fedids_detect.alerts import verdicts
 from fedids_detect.state.store import Store
 from fedids_protocol import messages
 from samples import meters
@@ -38,11 +38,11 @@ def test_a_released_site_keeps_its_policy_and_its_old_verdicts_stay_home(run, re
     store = Store(PLANT)
 
     for verdict, expected in ((NOTE, {"unnamed attack"}), ("bengin", set()), ("stable", set()), ("Spoof", {"Spoof"})):
-        triage.mark(store, [1], verdict)
+        verdicts.mark(store, [1], verdict)
         records, is_marked = read_training_records(PLANT, Policy.read(PLANT))
         marked = records.labels.take(np.flatnonzero(is_marked)).distinct
         assert {label.spelling for label in marked if label.is_attack} == expected
-    triage.mark(store, [1], "none")
+    verdicts.mark(store, [1], "none")
 
     SiteMessageHandler(PLANT, SiteIdentity(PLANT), 10**6).handlers()[messages.HELLO](hello(authority))
     assert (PLANT / "site.toml").read_text().startswith(before.replace("format_version = 1", "format_version = 2"))

@@ -17,7 +17,7 @@ from paho.mqtt import client as mqtt
 
 import processes
 from fedids_detect import pipeline
-from fedids_detect.monitoring import health
+from fedids_detect.monitoring.status import read_status
 from fedids_detect.pipeline import Detector, Options
 from fedids_detect.timing import Timing
 from processes import free_port, wait_for
@@ -127,7 +127,7 @@ class Running:
         self.process.wait()
 
     def status(self):
-        return health.status(self.state)
+        return read_status(self.state)
 
     def await_problem(self, words):
         wait_for(lambda: words in (self.status().get("problem") or ""), 60)

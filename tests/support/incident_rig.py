@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fedids
 from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
-from fedids_detect.alerts import triage
+from fedids_detect.alerts import verdicts
 from fedids_detect.state.store import Store
 
 START_S = 1_700_000_000
@@ -50,7 +50,7 @@ def append(path, rows):
 def labelled(run, alert):
     """The protocols of the records that a verdict on this alert labels."""
     assert run(f"alerts mark s {alert} --as benign")[0] == 0
-    return [name for _, table in triage.verdicts(Store(Path("s"))) for name in table["protocol"].to_pylist()]
+    return [name for _, table in verdicts.labelled_records(Store(Path("s"))) for name in table["protocol"].to_pylist()]
 
 
 def sent_time_s(alert):

@@ -1,11 +1,14 @@
 """`fedids alerts`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from fedids_cli.options import AsJson, State
+
+if TYPE_CHECKING:
+    from fedids_detect.alerts.alert import Alert
 
 _FIELDS = (
     *("id", "time", "severity", "class", "source", "destination", "port", "flows", "score", "verdict", "reasons"),
@@ -43,11 +46,11 @@ def list_(
     from fedids_detect.alerts import triage
     from fedids_detect.state.store import Store
 
-    wanted = triage.Filter(name, host, severity, _since_s(since) if since else 0, verdict)
+    wanted = triage.AlertFilter(name, host, severity, _since_s(since) if since else 0, verdict)
     store = Store.existing(folder, read_only=True)
-    found = triage.alerts(store, wanted, limit or (None if as_json or as_csv else 50), in_full=in_full)
+    found = triage.find_alerts(store, wanted, limit or (None if as_json or as_csv else 50), in_full=in_full)
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json.dumps([alert.to_dict() for alert in found], indent=1))
     elif as_csv:
         rows = ([as_text_cell(printable(cell)) for cell in _cells(alert).values()] for alert in found)
         csv.writer(sys.stdout, lineterminator="\n").writerows([_FIELDS, *rows])
@@ -57,7 +60,7 @@ def list_(
         _note_as_shown(folder, grown)
 
 
-def _note_as_shown(folder: Path, grown: list[dict[str, Any]]) -> None:
+def _note_as_shown(folder: Path, grown: list["Alert"]) -> None:
     """Listing must work without write access, and on a full disk."""
     import logging
 
@@ -71,7 +74,7 @@ def _note_as_shown(folder: Path, grown: list[dict[str, Any]]) -> None:
         logging.getLogger("fedids").warning("A verdict will label only the records that were shown before: %s", error)
 
 
-def show_alerts(found: list[dict[str, Any]], title: str) -> None:
+def show_alerts(found: list["Alert"], title: str) -> None:
     from fedids_cli.terminal import say
 
     say(title)
@@ -86,42 +89,47 @@ def show_alerts(found: list[dict[str, Any]], title: str) -> None:
             cells["severity"],
             cells["class"],
             ends,
-            f"{alert['flows']:,} record{'s' * (alert['flows'] > 1)}",
+            f"{alert.flows:,} record{'s' * (alert.flows > 1)}",
         )
         say("  ".join(filter(None, (*parts, cells["verdict"] and f"verdict: {cells['verdict']}"))))
-        say(*(f"    {line}" for line in (*_extent(alert), *alert["reasons"])))
+        say(*(f"    {line}" for line in (*_extent(alert), *alert.evidence.reasons)))
 
 
-def _extent(alert: dict[str, Any]) -> list[str]:
+def _extent(alert: "Alert") -> list[str]:
     """What an alert covers beyond its first record."""
-    lines = [f"{_BECAUSE[alert['because']]} #{alert['follows']}"] if alert["follows"] else []
-    for role, words in _LISTS.items():
-        names, count = alert[f"{role}s"], alert[f"{role}_count"]
+    lines = [f"{_BECAUSE[alert.because]} #{alert.follows}"] if alert.because else []
+    for role, endpoints in alert.coverage.by_role.items():
+        names = endpoints.names
+        count = endpoints.count
         if count > 1:
             more = f" and {count - len(names):,} more" if count > len(names) else ""
-            lines.append(f"{words.format(count)}: {', '.join(names)}{more}")
-    if not alert["names_all"]:
+            lines.append(f"{_LISTS[role].format(count)}: {', '.join(names)}{more}")
+    if not alert.coverage.is_complete:
         lines.append("not all of its hosts were kept")
     return lines
 
 
-def _cells(alert: dict[str, Any]) -> dict[str, str]:
+def _cells(alert: "Alert") -> dict[str, str]:
     from datetime import datetime
 
-    from fedids_detect.incidents.community_id import WITH_PORTS
-    from fedids_detect.outputs.formats import SEVERITIES
+    from fedids_detect.incidents.community_id import PORT_PROTOCOLS
 
-    port = alert["flow"].get("destination_port") if alert["flow"].get("protocol", "tcp") in WITH_PORTS else None
+    port = (
+        alert.evidence.flow.get("destination_port")
+        if alert.evidence.flow.get("protocol", "tcp") in PORT_PROTOCOLS
+        else None
+    )
     worded = {
-        "time": datetime.fromtimestamp(alert["time_s"]).astimezone().isoformat(" ", "seconds"),
-        "severity": SEVERITIES[alert["severity"]],
+        "time": datetime.fromtimestamp(alert.time_s).astimezone().isoformat(" ", "seconds"),
+        "severity": alert.severity.label,
         "port": "" if port is None else f"{port:g}",
-        "verdict": alert["verdict"] or "",
-        "reasons": "; ".join(alert["reasons"]),
-        "follows": alert["follows"] or "",
+        "verdict": alert.verdict or "",
+        "reasons": "; ".join(alert.evidence.reasons),
+        "follows": alert.follows or "",
     }
-    worded |= {f"{role}s": " ".join(alert[f"{role}s"]) for role in _LISTS}
-    return {field: str((alert | worded)[field]) for field in _FIELDS}
+    worded |= {f"{role}s": " ".join(endpoints.names) for role, endpoints in alert.coverage.by_role.items()}
+    cells = alert.to_dict() | worded
+    return {field: str(cells[field]) for field in _FIELDS}
 
 
 def _since_s(text: str) -> float:

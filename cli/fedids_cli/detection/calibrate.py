@@ -10,7 +10,7 @@ from fedids_cli.data_options import takes_data_options
 from fedids_cli.options import Allow, ModelFile
 
 if TYPE_CHECKING:
-    from fedids_detect.calibration.replay import CalibrationResult
+    from fedids_detect.calibration.calibrate import CalibrationResult
 
 _REFUSED = dict.fromkeys(
     ("drop", "keep", "only", "text", "time", "entity", "as_flows"), "the model decides how the columns are read"
@@ -34,10 +34,10 @@ def calibrate(
     """Set this site's own threshold, beside the model file, and say how many incidents to expect."""
     from fedids.model.site_thresholds import SiteThresholds
     from fedids_cli.terminal import say
-    from fedids_detect.calibration import replay
+    from fedids_detect.calibration import calibrate as calibration
 
-    request = replay.CalibrationOptions(budget, incidents_a_day, quiet or (), state, allow)
-    found = replay.calibrate(model, files, choices, request)
+    request = calibration.CalibrationOptions(budget, incidents_a_day, quiet or (), state, allow)
+    found = calibration.calibrate(model, files, choices, request)
     span = "" if found.days is None else f", which cover {found.days:.3g} days"
     thresholds = found.alert_thresholds
     say(

@@ -41,7 +41,7 @@ def detect(
     from fedids.storage.atomic import check_folder
     from fedids.storage.process_lock import running
     from fedids_cli.terminal import log_to_stderr
-    from fedids_detect.monitoring import health
+    from fedids_detect.monitoring.status import LOCK
     from fedids_detect.outputs.formats import Format
     from fedids_detect.pipeline import Detector, Options
 
@@ -53,18 +53,19 @@ def detect(
             check_folder(state)
             with error_context(state):
                 state.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(running(state, health.LOCK))
+            stack.enter_context(running(state, LOCK))
         limits = stalled_after, keep_days, keep_mb
         detector = Detector(Options(model, source, out, follow, state, style, allow, scores, mqtt_ca, *limits))
         if metrics:
             from fedids_detect.monitoring import prometheus
 
             prometheus.serve(detector.health, metrics)
-        before = detector.health.facts()
+        before = detector.health.counters()
         detector.run()
-    records, alerts, rejected = (
-        detector.health.facts()[n] - before[n] for n in ("records", "alerts", "rejected_lines")
-    )
+    after = detector.health.counters()
+    records = after["records"] - before["records"]
+    alerts = after["alerts"] - before["alerts"]
+    rejected = after["rejected_lines"] - before["rejected_lines"]
     print(f"Scored {records:,} records, raised {alerts:,} alerts, and set aside {rejected:,} lines.", file=sys.stderr)
 
 
@@ -76,13 +77,13 @@ def show_demo_alerts(folder: Path, traffic: Path) -> None:
 
     detector = Detector(Options(folder / "model.fedids", str(traffic), str(folder / "alerts.json")))
     detector.run()
-    facts = detector.health.facts()
+    facts = detector.health.counters()
     say(
         "",
         f"site-0 now meets attacks that only the others have seen."
         f" {facts['records']:,} flows make {facts['alerts']} alerts.",
     )
     show_alerts(
-        triage.alerts(detector.store, triage.Filter(severity=2), 6),
+        triage.find_alerts(detector.store, triage.AlertFilter(severity=2), 6),
         f"The latest serious ones in {folder / 'alerts.json'}",
     )

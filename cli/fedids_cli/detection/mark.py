@@ -21,17 +21,17 @@ def mark(
 ) -> None:
     """Give a verdict, which labels the alerts' records in the next training."""
     from fedids_cli.terminal import say
-    from fedids_detect.alerts import triage, verdict_names
+    from fedids_detect.alerts import verdict_names, verdicts
     from fedids_detect.state.store import Store
 
     store = Store.existing(folder)
     site, site_names = _site_of(folder)
-    known = site_names.with_those_of(store)
+    known = site_names.including_stored(store)
     found = known.find(verdict)
     name = found or known.new_class(verdict, is_deliberate=new_class)
 
     withdrawn_before = verdict_names.withdrawn_classes(store)
-    kept = triage.mark(store, ids, name)
+    kept = verdicts.mark(store, ids, name)
     say(f"Marked {len(kept)} {'alert' if len(kept) == 1 else 'alerts'}, with {sum(kept.values()):,} records.")
     if found is None:
         verdict_names.add_own_class(store, name)

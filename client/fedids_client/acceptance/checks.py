@@ -14,7 +14,8 @@ from fedids.records.labels.labels import BENIGN_KEY, label_key
 from fedids.types import BoolArray
 from fedids_client.acceptance.incident_count import count_incidents
 from fedids_client.policy.site_policy import Acceptance
-from fedids_detect.drift.monitor import Baseline, Monitor
+from fedids_detect.drift.baseline import Baseline
+from fedids_detect.drift.monitor import DriftMonitor
 
 _BATCH_ROWS = 1 << 14
 _STANDARD_ERRORS = 2  # A difference within so many is put down to sampling noise.
@@ -147,7 +148,7 @@ class AcceptanceTest:
     def baseline(self) -> Baseline | None:
         """The drift baseline of the benign and the unlabelled rows. None if there are too few."""
         rows = np.flatnonzero(self._is_benign | self._records.is_unlabelled)
-        monitor = Monitor(self.model, only_learns=True)
+        monitor = DriftMonitor(self.model, only_learns=True)
         hosts = self._records.inputs.hosts
         batches = np.array_split(rows, 1 + len(rows) // _BATCH_ROWS) if len(rows) else []
         for batch in batches:

@@ -10,7 +10,7 @@ from fedids.model.model import UNKNOWN, Predictions
 from fedids.records import Records
 from fedids.records.labels.labels import label_key
 from fedids.types import FloatArray
-from fedids_detect.alerts.activity import FLOW_COLUMNS, Alarming, activity, incident_times_s
+from fedids_detect.alerts.alarms import FLOW_COLUMNS, find_alarms, incident_starts_s, summarise
 from fedids_detect.clock import Clock
 
 
@@ -33,8 +33,8 @@ def count_incidents(
     if not len(rows):
         return 0
     times = Clock().read(np.nan_to_num(times_s))
-    table = activity(_endpoints(records.take(rows)), predictions.take(rows), times.own_s[rows], times.hours[rows])
-    return sum(1 for _ in incident_times_s([Alarming.of(table, model, predictions.alert_thresholds)]))
+    table = summarise(_endpoints(records.take(rows)), predictions.take(rows), times.own_s[rows], times.hours[rows])
+    return sum(1 for _ in incident_starts_s([find_alarms(table, model, predictions.alert_thresholds)]))
 
 
 def _endpoints(records: Records) -> pa.Table:

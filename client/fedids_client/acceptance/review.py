@@ -18,7 +18,7 @@ from fedids_client.handlers.evaluation import Evaluator
 from fedids_client.policy.site_policy import Acceptance
 from fedids_client.state import models
 from fedids_client.state.model_registry import AcceptanceResult
-from fedids_detect.drift.monitor import Baselines
+from fedids_detect.drift.baseline import Baselines
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Decision, Offer
 from fedids_protocol.queries.begin import Split

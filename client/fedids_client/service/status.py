@@ -9,7 +9,7 @@ from fedids_client.service import readiness
 from fedids_client.state import models
 from fedids_client.state.daemon_state import CONNECTION_FILE, ConnectionStatus
 from fedids_client.state.model_registry import ModelRegistry
-from fedids_detect.monitoring import health
+from fedids_detect.monitoring.health import join_problems
 from fedids_protocol import version
 from fedids_protocol.messages import Decision
 
@@ -52,7 +52,7 @@ def overview(folder: Path) -> SiteOverview:
         running=running,
         connected=connection is not None and connection.is_connected,
         connection=connection.line if connection else None,
-        problem=health.joined([data.problem, data.misfit, _model_problem(ModelRegistry.load(folder), in_use)]),
+        problem=join_problems([data.problem, data.misfit, _model_problem(ModelRegistry.load(folder), in_use)]),
         not_shared=list(data.not_shared),
         protocols=sorted(version.spoken()),
         fingerprint=identity.request.fingerprint,

@@ -15,7 +15,7 @@ from fedids.records.concat import concat_records
 from fedids.records.labels.class_names import BENIGN
 from fedids.records.labels.labels import Labels
 from fedids.types import BoolArray, IntArray, UInt64Array
-from fedids_detect.alerts import triage, verdict_names
+from fedids_detect.alerts import verdict_names, verdicts
 from fedids_detect.state import samples, store
 
 _NO_ROW = -1
@@ -120,7 +120,7 @@ def _marked_records(like: Records, state: Path, class_names: Mapping[str, str], 
         return []
     parts = []
     with _open_store(state) as detector_store:
-        for verdict, table in triage.verdicts(detector_store):
+        for verdict, table in verdicts.labelled_records(detector_store):
             column = pa.chunked_array([[verdict] * len(table)], pa.string())
             labels = Labels.read(column, benign, "", class_names)
             if part := stored_records(table, like, labels):

@@ -105,7 +105,7 @@ def _read(folder: Path) -> pa.Table | None:
         return None
     with error_context(path):
         try:
-            table = samples.unpacked(path.read_bytes())
+            table = samples.deserialise(path.read_bytes())
             format_version = int(table.schema.metadata[b"format_version"])
         except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
             raise InputError("it is damaged or unreadable; restore it, or delete it") from error
@@ -115,4 +115,4 @@ def _read(folder: Path) -> pa.Table | None:
 
 def _write(folder: Path, table: pa.Table) -> None:
     table = table.replace_schema_metadata(_METADATA).combine_chunks()
-    write_file(folder / NAME, samples.as_bytes(table))
+    write_file(folder / NAME, samples.serialise(table))

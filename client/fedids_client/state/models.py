@@ -11,7 +11,7 @@ from fedids.storage.atomic import write_file
 from fedids_certs.documents import IdentityError
 from fedids_certs.invitation import Invitation, Release, Signed
 from fedids_client.state.model_registry import AcceptanceResult, ModelRegistry
-from fedids_detect.drift.monitor import Baselines
+from fedids_detect.drift.baseline import Baselines
 from fedids_protocol.messages import Decision
 
 CURRENT = "model.fedids"

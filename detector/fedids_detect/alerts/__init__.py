@@ -1,1 +1,1 @@
-"""From scored records to alerts, and an analyst's verdicts on them."""
+"""From scored records to stored alerts, and an analyst's verdicts on them. `alerting` is the entry point."""

@@ -1,187 +1,223 @@
-"""A detector's alerts: one for each new incident, with what it says and the records that a verdict can label."""
+"""Raises one alert for each new incident, and keeps the stored alerts up to date as their incidents grow."""
 
 import json
-import math
 import time
-from collections import Counter
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fedids.model import Model
-from fedids.model.explain import top_columns
-from fedids.types import Array
-from fedids_detect.alerts.activity import Alarming, activity
+from fedids.types import BoolArray, IntArray
+from fedids_detect.alerts.alarms import Alarms, classify_alarms, summarise
+from fedids_detect.alerts.alert import details_json
 from fedids_detect.alerts.allowlist import Allowlist
-from fedids_detect.alerts.reasons import described
-from fedids_detect.clock import Clock, Times
+from fedids_detect.alerts.evidence import gather_evidence
+from fedids_detect.clock import Clock, ClockState, Times
 from fedids_detect.incidents import open_incidents
-from fedids_detect.incidents.community_id import community_id
-from fedids_detect.incidents.correlation import Incident
-from fedids_detect.incidents.groupings import ROLES
-from fedids_detect.incidents.involved import Involved
-from fedids_detect.scoring import Scored
+from fedids_detect.incidents.alarm import Role, Severity
+from fedids_detect.incidents.coverage import CoverageWriter
+from fedids_detect.incidents.groupings import NARROWEST_LEVEL
+from fedids_detect.incidents.incident import Incident
+from fedids_detect.scoring import ScoredBatch
 from fedids_detect.state import samples
-from fedids_detect.state.store import Store
+from fedids_detect.state.store import StateKey, Store
 
-_DRIVERS = 3
-_CELLS_AT_A_TIME = 200_000  # An explanation scores two rows for each column.
-_LONGEST_TEXT = 100
+_CLOCK = StateKey[dict[str, object]]("records_clock")
 
-_INSERT = """
-    INSERT INTO alerts (id, stored_s, time_s, first_s, class, severity, source, destination, grouped_by, details)
-    VALUES (:id, :stored_s, :time_s, :first_s, :class, :severity, :source, :destination, :grouped_by, :details)
+_INSERT_ALERT = """
+    INSERT INTO alerts (stored_s, id, time_s, first_s, class, severity, source, destination, grouped_by, details)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 """
-_GROW = "UPDATE alerts SET last_s = ?, flows = ?, updated_s = ? WHERE id = ?"
-_HAND_ON = "UPDATE alerts SET handed_on = json_insert(handed_on, '$[#]', json(?)) WHERE id = ?"
+_UPDATE_GROWTH = "UPDATE alerts SET last_s = ?, flows = ?, updated_s = ? WHERE id = ?"
+_APPEND_HANDOVER = "UPDATE alerts SET handed_on = json_insert(handed_on, '$[#]', json(?)) WHERE id = ?"
+_INSERT_RECORDS = "INSERT INTO records (stored_s, first_alert, last_alert, content, is_marked) VALUES (?, ?, ?, ?, 0)"
+
+
+class _NewAlert(NamedTuple):
+    id: int
+    time_s: float
+    first_s: float
+    class_name: str
+    severity: int
+    source: str
+    destination: str
+    grouped_by: str
+    details: str
+
+
+class _Growth(NamedTuple):
+    last_s: float
+    flows: int
+    updated_s: float  # The alert time of the incident's latest record.
+    alert_id: int
+
+
+class _NewHandover(NamedTuple):
+    handover_json: str
+    earlier_alert_id: int | None
+
+
+class _KeptRecords(NamedTuple):
+    first_alert_id: int
+    last_alert_id: int
+    content: bytes
+
+
+@dataclass
+class _Unsaved:
+    """Rows for the statements above, with their fields in the order of the parameters."""
+
+    alerts: list[_NewAlert] = field(default_factory=list)
+    growth: dict[int, _Growth] = field(default_factory=dict)  # By alert id.
+    handovers: list[_NewHandover] = field(default_factory=list)
+    records: list[_KeptRecords] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Correlated:
+    """A batch's alarms, each with its incident. Every array and list has one entry for each alarm."""
+
+    rows: IntArray  # In the batch.
+    table: pa.Table  # As in `Alarms`.
+    incidents: list[Incident]
+    ids: IntArray  # Of the incidents.
+    ordinals: IntArray  # Each alarm's number within its incident, from 1.
+
+    @property
+    def endpoints(self) -> pa.Table:
+        return self.table.select([role.value for role in Role])
+
+
+class AlertingResult(NamedTuple):
+    """What became of one batch.
+
+    Attributes:
+        is_alarming: (records,) Which records are above the threshold, and not on the allowlist.
+        allowed_records: How many are above the threshold, but on the allowlist.
+        new_alerts: The severity of each alert that was raised.
+    """
+
+    is_alarming: BoolArray
+    allowed_records: int
+    new_alerts: list[Severity]
 
 
 class Alerting:
-    def __init__(self, store: Store) -> None:
-        self.is_live = False
+    """Correlates each batch's alarms, and buffers the resulting changes to the store."""
+
+    def __init__(self, store: Store, *, is_live: bool = False) -> None:
+        """Go on from the store's open incidents. `is_live` is false for a replay, whose alerts keep their old times."""
         self._store = store
-        self._allowlist: Allowlist | None = None
-        self._classes: list[str] = store.fact("all_classes", store.fact("classes", [])[1:])
-        self._clock = Clock(store.fact("records_clock"))
-        self._incidents = open_incidents.load(store)
-        self._involved = Involved(store)
-        # What has not been stored yet.
-        self._new: list[dict[str, Any]] = []
-        self._grown: dict[int, tuple[Incident, float]] = {}  # With the alert time of its latest record.
-        self._handed_on: list[tuple[str, int | None]] = []
-        self._kept: list[tuple[int, int, bytes]] = []
+        self._is_live = is_live
+        self._clock = Clock(ClockState.model_validate(store.get(_CLOCK, {})))
+        self._correlator = open_incidents.load(store)
+        self._coverage = CoverageWriter(store)
+        self._unsaved = _Unsaved()
 
-    def allow(self, path: Path | None, model: Model) -> None:
-        """Take up an allowlist. It may name an earlier model's class, so that a rollback cannot stop the detector."""
-        self._classes = list(dict.fromkeys([*self._classes, *model.classes[1:]]))
-        self._allowlist = Allowlist(path, model, self._classes) if path else None
-
-    def add(self, scored: Scored, counts: Counter[str]) -> Array:
-        """Returns which records are alarming, and not on the allowlist."""
-        if self.is_live:
-            self._clock.note_the_present()
-        times = self._clock.read(scored.times_s())
+    def add(self, scored: ScoredBatch, allowlist: Allowlist | None = None) -> AlertingResult:
+        """Take the next batch of the stream."""
+        if self._is_live:
+            self._clock.count_system_hour()
+        times = self._clock.read(scored.times_s)
         is_alarming = np.zeros(len(scored), bool)
         above = np.flatnonzero(scored.predictions.alerts)
         if not len(above):
-            return is_alarming
-        table = activity(scored.parties(above), scored.predictions.take(above), times.own_s[above], times.hours[above])
-        alarming = Alarming.of(table, scored.model, scored.predictions.alert_thresholds, self._allowlist)
-        rows = above[alarming.rows]
-        counts.update(alarming_records=len(rows), allowed_records=len(above) - len(rows))
-        if len(rows):
-            begun = self._group(scored, times, rows, alarming)
-            counts.update(f"alerts {incident.severity}" for incident in begun)
+            return AlertingResult(is_alarming, allowed_records=0, new_alerts=[])
+
+        predictions = scored.predictions.take(above)
+        summary = summarise(scored.as_flows(above), predictions, times.own_s[above], times.hours[above])
+        alarms = classify_alarms(summary, scored.model, predictions.alert_thresholds, allowlist)
+        rows = above[alarms.rows]
         is_alarming[rows] = True
-        return is_alarming
+        new_alerts = []
+        if len(rows):
+            correlated = self._correlate(alarms, rows)
+            self._keep_records(correlated, scored)
+            self._record_growth(correlated, times)
+            new_alerts = self._raise_alerts(correlated, scored, times)
+        return AlertingResult(is_alarming, len(above) - len(rows), new_alerts)
 
     def save(self) -> None:
+        """Write the new and the grown alerts, and the open incidents."""
         store = self._store
-        store.set_fact("records_clock", self._clock.state())
-        store.set_fact("all_classes", self._classes)
-        if not self._grown:
+        unsaved = self._unsaved
+        store.put(_CLOCK, self._clock.state().model_dump())
+        if not unsaved.growth:  # There was no alarm.
             return
         now_s = time.time()
-        store.execute_each(_INSERT, [row | {"stored_s": now_s} for row in self._new])
-        store.execute_each(_GROW, [(each.last_s, each.flows, time_s, each.id) for each, time_s in self._grown.values()])
-        store.execute_each(_HAND_ON, self._handed_on)
-        store.execute_each("INSERT INTO records VALUES (NULL, ?, ?, ?, 0, ?)", [(now_s, *kept) for kept in self._kept])
-        self._involved.save()
-        open_incidents.save(store, self._incidents)
+        store.execute_each(_INSERT_ALERT, [(now_s, *alert) for alert in unsaved.alerts])
+        store.execute_each(_UPDATE_GROWTH, unsaved.growth.values())
+        store.execute_each(_APPEND_HANDOVER, unsaved.handovers)
+        store.execute_each(_INSERT_RECORDS, [(now_s, *records) for records in unsaved.records])
+        self._coverage.save()
+        open_incidents.save(store, self._correlator)
 
     def confirm(self) -> None:
-        self._new.clear()
-        self._grown.clear()
-        self._handed_on.clear()
-        self._kept.clear()
-        self._involved.confirm()
-        open_incidents.confirm(self._incidents)
+        """Forget the changes that are now committed."""
+        self._unsaved = _Unsaved()
+        self._coverage.confirm()
+        open_incidents.confirm(self._correlator)
 
-    def _group(self, scored: Scored, times: Times, rows: Array, alarming: Alarming) -> list[Incident]:
-        """Returns the incidents that begin."""
-        incidents: list[Incident] = []
-        places: list[int] = []
-        for incident in map(self._incidents.add, alarming.records()):
+    def _correlate(self, alarms: Alarms, rows: IntArray) -> _Correlated:
+        incidents = []
+        ordinals = []
+        for incident in map(self._correlator.add, alarms):
             incidents.append(incident)
-            places.append(incident.flows)
+            ordinals.append(incident.flows)  # Read now, since later alarms raise it.
         ids = np.array([incident.id for incident in incidents])
-        numbers = np.array(places)  # Each record's, within its incident.
-        parties = alarming.table.select(list(ROLES.values()))
-        self._keep_records(scored, rows, ids, parties.append_column("number", pa.array(numbers)))
+        return _Correlated(rows, alarms.table, incidents, ids, np.array(ordinals))
 
-        latest = len(ids) - 1 - np.unique(ids[::-1], return_index=True)[1]
-        for at, time_s in zip(latest.tolist(), times.for_alerts(rows[latest], is_live=self.is_live), strict=True):
-            self._grown[incidents[at].id] = incidents[at], time_s
-
-        # All the records of a narrow incident have the hosts and the port of its first.
-        may_be_new = (numbers == 1) | np.isin(ids, [incidents[at].id for at in latest if incidents[at].level])
-        if may_be_new.any():
-            self._involved.add(ids[may_be_new], parties.filter(may_be_new))
-
-        opening = np.flatnonzero(numbers == 1)
-        begun = [incidents[at] for at in opening.tolist()]
-        if begun:
-            self._raise(scored, times, rows[opening], begun, alarming.table["class"].take(opening).to_pylist())
-        return begun
-
-    def _keep_records(self, scored: Scored, rows: Array, ids: Array, about: pa.Table) -> None:
-        is_kept = about["number"].to_numpy() <= samples.KEPT_OF_AN_INCIDENT
-        if self._store.is_persistent and is_kept.any():
-            content = samples.packed(scored, rows[is_kept], ids[is_kept], about.filter(is_kept))
-            self._kept.append((int(ids[is_kept].min()), int(ids[is_kept].max()), content))
-
-    def _raise(self, scored: Scored, times: Times, rows: Array, incidents: list[Incident], classes: list[str]) -> None:
-        """`rows` are the incidents' first records."""
-        times_s = times.for_alerts(rows, is_live=self.is_live)
-        for at, details in enumerate(_details(scored, rows)):
-            incident = incidents[at]
-            row = {
-                "id": incident.id,
-                "time_s": times_s[at],
-                "first_s": max(0, details["flow"].get("start_s", incident.first_s)),
-                "class": classes[at],
-                "severity": incident.severity,
-                "source": details["flow"].get("source", ""),
-                "destination": details["flow"].get("destination", ""),
-                "grouped_by": incident.grouped_by,
-                "details": json.dumps(details | {"follows": incident.follows, "because": incident.because}),
-            }
-            self._new.append(row)
-            if incident.takes_over:
-                self._handed_on.append((json.dumps(incident.takes_over), incident.follows))
-
-
-def _details(scored: Scored, rows: Array) -> list[dict[str, Any]]:
-    model = scored.model
-    columns = model.feature_schema.columns
-    parts = np.array_split(rows, min(len(rows), 1 + len(rows) * len(columns) ** 2 // _CELLS_AT_A_TIME))
-    driving = np.vstack([top_columns(model, scored.rows.take(part), _DRIVERS) for part in parts])
-    sources = {at: scored.inputs.columns[columns[at].source] for at in np.unique(driving).tolist()}
-    details = []
-    for row, positions, cells in zip(rows.tolist(), driving.tolist(), scored.parties(rows).to_pylist(), strict=True):
-        values = [(columns[at], sources[at][row].as_py()) for at in positions]
-        flow = _shown(cells)
-        details.append(
-            {
-                "score": float(scored.predictions.scores[row]),
-                "model": model.version,
-                "community_id": community_id(flow),
-                "reasons": [described(*pair, model.input_spec) for pair in values],
-                "flow": flow,
-            }
+    def _keep_records(self, alarms: _Correlated, scored: ScoredBatch) -> None:
+        """Keep each incident's first records, for a verdict to label."""
+        is_kept = alarms.ordinals <= samples.MAX_RECORDS_PER_INCIDENT
+        if not self._store.is_persistent or not is_kept.any():
+            return
+        ids = alarms.ids[is_kept]
+        table = samples.incident_records(
+            scored, alarms.rows[is_kept], ids, alarms.ordinals[is_kept], alarms.endpoints.filter(is_kept)
         )
-    return details
+        self._unsaved.records.append(_KeptRecords(int(ids.min()), int(ids.max()), samples.serialise(table)))
 
+    def _record_growth(self, alarms: _Correlated, times: Times) -> None:
+        """Note each incident's new size, and its new hosts and ports."""
+        _, from_the_end = np.unique(alarms.ids[::-1], return_index=True)
+        latest = len(alarms.ids) - 1 - from_the_end  # The position of each incident's last alarm.
+        grown = [alarms.incidents[position] for position in latest.tolist()]
+        updated_s = times.alert_times_s(alarms.rows[latest], is_live=self._is_live)
+        for incident, time_s in zip(grown, updated_s, strict=True):
+            self._unsaved.growth[incident.id] = _Growth(incident.last_s, incident.flows, time_s, incident.id)
 
-def _shown(cells: dict[str, Any]) -> dict[str, Any]:
-    """A record without its gaps, and with text from the network cut short."""
-    shown: dict[str, Any] = {}
-    for name, cell in cells.items():
-        if isinstance(cell, str):
-            if cell:
-                shown[name] = cell[:_LONGEST_TEXT]
-        elif cell is not None and math.isfinite(cell):
-            shown[name] = cell
-    return shown
+        # All the alarms of a narrow incident have the hosts and the port of its first.
+        wide_ids = [incident.id for incident in grown if incident.level > NARROWEST_LEVEL]
+        may_be_new = (alarms.ordinals == 1) | np.isin(alarms.ids, wide_ids)
+        if may_be_new.any():
+            self._coverage.add(alarms.ids[may_be_new], alarms.endpoints.filter(may_be_new))
+
+    def _raise_alerts(self, alarms: _Correlated, scored: ScoredBatch, times: Times) -> list[Severity]:
+        """Make an alert of each alarm that is its incident's first, and return their severities."""
+        firsts = np.flatnonzero(alarms.ordinals == 1)
+        if not len(firsts):
+            return []
+        rows = alarms.rows[firsts]
+        incidents = [alarms.incidents[position] for position in firsts.tolist()]
+        classes = alarms.table["class"].take(firsts).to_pylist()
+        times_s = times.alert_times_s(rows, is_live=self._is_live)
+        all_evidence = gather_evidence(scored, rows)
+
+        for incident, class_name, time_s, evidence in zip(incidents, classes, times_s, all_evidence, strict=True):
+            alert = _NewAlert(
+                id=incident.id,
+                time_s=time_s,
+                first_s=max(0, evidence.flow.get("start_s", incident.first_s)),
+                class_name=class_name,
+                severity=incident.severity,
+                source=evidence.flow.get("source", ""),
+                destination=evidence.flow.get("destination", ""),
+                grouped_by=incident.grouped_by,
+                details=details_json(evidence, incident.follows, incident.because),
+            )
+            self._unsaved.alerts.append(alert)
+            if incident.takes_over:
+                self._unsaved.handovers.append(_NewHandover(json.dumps(incident.takes_over), incident.follows))
+        return [Severity(incident.severity) for incident in incidents]

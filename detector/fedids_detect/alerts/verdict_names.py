@@ -1,4 +1,4 @@
-"""What an analyst may give as a verdict."""
+"""The names that an analyst may give as a verdict, and what each of them stands for."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,98 +9,149 @@ from fedids.limits import MAX_NAME_BYTES
 from fedids.model.model import UNKNOWN
 from fedids.records.labels.class_names import ATTACK, BENIGN, may_mean_benign, name_problem
 from fedids.records.labels.labels import USUAL_BENIGN, label_key
-from fedids_detect.state.store import Store
-
-__all__ = ["ATTACK", "BENIGN", "NO_VERDICT", "KnownNames", "stored_verdict"]
+from fedids_detect.state.store import MODEL_CLASSES, StateKey, Store
 
 NO_VERDICT = "none"
+MAX_LISTED_CHOICES = 30
+
 _ALSO_BENIGN = ("false", "false alarm", "false positive", "false-positive", "fp", "0")
-# These cannot be slips or notes, so a verdict may use them at once. They too leave a site only if it approves them.
+_ALSO_ATTACK = ("1", UNKNOWN)
+# The verdicts that name no class, by the key of each spelling.
+_PLAIN_VERDICTS = {
+    **dict.fromkeys(map(label_key, (*USUAL_BENIGN, *_ALSO_BENIGN)), BENIGN),
+    **dict.fromkeys((ATTACK, *_ALSO_ATTACK), ATTACK),
+    NO_VERDICT: NO_VERDICT,
+}
+# These cannot be typing errors or notes, so they need no --new-class. They too leave a site only if it approves them.
 _COMMON_ATTACKS = (
-    *("backdoor", "beacon", "botnet", "brute force", "c2", "cryptomining", "ddos", "dos", "exfiltration", "exploit"),
-    *("flood", "injection", "malware", "mitm", "password", "port scan", "ransomware", "replay", "scan", "spoofing"),
-)
-_OWN_CLASSES = "own_classes"  # A fact: the classes that analysts have added here.
-_PLAIN_VERDICTS = (
-    dict.fromkeys(map(label_key, (*USUAL_BENIGN, *_ALSO_BENIGN)), BENIGN)
-    | dict.fromkeys((ATTACK, "1", UNKNOWN), ATTACK)
-    | {NO_VERDICT: NO_VERDICT}
-)
+    "backdoor", "beacon", "botnet", "brute force", "c2", "cryptomining", "ddos", "dos", "exfiltration", "exploit",
+    "flood", "injection", "malware", "mitm", "password", "port scan", "ransomware", "replay", "scan", "spoofing",
+)  # fmt: skip
+_MIN_SIMILARITY = 0.7  # Of a name that is suggested, as difflib measures it.
+_OWN_CLASSES = StateKey[list[str]]("own_classes")  # Those that analysts have added here.
 
 
 @dataclass(frozen=True)
 class KnownNames:
-    """The classes that a verdict may name."""
+    """The classes that a verdict may name.
+
+    Attributes:
+        benign: Further names of the benign class.
+        attacks: The attack classes. Of two spellings of one, the first is used.
+        renamed: For each of the site's own names for a class, the federation's.
+        withdrawn: Attack classes that are accepted, but not offered as choices.
+    """
 
     benign: Sequence[str] = ()
     attacks: Sequence[str] = ()
-    renamed: Mapping[str, str] = field(default_factory=dict)  # The site's name for a class: the federation's.
-    withdrawn: Sequence[str] = ()  # Not offered as choices.
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    withdrawn: Sequence[str] = ()
 
-    def with_those_of(self, store: Store) -> "KnownNames":
-        model = store.fact("classes") or []
-        alerted = [row[0] for row in store.execute("SELECT DISTINCT class FROM alerts") if row[0] != UNKNOWN]
-        attacks = [*self.attacks, *model[1:], *alerted, *store.fact(_OWN_CLASSES, [])]
-        fit = [name for name in attacks if not name_problem(name) and label_key(name) not in _PLAIN_VERDICTS]
-        withdrawn = [*self.withdrawn, *withdrawn_classes(store)]
-        return KnownNames([*self.benign, *model[:1]], list(dict.fromkeys(fit)), self.renamed, withdrawn)
+    def including_stored(self, store: Store) -> "KnownNames":
+        """These names, and those of a detector's model, alerts and analysts."""
+        model_classes = store.get(MODEL_CLASSES, [])
+        attacks = [*self.attacks, *model_classes[1:], *alerted_classes(store), *store.get(_OWN_CLASSES, [])]
+        usable = [name for name in attacks if not name_problem(name) and label_key(name) not in _PLAIN_VERDICTS]
+        return KnownNames(
+            benign=[*self.benign, *model_classes[:1]],
+            attacks=list(dict.fromkeys(usable)),
+            renamed=self.renamed,
+            withdrawn=[*self.withdrawn, *withdrawn_classes(store)],
+        )
 
     def find(self, typed: str) -> str | None:
-        """The verdict that this stands for, in its usual spelling, or None if it is not known."""
+        """The verdict that an analyst's words stand for, in its usual spelling, or None if it is not known."""
         key = label_key(typed)
         if key != NO_VERDICT and key in map(label_key, self.benign):
             return BENIGN
         if key in _PLAIN_VERDICTS:
             return _PLAIN_VERDICTS[key]
-        new_keys = {label_key(old): label_key(new) for old, new in self.renamed.items()}
         verdicts = {label_key(name): name for name in reversed(self.attacks)}
         verdicts |= dict.fromkeys(map(label_key, (*self.benign, BENIGN)), BENIGN)
-        return verdicts.get(key) or verdicts.get(new_keys.get(key, key))
+        federation_keys = {label_key(own): label_key(shared) for own, shared in self.renamed.items()}
+        return verdicts.get(key) or verdicts.get(federation_keys.get(key, key))
 
     def new_class(self, typed: str, *, is_deliberate: bool) -> str:
-        """The name for a class that `find` does not know."""
+        """The name for a class that `find` does not know.
+
+        Args:
+            typed: The analyst's words.
+            is_deliberate: Whether the analyst asked for a new class. Otherwise it must be a common kind of attack.
+
+        Raises:
+            InputError: If it is refused. The message suggests what may have been meant.
+        """
         name = " ".join(typed.split())
-        if _new_name_problem(name) or not (is_deliberate or label_key(name) in map(label_key, _COMMON_ATTACKS)):
-            raise self._refusal(name)
+        is_common = label_key(name) in map(label_key, _COMMON_ATTACKS)
+        if _new_name_problem(name) or not (is_deliberate or is_common):
+            raise InputError(f"{name[:60]!r} is no verdict. {self._advice(name)}")
         return name
 
-    def _refusal(self, typed: str) -> InputError:
-        withdrawn = set(map(label_key, self.withdrawn))
-        choices = [BENIGN, ATTACK, NO_VERDICT, *(name for name in self.attacks if label_key(name) not in withdrawn)]
-        by_key = {label_key(name): name for name in (*_COMMON_ATTACKS, *choices, *self.benign)}
-        near = [by_key[key] for key in get_close_matches(label_key(typed), by_key, 1, 0.7)]
-        if may_mean_benign(typed):
-            near = [BENIGN]
-        advice = f"Did you mean {near[0]!r}? " if near else ""
-        advice += f"Choose from {listed(choices, 30)}."
+    def _advice(self, typed: str) -> str:
+        withdrawn_keys = set(map(label_key, self.withdrawn))
+        offered = [name for name in self.attacks if label_key(name) not in withdrawn_keys]
+        choices = [BENIGN, ATTACK, NO_VERDICT, *offered]
+
+        sentences = []
+        if suggestion := _closest_name(typed, [*_COMMON_ATTACKS, *choices, *self.benign]):
+            sentences.append(f"Did you mean {suggestion!r}?")
+        sentences.append(f"Choose from {listed(choices, MAX_LISTED_CHOICES)}.")
         if problem := _new_name_problem(typed):
-            advice += f" Nor can it name a new class: {problem}."
+            sentences.append(f"Nor can it name a new class: {problem}.")
         else:
-            advice += " To make it a new class, whose name other sites may get to see, add --new-class."
-        return InputError(f"{typed[:60]!r} is no verdict. {advice}")
+            sentences.append("To make it a new class, whose name other sites may get to see, add --new-class.")
+        return " ".join(sentences)
 
 
-def _new_name_problem(name: str) -> str | None:
-    return name_problem(name) or ("it could mean that there was no attack" if may_mean_benign(name) else None)
+def alerted_classes(store: Store) -> list[str]:
+    """The classes of the stored alerts."""
+    return [row["class"] for row in store.execute("SELECT DISTINCT class FROM alerts")]
+
+
+def given_verdicts(store: Store) -> list[str]:
+    """The verdicts of the stored alerts."""
+    return [row["verdict"] for row in store.execute("SELECT DISTINCT verdict FROM alerts WHERE verdict > ''")]
 
 
 def add_own_class(store: Store, name: str) -> None:
+    """Remember a class that an analyst has introduced."""
     with store.transaction():
-        store.set_fact(_OWN_CLASSES, list(dict.fromkeys([*store.fact(_OWN_CLASSES, []), name])))
+        own_classes = store.get(_OWN_CLASSES, [])
+        if name not in own_classes:
+            store.put(_OWN_CLASSES, [*own_classes, name])
 
 
 def withdrawn_classes(store: Store) -> list[str]:
     """The classes that analysts have added here, and that no verdict names any more."""
-    in_use = {label_key(row[0]) for row in store.execute("SELECT DISTINCT verdict FROM alerts WHERE verdict > ''")}
-    return [name for name in store.fact(_OWN_CLASSES, []) if label_key(name) not in in_use]
+    keys_in_use = set(map(label_key, given_verdicts(store)))
+    return [name for name in store.get(_OWN_CLASSES, []) if label_key(name) not in keys_in_use]
 
 
 def stored_verdict(typed: str, alert_class: str) -> str | None:
-    """`typed` is benign, a class, attack for the alert's own class, or none."""
-    name, key = " ".join(typed.split()), label_key(typed)
+    """What the column `verdict` holds for an alert of this class: `attack` becomes the class, and `none` None.
+
+    Raises:
+        InputError: If the verdict is empty or too long.
+    """
+    name = " ".join(typed.split())
+    key = label_key(typed)
     if not key or len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(f"a verdict is benign, attack, none, or a class name of at most {MAX_NAME_BYTES} bytes")
     verdict = _PLAIN_VERDICTS.get(key, name)
     if verdict == ATTACK and alert_class != UNKNOWN:
         return alert_class
     return None if verdict == NO_VERDICT else verdict
+
+
+def _closest_name(typed: str, names: list[str]) -> str | None:
+    if may_mean_benign(typed):
+        return BENIGN
+    names_by_key = {label_key(name): name for name in names}
+    closest_keys = get_close_matches(label_key(typed), names_by_key, n=1, cutoff=_MIN_SIMILARITY)
+    return names_by_key[closest_keys[0]] if closest_keys else None
+
+
+def _new_name_problem(name: str) -> str | None:
+    if problem := name_problem(name):
+        return problem
+    return "it could mean that there was no attack" if may_mean_benign(name) else None

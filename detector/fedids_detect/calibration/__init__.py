@@ -1,1 +1,1 @@
-"""`fedids calibrate`: a site's own threshold, from a replay of its logs."""
+"""`fedids calibrate`: a site's own threshold and baseline, from a replay of its logs."""

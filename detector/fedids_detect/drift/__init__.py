@@ -1,1 +1,1 @@
-"""Whether traffic has moved away from the site's baseline."""
+"""Concept drift: whether a site's traffic has moved away from its baseline. `monitor` is the entry point."""

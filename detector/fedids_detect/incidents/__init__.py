@@ -1,1 +1,1 @@
-"""Correlating alarming records into incidents."""
+"""Correlates alarms into incidents. `correlation` is the entry point, and docs/alerts.md gives the rules."""

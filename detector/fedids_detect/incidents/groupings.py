@@ -1,47 +1,50 @@
-"""What the records of one incident may have in common."""
+"""The ways in which alarms can be grouped into one incident, from the narrowest to the widest."""
 
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
-from fedids_detect.clock import HOUR_S
+from fedids_detect.clock import HOUR_S, MINUTE_S
+from fedids_detect.incidents.alarm import DESTINATION, PORT, SOURCE, Alarm
 
-# A record's kind (its protocol, a space and its class), source, destination and port.
-# In a wide incident's key, None stands for any.
-Key = tuple[str, str | None, str | None, str | None]
-ROLES = {1: "source", 2: "destination", 3: "port"}  # By their places in a key.
-SOURCE, DESTINATION, PORT = ROLES
-
-# A key, and then: when it ended, `Times.hours`, its severity, and its bytes. A named tuple takes too long to make.
-Record = tuple[str, str, str, str, float, int, int, float]
-TIME: Final = 4
-HOUR: Final = 5
+# What an incident's alarms have in common: an alarm's first four fields, with None for those that may differ.
+GroupKey = tuple[str, str | None, str | None, str | None]
 
 
 class Grouping(NamedTuple):
-    name: str  # What an incident's records have in common, beside their kind.
-    varying: tuple[int, ...] = ()  # The places in which they may differ, and by which a busy member is known.
-    crowd: int = 0  # It is used once so many members have begun narrower incidents...
-    within_s: float = HOUR_S  # ...in so many seconds.
+    """One way to group alarms of the same kind.
+
+    Attributes:
+        name: What else the alarms have in common. Alerts show it as `grouped_by`.
+        varying: The positions of the fields in which they may differ, and by which a busy endpoint is recognised.
+        crowd_size: The grouping is used once so many different endpoints have begun narrower incidents...
+        within_s: ...within so many seconds.
+    """
+
+    name: str
+    varying: tuple[int, ...] = ()
+    crowd_size: int = 0
+    within_s: float = HOUR_S
 
 
-_SWEEP = Grouping("source and port", (DESTINATION,), 3)
-_SCAN = Grouping("source", (DESTINATION, PORT), 8)
-WIDEST = Grouping("class", (SOURCE, DESTINATION), 100, 60)
-GROUPINGS = (  # A place in this list is a level, from 0 for the narrowest.
-    Grouping("source, destination and port"),
-    Grouping("source and destination", (PORT,), 3),
-    _SWEEP,
-    _SCAN,
-    Grouping("destination and port", (SOURCE,), 10),
-    Grouping("destination", (SOURCE, PORT), 20),
-    WIDEST,
-)
-VARYING = [grouping.varying for grouping in GROUPINGS]
-SWEEP_LEVEL, SCAN_LEVEL, WIDEST_LEVEL = map(GROUPINGS.index, (_SWEEP, _SCAN, WIDEST))
+NARROWEST = Grouping("source, destination and port")
+PORT_SCAN = Grouping("source and destination", (PORT,), crowd_size=3)
+SWEEP = Grouping("source and port", (DESTINATION,), crowd_size=3)
+SCAN = Grouping("source", (DESTINATION, PORT), crowd_size=8)
+PORT_FLOOD = Grouping("destination and port", (SOURCE,), crowd_size=10)
+HOST_FLOOD = Grouping("destination", (SOURCE, PORT), crowd_size=20)
+WIDEST = Grouping("class", (SOURCE, DESTINATION), crowd_size=100, within_s=MINUTE_S)
+
+# A position here is a level. Open incidents are stored with their levels, so the order must not change.
+GROUPINGS = (NARROWEST, PORT_SCAN, SWEEP, SCAN, PORT_FLOOD, HOST_FLOOD, WIDEST)
+NARROWEST_LEVEL = GROUPINGS.index(NARROWEST)
+SWEEP_LEVEL = GROUPINGS.index(SWEEP)
+SCAN_LEVEL = GROUPINGS.index(SCAN)
+WIDEST_LEVEL = GROUPINGS.index(WIDEST)
+VARYING_BY_LEVEL = [grouping.varying for grouping in GROUPINGS]
 
 
-def keys_of(record: Record) -> tuple[Key, ...]:
-    """One for each of the groupings."""
-    kind, source, destination, port, _, _, _, _ = record
+def group_keys(alarm: Alarm) -> tuple[GroupKey, ...]:
+    """The alarm's key at each level."""
+    kind, source, destination, port, _, _, _, _ = alarm
     return (
         (kind, source, destination, port),
         (kind, source, destination, None),

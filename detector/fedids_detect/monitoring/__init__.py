@@ -1,1 +1,1 @@
-"""A detector's health, for `fedids status` and Prometheus."""
+"""A detector's health, for `fedids status`, Prometheus and a site's health reports."""

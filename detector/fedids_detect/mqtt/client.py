@@ -13,7 +13,7 @@ from fedids_detect.mqtt.broker import Broker
 from fedids_detect.mqtt.connection import PATIENCE_S, Connection
 from fedids_detect.mqtt.packets import Message, Packet
 
-LAST_NUMBER = 65_535
+MAX_PACKET_ID = 65_535
 # Messages that the broker may send ahead of their acknowledgements. Mosquitto queues 1,000 more, and all of them need
 # numbers of their own.
 _RECEIVE_MAXIMUM = 64_000
@@ -44,7 +44,7 @@ class Client:
         self._unanswered: set[int] = set()  # The numbers of packets whose refusal is an error.
         self._window = 10  # Messages that may be published ahead of their acknowledgements.
         self._ping_every_s = _PING_S
-        self.is_unheard = False  # Whether nobody was subscribed to the last message that it published.
+        self.has_no_subscriber = False  # Whether nobody was subscribed to the last message that it published.
         self.has_session = False  # Whether the broker still knew the session.
         try:
             self._connect(_MQTT_5, session)
@@ -159,7 +159,7 @@ class Client:
         self._unanswered.remove(number)
         is_subscription = packet.kind == PacketTypes.SUBACK
         code = int.from_bytes(packet.body[-1:] if is_subscription else packet.body[2:3])  # Success may be left out.
-        self.is_unheard = code == _NO_SUBSCRIBER
+        self.has_no_subscriber = code == _NO_SUBSCRIBER
         if code >= _FAILURE:
             what = "subscription" if is_subscription else "message"
             raise RefusedError(f"the broker refused the {what}: {_reason(packet.kind, code)}")
@@ -176,11 +176,11 @@ class Client:
         self._is_accepted, self.has_session = True, bool(flags & 1)
         if self.is_version_5:
             limits = packets.connack_properties(packet)
-            self._window = min(getattr(limits, "ReceiveMaximum", LAST_NUMBER), 500)
+            self._window = min(getattr(limits, "ReceiveMaximum", MAX_PACKET_ID), 500)
             self._ping_every_s = min(getattr(limits, "ServerKeepAlive", 0) // 2 or _PING_S, _PING_S)
 
     def _next_number(self) -> int:
-        self._number = self._number % LAST_NUMBER + 1
+        self._number = self._number % MAX_PACKET_ID + 1
         return self._number
 
 

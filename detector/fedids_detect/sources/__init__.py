@@ -26,8 +26,8 @@ def open_source(
     authority: Path | None,
 ) -> Source:
     if Broker.is_named_by(name):
-        return MqttSource(Broker(name, authority), store, choice.complaint, losses)
+        return MqttSource(Broker(name, authority), store, choice.check_schema, losses)
     path = Path("/dev/stdin" if name == "-" else name)
     if name == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
-        return PipeSource(name, choice.complaint)
+        return PipeSource(name, choice.check_schema)
     return FileSource(path, store, choice, losses, timing, follow=follow)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
 from fedids.limits import MAX_LINE_BYTES
 from fedids.readers.decoder import Decoder
@@ -10,6 +10,12 @@ from fedids.readers.formats.base import Batch
 from fedids.readers.formats.jsonl import JsonLayout
 
 IDLE_S = 0.05
+
+
+class SourceStatus(TypedDict, total=False):
+    unscored_bytes: int
+    unreadable_files: list[str]
+    passed_over_files: int
 
 
 class Source(ABC):
@@ -20,7 +26,7 @@ class Source(ABC):
     def read(self) -> Iterator[list[Batch] | None]:
         """What has arrived, or None now and then while nothing does."""
 
-    def facts(self) -> dict[str, Any]:
+    def status(self) -> SourceStatus:
         """For `fedids status`."""
         return {}
 

@@ -1,1 +1,1 @@
-"""detector.sqlite, and what is kept in it."""
+"""The detector's SQLite store: its schema, its retention limits, and the records and losses that it keeps."""

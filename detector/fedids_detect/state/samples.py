@@ -9,34 +9,37 @@ import pyarrow as pa
 from fedids.features.batch import FeatureBatch
 from fedids.parsing import cells
 from fedids.types import Array
-from fedids_detect.scoring import Scored
+from fedids_detect.scoring import ScoredBatch
 from fedids_detect.state.store import Store
 
 HOST, TIME, SCORE, ALERT = "@host", "@time_s", "@score", "@alert"
 # An incident's record also has its place there, from 1, and its parties. Those from format version 1 have neither.
-NUMBER = "@number"
-KEPT_OF_AN_INCIDENT = 200  # Its first records, for a verdict to label.
+ORDINAL = "@number"
+METADATA_PREFIX = "@"
+MAX_RECORDS_PER_INCIDENT = 200  # Its first records, for a verdict to label.
 _OWN_COLUMNS = ("packets_sent", "ip_bytes_sent", "ip_bytes_back", "port_range")
 _EVERY_S = 10
 _ROWS_EACH_TIME = 500
 _KEPT_SAMPLES = 400
 
 
-def packed(scored: Scored, rows: Array, alerts: Array, about: pa.Table) -> bytes:
-    table = _table(scored, rows, alerts)
-    for name in about.column_names:
-        table = table.append_column(f"@{name}", about[name])
-    return as_bytes(table)
+def incident_records(
+    scored: ScoredBatch, rows: Array, alert_ids: Array, ordinals: Array, endpoints: pa.Table
+) -> pa.Table:
+    table = _table(scored, rows, alert_ids)
+    for role in endpoints.column_names:
+        table = table.append_column(METADATA_PREFIX + role, endpoints[role])
+    return table.append_column(ORDINAL, pa.array(ordinals))
 
 
-def as_bytes(table: pa.Table) -> bytes:
+def serialise(table: pa.Table) -> bytes:
     content = pa.BufferOutputStream()
     with pa.ipc.new_stream(content, table.schema) as writer:
         writer.write_table(table)
     return bytes(content.getvalue())
 
 
-def unpacked(content: bytes) -> pa.Table:
+def deserialise(content: bytes) -> pa.Table:
     return pa.ipc.open_stream(content).read_all()
 
 
@@ -59,10 +62,12 @@ def record_keys(inputs: FeatureBatch) -> Array | None:
 
 
 def recent(store: Store) -> list[pa.Table]:
-    return [unpacked(row[0]) for row in store.execute("SELECT content FROM records WHERE last_alert = 0 ORDER BY id")]
+    return [
+        deserialise(row[0]) for row in store.execute("SELECT content FROM records WHERE last_alert = 0 ORDER BY id")
+    ]
 
 
-def _table(scored: Scored, rows: Array, alerts: Array) -> pa.Table:
+def _table(scored: ScoredBatch, rows: Array, alerts: Array) -> pa.Table:
     inputs = scored.inputs.take(rows)
     more = {HOST: inputs.hosts, TIME: inputs.times_s, SCORE: scored.predictions.scores[rows], ALERT: alerts}
     columns = dict(zip(inputs.columns.column_names, inputs.columns.columns, strict=True))
@@ -77,7 +82,7 @@ class RecentSample:
         self._parts: list[pa.Table] = []
         self._is_saved = False
 
-    def add(self, scored: Scored) -> None:
+    def add(self, scored: ScoredBatch) -> None:
         room = _ROWS_EACH_TIME - sum(map(len, self._parts))
         if self._store.is_persistent and room > 0 and len(self._parts) < _ROWS_EACH_TIME // 10:
             rows = np.arange(min(room, len(scored)))
@@ -87,7 +92,7 @@ class RecentSample:
         self._is_saved = bool(self._parts) and time.monotonic() >= self._due_s
         if self._is_saved:
             alike = pa.concat_tables(part for part in self._parts if part.schema == self._parts[-1].schema)
-            row = (time.time(), as_bytes(alike.combine_chunks()))
+            row = (time.time(), serialise(alike.combine_chunks()))
             self._store.execute("INSERT INTO records VALUES (NULL, ?, 0, 0, 0, ?)", row)
             older = f"SELECT id FROM records WHERE last_alert = 0 ORDER BY id DESC LIMIT -1 OFFSET {_KEPT_SAMPLES}"
             self._store.execute(f"DELETE FROM records WHERE id IN ({older})")

@@ -12,7 +12,7 @@ import pytest
 
 import processes
 from detector_rig import Running, append, detect, stored
-from fedids_detect.monitoring import health
+from fedids_detect.monitoring.status import read_status
 from fedids_detect.state.store import Store
 
 
@@ -27,7 +27,7 @@ def test_a_rejected_line_fails_the_check_for_a_day_or_until_acknowledged(run, fl
         detector.kill()
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda now=time.time: now() + 24 * 3600)
-        facts = health.status(detector.state)
+        facts = read_status(detector.state)
     assert (facts["problem"], facts["losses"][0]["count"]) == (None, 3)
     facts = json.loads(run("status state --acknowledge --json")[1])
     assert (facts["problem"], facts["losses"], facts["rejected_lines"]) == (None, [], 3)

@@ -9,8 +9,8 @@ import fedids
 from detector_rig import as_rows, split_log
 from fedids.flows import normalise
 from fedids.model import Stream
-from fedids_detect.drift.monitor import Monitor
-from fedids_detect.scoring import Scored
+from fedids_detect.drift.monitor import DriftMonitor
+from fedids_detect.scoring import score_batch
 from fedids_sim.synthetic.traffic import generate
 from incident_rig import append
 from samples import KEPT_MODELS
@@ -70,12 +70,12 @@ def test_learning_ends_after_a_day(flow_model, flow_files):
     rows = as_rows(flow_files[2])
     half = len(rows) // 2
     slow = [row | {"ts": 1.7e9 + at * 30} for at, row in enumerate(rows)]
-    monitor = Monitor(model := fedids.load(flow_model))
+    monitor = DriftMonitor(model := fedids.load(flow_model))
     baselines = []
     for part in (slow[: half // 4], slow[half // 4 : half], slow[half:]):
-        scored = Scored.of(Stream(model), normalise.to_flows(pa.Table.from_pandas(pd.DataFrame(part))))
+        scored = score_batch(Stream(model), normalise.to_flows(pa.Table.from_pandas(pd.DataFrame(part))))
         no_alarms = np.zeros(len(part), bool)
-        monitor.add(scored.rows.bin_ids, scored.predictions, scored.inputs.hosts, scored.times_s(), no_alarms)
+        monitor.add(scored.binned.bin_ids, scored.predictions, scored.inputs.hosts, scored.times_s, no_alarms)
         baselines.append(monitor.baseline())
     assert baselines[0] != baselines[1] == baselines[2]
 

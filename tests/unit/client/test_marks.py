@@ -6,14 +6,14 @@ from detector_rig import detect
 from fedids.records import Choices
 from fedids.records.loading import read_records
 from fedids_client.state.analyst_labels import add_recent_sample, add_verdicts
-from fedids_detect.alerts import triage
+from fedids_detect.alerts import triage, verdicts
 from fedids_detect.state.store import Store
 from samples import meters
 
 
 def mark_the_largest(state, verdict):
-    alert = max(triage.alerts(Store(state), triage.Filter(), None), key=lambda alert: alert["flows"])
-    return triage.mark(Store(state), [alert["id"]], verdict)[alert["id"]]
+    alert = max(triage.find_alerts(Store(state), triage.AlertFilter(), None), key=lambda alert: alert.flows)
+    return verdicts.mark(Store(state), [alert.id], verdict)[alert.id]
 
 
 @pytest.mark.parametrize("is_in_the_files", [True, False])

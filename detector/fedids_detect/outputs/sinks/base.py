@@ -1,12 +1,20 @@
-"""What all sinks have in common."""
+"""The interface of a destination for alerts, and the size limit of those on a network."""
 
 import json
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import NamedTuple
 
-Lines = list[tuple[int, bytes]]  # Each with its severity.
+from fedids_detect.incidents.alarm import Severity
 
-_MAX_BYTES = 7_500  # With its header, a line then fits into the 8,096 bytes at which rsyslog cuts a message.
+_MAX_LINE_BYTES = 7_500  # With its header, a line then fits into the 8,096 bytes at which rsyslog cuts a message.
+_TRUNCATION_LENGTHS = (512, 256, 128, 64, 32, 16)  # Tried in turn.
+
+
+class AlertLine(NamedTuple):
+    """A formatted alert, which is JSON without a line end, and its severity."""
+
+    severity: Severity
+    content: bytes
 
 
 class BusyError(OSError):
@@ -14,26 +22,40 @@ class BusyError(OSError):
 
 
 class Sink(ABC):
+    """A destination for alerts."""
+
     @abstractmethod
-    def send(self, lines: Lines, *, may_be_repeat: bool) -> None:
-        """A sink that fails raises OSError, and is later given the same lines again."""
+    def send(self, lines: list[AlertLine], *, may_be_repeat: bool) -> None:
+        """Deliver a page of alerts.
+
+        Args:
+            lines: The page, which may be empty.
+            may_be_repeat: Whether an earlier attempt, or an earlier process, may have delivered some of it.
+
+        Raises:
+            OSError: On any failure. The same page is then given again later.
+        """
 
     def check(self) -> None:  # noqa: B027
-        """Called after sending, and at least once a second. It raises OSError if the receiver has gone."""
+        """Raise OSError if the receiver has gone. This is called after sending, and at least once a second."""
 
 
-def shortened(line: bytes) -> bytes:
-    """An alert that a receiver on the network will take: still whole JSON, with overlong text cut."""
-    letters = 512
-    while len(line) > _MAX_BYTES and letters >= 16:
-        line = json.dumps(_cut(json.loads(line), letters), separators=(",", ":")).encode()
-        letters //= 2
+def shorten(line: bytes) -> bytes:
+    """Make an alert small enough for a receiver on the network. It stays whole JSON, with overlong values cut."""
+    for max_length in _TRUNCATION_LENGTHS:
+        if len(line) <= _MAX_LINE_BYTES:
+            break
+        event = _truncate(json.loads(line), max_length)
+        line = json.dumps(event, separators=(",", ":")).encode()
     return line
 
 
-def _cut(value: Any, most: int) -> Any:
+def _truncate(value: object, max_length: int) -> object:
+    """Cut every string and list within a JSON value."""
     if isinstance(value, dict):
-        return {name: _cut(each, most) for name, each in value.items()}
+        return {name: _truncate(each, max_length) for name, each in value.items()}
     if isinstance(value, list):
-        return [_cut(each, most) for each in value[:most]]
-    return f"{value[:most]}..." if isinstance(value, str) and len(value) > most else value
+        return [_truncate(each, max_length) for each in value[:max_length]]
+    if isinstance(value, str) and len(value) > max_length:
+        return f"{value[:max_length]}..."
+    return value

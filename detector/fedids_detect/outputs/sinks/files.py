@@ -1,4 +1,4 @@
-"""Alerts to a file, a pipe or standard output."""
+"""Sinks that write alerts to a file, a pipe or standard output, one to a line."""
 
 import errno
 import os
@@ -7,51 +7,54 @@ import sys
 from pathlib import Path
 
 from fedids.errors import InputError
-from fedids_detect.outputs.sinks.base import BusyError, Lines, Sink
+from fedids_detect.outputs.sinks.base import AlertLine, BusyError, Sink
 
-_WAIT_S = 0.2
-
-
-def _joined(lines: Lines) -> bytes:
-    return b"".join(line + b"\n" for _, line in lines)
+_FULL_PIPE_WAIT_S = 0.2
 
 
 class StdoutSink(Sink):
-    def send(self, lines: Lines, *, may_be_repeat: bool) -> None:
-        sys.stdout.buffer.write(_joined(lines))
+    """Standard output, where that is a terminal or a file."""
+
+    def send(self, lines: list[AlertLine], *, may_be_repeat: bool) -> None:
+        """Write and flush the lines."""
+        sys.stdout.buffer.write(_join(lines))
         sys.stdout.buffer.flush()
 
 
 class PipeSink(Sink):
-    """A reader that has stopped reading holds up the alerts, but not the scoring."""
+    """A pipe that is never blocked on, so that a reader that has stopped holds up the alerts but not the scoring."""
 
     def __init__(self, path: Path | None) -> None:
-        """Without a path, it is standard output."""
+        """`path` is a named pipe, or None for standard output."""
         self._path = path
         self._name = str(path or "standard output")
         self._descriptor = None if path else sys.stdout.fileno()
-        self._written = 0  # Of the lines that will be given again.
+        self._written_bytes = 0  # Of the page that will be given again.
 
-    def send(self, lines: Lines, *, may_be_repeat: bool) -> None:
-        content = _joined(lines)
+    def send(self, lines: list[AlertLine], *, may_be_repeat: bool) -> None:
+        """Write what is left of the page, and raise BusyError if the pipe is full or has no reader."""
+        descriptor = self._open()
         try:
-            self._write(self._opened(), content)
+            self._write_rest(descriptor, _join(lines))
         except BrokenPipeError:
-            if not self._path:
+            if not self._path:  # Standard output cannot get another reader.
                 raise
-            os.close(self._opened())
-            self._descriptor, self._written = None, 0  # The next reader gets them all.
+            os.close(descriptor)
+            self._descriptor = None
+            self._written_bytes = 0  # The next reader gets the whole page.
             raise BusyError(f"nothing reads {self._name}") from None
-        self._written = 0
+        self._written_bytes = 0
 
-    def _write(self, descriptor: int, content: bytes) -> None:
-        while self._written < len(content):
-            if not select.select([], [descriptor], [], _WAIT_S)[1]:
+    def _write_rest(self, descriptor: int, content: bytes) -> None:
+        while self._written_bytes < len(content):
+            _, writable, _ = select.select([], [descriptor], [], _FULL_PIPE_WAIT_S)
+            if not writable:
                 raise BusyError(f"{self._name} is a pipe that is full, because nothing reads it")
             # A pipe that is ready takes this much without blocking.
-            self._written += os.write(descriptor, content[self._written : self._written + select.PIPE_BUF])
+            chunk = content[self._written_bytes : self._written_bytes + select.PIPE_BUF]
+            self._written_bytes += os.write(descriptor, chunk)
 
-    def _opened(self) -> int:
+    def _open(self) -> int:
         if self._descriptor is None:
             try:
                 self._descriptor = os.open(self._name, os.O_WRONLY | os.O_NONBLOCK)
@@ -63,30 +66,51 @@ class PipeSink(Sink):
 
 
 class FileSink(Sink):
-    """Opened for each write, so that it may be rotated. No line is written twice, even after a crash."""
+    """A file that is opened for each write, so that it may be rotated. No line is written twice, even after a crash."""
 
-    def __init__(self, path: Path, afresh: bool) -> None:
-        self._path, self._afresh = path, afresh
-        nearest = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
-        if path.is_dir() or not os.access(nearest, os.W_OK) or not (path.exists() or nearest.is_dir()):
+    def __init__(self, path: Path, *, afresh: bool) -> None:
+        """With `afresh`, the first write replaces the file. It raises InputError if the file cannot be written."""
+        if not _is_writable(path):
             raise InputError(f"{path}: it is not a file that can be written")
+        self._path = path
+        self._must_replace = afresh
 
-    def send(self, lines: Lines, *, may_be_repeat: bool) -> None:
-        content = _joined(lines)
+    def send(self, lines: list[AlertLine], *, may_be_repeat: bool) -> None:
+        """Append the lines that the file does not end with already, and force them to disk."""
+        content = _join(lines)
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        if may_be_repeat and content and not self._afresh and self._path.is_file():
-            content = self._unwritten(content)
-        with self._path.open("wb" if self._afresh else "ab") as file:
-            self._afresh = False
+        if may_be_repeat and content and not self._must_replace and self._path.is_file():
+            content = self._unwritten_part(content)
+        with self._path.open("wb" if self._must_replace else "ab") as file:
+            self._must_replace = False
             file.write(content)
             file.flush()
-            if self._path.is_file():
+            if self._path.is_file():  # A device cannot be synced.
                 os.fsync(file.fileno())
 
-    def _unwritten(self, content: bytes) -> bytes:
+    def _unwritten_part(self, content: bytes) -> bytes:
+        """What is left to write of a page that an earlier attempt may have written up to any byte."""
         with self._path.open("rb") as file:
             file.seek(max(0, self._path.stat().st_size - len(content)))
-            end = file.read()
-        start = end.rfind(content[: content.index(b"\n") + 1])
-        written = end[start:] if start >= 0 else end.rpartition(b"\n")[2]
-        return content[len(written) :] if content.startswith(written) else b"\n" * (not end.endswith(b"\n")) + content
+            file_end = file.read()
+        first_line = content[: content.index(b"\n") + 1]
+        page_start = file_end.rfind(first_line)
+        if page_start < 0:  # At most a part of the first line was written.
+            page_start = file_end.rfind(b"\n") + 1
+        written = file_end[page_start:]
+        if content.startswith(written):
+            return content[len(written) :]
+        # The file ends with something else, which must not run into the first alert.
+        return content if file_end.endswith(b"\n") else b"\n" + content
+
+
+def _is_writable(path: Path) -> bool:
+    """Whether the file can be written, or else created together with its folders."""
+    if path.exists():
+        return not path.is_dir() and os.access(path, os.W_OK)
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def _join(lines: list[AlertLine]) -> bytes:
+    return b"".join(line.content + b"\n" for line in lines)

@@ -1,51 +1,60 @@
-"""Alerts to an MQTT topic."""
+"""A sink that publishes each alert to an MQTT topic, at QoS 1."""
 
 import logging
 import ssl
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fedids.errors import InputError
 from fedids_detect.mqtt.broker import Broker
 from fedids_detect.mqtt.client import Client, RefusedError
-from fedids_detect.outputs.sinks.base import Lines, Sink, shortened
+from fedids_detect.outputs.sinks.base import AlertLine, Sink, shorten
 
 log = logging.getLogger("fedids")
 
 
 class MqttSink(Sink):
+    """A topic on a broker. After any failure, the next use connects again."""
+
     def __init__(self, broker: Broker, *, must_be_up: bool) -> None:
-        if set(broker.topic) & set("#+"):
+        """Connect. It raises InputError for a wrong setting, and with `must_be_up` also for a broker that is down."""
+        if "#" in broker.topic or "+" in broker.topic:
             raise InputError(f"{broker.name}: alerts need a topic without wildcards")
         self._broker = broker
         self._client: Client | None = None
-        self._is_unheard = False
+        self._had_no_subscriber = False
         try:
             self._client = Client(broker)
         except OSError as error:
             is_wrong_setting = isinstance(error, RefusedError | ssl.SSLCertVerificationError)
             if must_be_up or is_wrong_setting:
-                raise InputError(self._named(error)) from error
+                raise InputError(self._describe(error)) from error
 
-    def send(self, lines: Lines, *, may_be_repeat: bool) -> None:
-        payloads = [shortened(line) for _, line in lines]
-        self._use(lambda client: client.publish(self._broker.topic, payloads))
-        was_unheard, self._is_unheard = self._is_unheard, bool(self._client and self._client.is_unheard)
+    def send(self, lines: list[AlertLine], *, may_be_repeat: bool) -> None:
+        """Publish the alerts, and wait until the broker has accepted them all."""
+        with self._connected() as client:
+            client.publish(self._broker.topic, [shorten(line.content) for line in lines])
         # They are not sent again, since a broker's own rules may have passed them on.
-        if self._is_unheard and not was_unheard:
+        if client.has_no_subscriber and not self._had_no_subscriber:
             log.warning("%s: the broker has taken alerts, but nobody is subscribed to them.", self._broker.name)
+        self._had_no_subscriber = client.has_no_subscriber
 
     def check(self) -> None:
-        self._use(lambda client: client.receive(0))
+        """Keep the connection alive, and raise OSError if the broker has gone."""
+        with self._connected() as client:
+            client.receive(wait_s=0)
 
-    def _use(self, action: Callable[[Client], object]) -> None:
+    @contextmanager
+    def _connected(self) -> Iterator[Client]:
+        """A client, which is dropped if the block fails."""
         try:
             self._client = self._client or Client(self._broker)
-            action(self._client)
+            yield self._client
         except OSError as error:
             if self._client:
                 self._client.close()
             self._client = None
-            raise OSError(self._named(error)) from error
+            raise OSError(self._describe(error)) from error
 
-    def _named(self, error: OSError) -> str:
+    def _describe(self, error: OSError) -> str:
         return f"{self._broker.name}: {error.strerror or error}"

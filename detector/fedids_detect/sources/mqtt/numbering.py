@@ -7,7 +7,7 @@ full. So a gap in the numbers counts the lost messages, modulo 65,535. Other bro
 import zlib
 from dataclasses import asdict, dataclass
 
-from fedids_detect.mqtt.client import LAST_NUMBER
+from fedids_detect.mqtt.client import MAX_PACKET_ID
 from fedids_detect.mqtt.packets import Message
 from fedids_detect.state.store import Store
 
@@ -50,7 +50,7 @@ class Numbering:
         gap = self._gap_before(message)
         if not gap or not sequence.is_counting or sequence.is_reusing:
             return False
-        return not (message.is_resent and (gap > LAST_NUMBER // 2 or self._keys.get(message.number) == _key(message)))
+        return not (message.is_resent and (gap > MAX_PACKET_ID // 2 or self._keys.get(message.number) == _key(message)))
 
     def is_repeat(self, message: Message) -> bool:
         """After a reconnection, a broker first resends what it has no acknowledgement for, under the same numbers."""
@@ -64,7 +64,7 @@ class Numbering:
         self._expects_repeats &= message.is_resent and not is_next
         self._keys[message.number] = key
         self._unsaved.append(key)
-        is_late = message.is_resent and (gap or 0) > LAST_NUMBER // 2  # It was once skipped, and is no step forward.
+        is_late = message.is_resent and (gap or 0) > MAX_PACKET_ID // 2  # It was once skipped, and is no step forward.
         if not is_late:
             self._advance(message.number, gap or 0)
         return False
@@ -85,7 +85,7 @@ class Numbering:
         self._unsaved = []
 
     def _gap_before(self, message: Message) -> int | None:
-        return (message.number - self.last - 1) % LAST_NUMBER if self.last else None
+        return (message.number - self.last - 1) % MAX_PACKET_ID if self.last else None
 
     def _advance(self, number: int, gap: int) -> None:
         sequence = self._sequence

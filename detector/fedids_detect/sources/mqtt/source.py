@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import orjson
 
@@ -11,7 +10,7 @@ from fedids.readers.decoder import Decoder
 from fedids.readers.flow_buffer import FlowBuffer
 from fedids.readers.formats.base import Batch, SchemaCheck
 from fedids_detect.mqtt.broker import Broker
-from fedids_detect.sources.base import IDLE_S, Source
+from fedids_detect.sources.base import IDLE_S, Source, SourceStatus
 from fedids_detect.sources.mqtt.inbox import Inbox
 from fedids_detect.sources.mqtt.subscription import Subscription
 from fedids_detect.state.losses import Losses
@@ -54,7 +53,7 @@ class MqttSource(Source):
                 inbox.mark_scored()
             yield batches if batches or block or subscription.has_unsaved else None
 
-    def facts(self) -> dict[str, Any]:
+    def status(self) -> SourceStatus:
         return {"unscored_bytes": self._inbox.waiting_bytes}
 
     def save(self) -> None:

@@ -13,7 +13,7 @@ from fedids.readers import compression, discovery
 from fedids.readers.formats.base import Batch
 from fedids.storage.sqlite import StorageError
 from fedids_detect.model_choice import ModelChoice
-from fedids_detect.sources.base import IDLE_S, Source, why_foreign
+from fedids_detect.sources.base import IDLE_S, Source, SourceStatus, why_foreign
 from fedids_detect.sources.tail.folder_scan import Entry
 from fedids_detect.sources.tail.locations import LogLocations
 from fedids_detect.sources.tail.open_log import OpenLog, TruncatedError
@@ -75,15 +75,15 @@ class FileSource(Source):
                     yield from self._drain(reading, to_the_end=False)
             if not self.is_live and not self._unread.is_waiting:
                 break
-            yield [] if self._is_starting or self._unread.has_unsaved or self._losses.unsaved else None
+            yield [] if self._is_starting or self._unread.has_unsaved or self._losses.has_unsaved else None
             self._is_starting = False
             time.sleep(IDLE_S)
         if not self._positions.by_id and (self.problem or self._place.is_folder):
             raise InputError(self.problem or self._nothing_to_read())
         yield []
 
-    def facts(self) -> dict[str, Any]:
-        return self._unread.facts()
+    def status(self) -> SourceStatus:
+        return self._unread.status()
 
     def save(self) -> None:
         if self._moved:
@@ -170,7 +170,7 @@ class FileSource(Source):
             self._unread.has_opened(path)
 
     def _begin(self, path: Path, entry: Entry, *, is_input: bool) -> Reads:
-        reading = OpenLog(path, self._positions, self._choice.complaint, is_saved=not self.is_live)
+        reading = OpenLog(path, self._positions, self._choice.check_schema, is_saved=not self.is_live)
         inode, is_new = reading.entry.inode, not reading.position.offset
         if inode in self._open or (is_new and not is_input) or self._is_partial_copy(reading):
             reading.close()

@@ -8,13 +8,12 @@ from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from fedids.errors import InputError, listed, printable
 from fedids.readers import compression, discovery
 from fedids.readers.decoder import Decoder
 from fedids_detect.model_choice import ModelChoice
-from fedids_detect.sources.base import whole_lines, why_foreign
+from fedids_detect.sources.base import SourceStatus, whole_lines, why_foreign
 from fedids_detect.sources.tail.folder_scan import Entry
 from fedids_detect.state.store import Store
 
@@ -127,7 +126,7 @@ class Unread:
     def problems(self) -> list[str]:
         return [f"{path}: {failure.reason}" for path, failure in self._counted().items()]
 
-    def facts(self) -> dict[str, Any]:
+    def status(self) -> SourceStatus:
         return {"unreadable_files": self.problems()[:_SHOWN_FILES], "passed_over_files": self.passed_over_files}
 
     def forget_gone(self, present: Container[Path]) -> None:

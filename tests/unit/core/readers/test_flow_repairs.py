@@ -52,7 +52,7 @@ def test_one_way_records_are_zeeks_connections(log, flow_run, form):
     np.testing.assert_allclose(flow_run.model.score(read_table(export).to_pandas())["score"], expected, atol=1e-5)
     (scored,) = scoring.score(Stream(flow_run.model), read_table(export), [])
     assert len(scored) == len(ROWS)
-    np.testing.assert_allclose(scored.of_records.scores, expected, atol=1e-5)
+    np.testing.assert_allclose(scored.input_predictions.scores, expected, atol=1e-5)
 
 
 def test_a_port_that_is_used_again_makes_a_new_connection(log):
@@ -123,7 +123,7 @@ def test_flows_without_times_are_refused(log, flow_run, lacking, cause):
     rows = without(map(json.loads, as_goflow2(ROWS[:5]).splitlines()), *lacking)
     with pytest.raises(InputError, match=cause):
         flow_run.model.score(log(as_json(rows)))
-    assert cause in scoring.complaint(flow_run.model, rows[0])
+    assert cause in flow_run.model.columns_problem(rows[0])
     with pytest.raises(InputError, match="have no time"):
         flow_run.model.score(pd.DataFrame(without(rows, "time_flow_start_ns")).assign(duration=1))
 
@@ -149,7 +149,7 @@ def test_wrapped_values_are_repaired_and_counted(log):
 
 def test_a_flows_time_is_that_of_its_last_packet(flow_run):
     (scored,) = scoring.score(Stream(flow_run.model), pa.Table.from_pylist([ZEEK | {"duration": 5e5}]), [])
-    assert list(scored.times_s()) == [ZEEK["ts"] + 5e5]
+    assert list(scored.times_s) == [ZEEK["ts"] + 5e5]
 
 
 @pytest.mark.parametrize("form", [as_tabs, as_json])

@@ -3,7 +3,6 @@
 import itertools
 import json
 import random
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -148,16 +147,16 @@ def survives(model, content, folder):
     model = replace(
         model, alert_thresholds=AlertThresholds(budget=0.5, log_odds=-30)
     )  # So that every row makes an alert.
-    decoder, stream = Decoder(lambda columns: scoring.complaint(model, columns), rows_are_lines=True), Stream(model)
+    decoder, stream = Decoder(model.columns_problem, rows_are_lines=True), Stream(model)
     store = Store(None)
     alerting = Alerting(store)
     for batch in decoder.feed(content, starts_file=True):
         for scored in scoring.score(stream, batch.table, []):
             assert np.isfinite(scored.predictions.scores).all()
-            alerting.add(scored, Counter())
-        store.set_aside(batch.rejected)
+            alerting.add(scored)
+        store.add_rejected(batch.rejected)
     alerting.save()
-    for alert, form in itertools.product(triage.alerts(store, triage.Filter(), None), ("eve", "ecs")):
+    for alert, form in itertools.product(triage.find_alerts(store, triage.AlertFilter(), None), ("eve", "ecs")):
         orjson.loads(Format(form).line(alert))  # It refuses NaN, Infinity and lone surrogates.
     (folder / "log").write_bytes(content)
     with suppress(InputError):

@@ -19,10 +19,11 @@ from fedids import InputError
 from fedids.features.schema import BinnedBatch
 from fedids.model.explain import top_columns
 from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
-from fedids_detect.alerts import triage
+from fedids_detect.alerts import verdicts
+from fedids_detect.incidents.alarm import Severity
 from fedids_detect.incidents.community_id import community_id
 from fedids_detect.outputs.formats import SIGNATURE_BASE, Format
-from fedids_detect.outputs.sinks import open_sink
+from fedids_detect.outputs.sinks import AlertLine, open_sink
 from fedids_detect.state import retention
 from fedids_detect.state.store import Store
 from guides import ROOT
@@ -103,14 +104,14 @@ def test_alerts_are_listed_filtered_and_marked(run, flow_model, flow_files):
 def test_the_store_keeps_to_its_limits_but_keeps_verdicts(flow_model, flow_files, tmp_path):
     detect(flow_model, flow_files[1], tmp_path, state=tmp_path)
     store = Store(tmp_path)
-    triage.mark(store, [2], "benign")
+    verdicts.mark(store, [2], "benign")
     for days, mb in ((30, 0), (0, 500)):
         store.execute("INSERT INTO records VALUES (NULL, ?, 0, 0, 0, 'x')", [time.time() - 1])
         retention.prune(store, days, mb)
         assert (
             stored(tmp_path, "SELECT id FROM alerts") == stored(tmp_path, "SELECT first_alert FROM records") == [(2,)]
         )
-    assert [verdict for verdict, _ in triage.verdicts(store)] == ["benign"]
+    assert [verdict for verdict, _ in verdicts.labelled_records(store)] == ["benign"]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,9 @@ def test_an_allowlist_that_could_be_misread_is_refused(flow_model, flow_files, t
 def test_a_write_that_was_cut_short_is_finished_and_not_repeated(tmp_path_factory, written):
     file, whole = tmp_path_factory.mktemp("sink") / "out", b'{"a":1}\n{"a":2}\n{"a":3}\n'
     file.write_bytes(b'{"a":0}\n' + whole[:written])
-    open_sink(str(file), None, afresh=False).send([(1, line) for line in whole.splitlines()], may_be_repeat=True)
+    open_sink(str(file), None, afresh=False).send(
+        [AlertLine(Severity.HIGH, line) for line in whole.splitlines()], may_be_repeat=True
+    )
     assert file.read_bytes() == b'{"a":0}\n' + whole
 
 

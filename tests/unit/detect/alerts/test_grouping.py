@@ -1,4 +1,4 @@
-"""The rules of `Incidents` at scale, and that neither batches nor restarts change what they give."""
+"""The rules of `Correlator` at scale, and that neither batches nor restarts change what they give."""
 
 import random
 from collections import Counter
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fedids_detect.clock import Clock
 from fedids_detect.incidents import open_incidents
-from fedids_detect.incidents.correlation import Incidents
+from fedids_detect.incidents.correlation import Correlator
 from fedids_detect.state.store import Store
 
 HOUR_S = 3600
@@ -21,7 +21,7 @@ def record(source, destination, port, time_s, severity=3, kind="tcp scan"):
 
 
 def count(records):
-    incidents = Incidents()
+    incidents = Correlator()
     for each in records:
         incidents.add(each)
     return incidents.next_id - 1
@@ -89,7 +89,7 @@ def test_restarts_change_no_records_incident(seed):
     chance = random.Random(seed)
     store = Store(None)
     store.is_persistent = True
-    unbroken, restarted = Incidents(), open_incidents.load(store)
+    unbroken, restarted = Correlator(), open_incidents.load(store)
     flows = Counter()
     for each in mixed_records(chance):
         incident = restarted.add(each)
@@ -111,7 +111,7 @@ def test_the_clock_reads_the_same_in_any_batches(seed):
         clock = Clock(state)
         parts.append(clock.read(batch_s))
         state = clock.state()
-    assert list(np.concatenate([part.usual_s for part in parts])) == list(whole.usual_s)
+    assert list(np.concatenate([part.median_s for part in parts])) == list(whole.median_s)
     assert list(np.concatenate([part.hours for part in parts])) == list(whole.hours)
 
 

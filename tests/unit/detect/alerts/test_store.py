@@ -4,7 +4,7 @@ import time
 
 import fedids
 from detector_rig import detect, stored
-from fedids_detect.state.store import Store
+from fedids_detect.state.store import MODEL_CLASSES, STORE_ID, Store
 
 DAY_S = 86_400
 
@@ -14,9 +14,9 @@ def test_each_store_has_an_identity_that_lasts_and_knows_the_classes(flow_model,
     for name in "aab":
         (state := tmp_path / name).mkdir(exist_ok=True)
         detect(flow_model, short_log, state, state=state)
-        identities.append(Store(state).fact("store_id"))
+        identities.append(Store(state).get(STORE_ID))
     assert identities[0] == identities[1] != identities[2]
-    assert Store(tmp_path / "a").fact("classes") == list(fedids.load(flow_model).classes)
+    assert Store(tmp_path / "a").get(MODEL_CLASSES) == list(fedids.load(flow_model).classes)
 
 
 def test_a_clock_that_leaps_ahead_deletes_nothing_until_it_has_stayed(flow_model, short_log, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detector_rig import LONG_AGO, append, as_json, assert_scored, count, detect, write
-from fedids_detect.monitoring import health
+from fedids_detect.monitoring.status import read_status
 from fedids_detect.sources.tail import positions
 from fedids_detect.state.store import Store
 from samples import meters
@@ -91,7 +91,7 @@ def test_other_logs_and_copies_of_conn_are_not_scored(clean_run, flow_model, flo
         write(logs / "conn.json", "".join(as_objects[:in_json]).encode())
         detect(flow_model, logs, tmp_path, state=tmp_path)
         assert_scored(tmp_path / "scores.csv", clean_run, max(with_tabs, in_json))
-    assert health.status(tmp_path)["problem"] is None
+    assert read_status(tmp_path)["problem"] is None
 
 
 def test_a_log_that_only_begins_like_another_is_scored(flow_model, flow_files, zeek, logs, tmp_path):

@@ -1,0 +1,121 @@
+"""An alert as it is read back from the store, in order to be sent or listed."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fedids_detect.incidents.alarm import Severity
+from fedids_detect.incidents.coverage import Coverage
+from fedids_detect.incidents.incident import Cause
+
+# The cells of a flow record by column, without the missing ones. A plain table's row has only hosts and ports.
+FlowCells = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What an alert says of its incident's first record. It is stored as JSON under these names.
+
+    Attributes:
+        score: From 0 to 1, where higher is more suspicious.
+        model: The version of the model that scored it.
+        community_id: The ID by which other tools find the same flow, if it has one.
+        reasons: The features that drove the score, in words.
+        flow: The record itself.
+    """
+
+    score: float
+    model: str
+    community_id: str | None
+    reasons: list[str]
+    flow: FlowCells
+
+
+@dataclass(frozen=True)
+class Alert:
+    """What is sent or listed of one incident. Times are Unix times.
+
+    Attributes:
+        id: The incident's number in its store, from 1.
+        time_s: The alert's own time, which is corrected where the record's clock is wrong.
+        first_s: When the first record began.
+        last_s: When the latest record ended.
+        flows: How many alarms the incident has so far.
+        class_name: The class of attack, or `unknown` where only anomaly members object.
+        severity: How serious it is.
+        source: The first record's source, or empty.
+        destination: The first record's destination, or empty.
+        grouped_by: The name of the incident's grouping.
+        verdict: An analyst's label, if it has one.
+        follows: The id of the incident that this one grew out of, if any.
+        because: Why it did.
+        coverage: The hosts and ports of all its alarms.
+        evidence: The first record, and why it alarmed.
+    """
+
+    id: int
+    time_s: float
+    first_s: float
+    last_s: float
+    flows: int
+    class_name: str
+    severity: Severity
+    source: str
+    destination: str
+    grouped_by: str
+    verdict: str | None
+    follows: int | None
+    because: Cause | None
+    coverage: Coverage
+    evidence: Evidence
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> Self:
+        """Read it from a row of the table `alerts`."""
+        details = json.loads(row["details"])
+        # Alerts from format version 1 of the store have neither of these.
+        follows = details.pop("follows", None)
+        because = details.pop("because", None)
+        return cls(
+            id=row["id"],
+            time_s=row["time_s"],
+            first_s=row["first_s"],
+            last_s=row["last_s"],
+            flows=row["flows"],
+            class_name=row["class"],
+            severity=Severity(row["severity"]),
+            source=row["source"],
+            destination=row["destination"],
+            grouped_by=row["grouped_by"],
+            verdict=row["verdict"],
+            follows=follows,
+            because=Cause(because) if because else None,
+            coverage=Coverage.from_row(row),
+            evidence=Evidence(**details),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its object in `fedids alerts --json`."""
+        return {
+            "id": self.id,
+            "time_s": self.time_s,
+            "first_s": self.first_s,
+            "last_s": self.last_s,
+            "flows": self.flows,
+            "class": self.class_name,
+            "severity": self.severity.value,
+            "source": self.source,
+            "destination": self.destination,
+            "grouped_by": self.grouped_by,
+            "verdict": self.verdict,
+            "follows": self.follows,
+            "because": self.because,
+            **self.coverage.to_dict(),
+            **vars(self.evidence),
+        }
+
+
+def details_json(evidence: Evidence, follows: int | None, because: Cause | None) -> str:
+    """The column `details` of a new alert, which `Alert.from_row` reads."""
+    return json.dumps(vars(evidence) | {"follows": follows, "because": because})
