@@ -1,4 +1,4 @@
-"""A trained detector."""
+"""A trained model, and the ways in which users score records with it."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from fedids.flows.connections import Connections, Flaws
 from fedids.flows.sensors import flow_schema_problem, recognise
 from fedids.model.ensemble import Ensemble
 from fedids.model.fusion import Fusion, attack_log_odds
+from fedids.model.predictions import Predictions
 from fedids.model.thresholds import AlertThresholds
 from fedids.parsing import cells
 from fedids.readers.flow_buffer import flaws_of
@@ -28,228 +29,309 @@ from fedids.readers.flow_file import FlowFile
 from fedids.readers.formats.base import Batch
 from fedids.readers.formats.header import normalise_columns
 from fedids.readers.table_files import concat_file_tables, read_batches, skipped_line_notes
-from fedids.types import Array
+from fedids.types import Float64Array, UInt8Array
 
-Scorable: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pa.Table | Mapping[str, Any]
-UNKNOWN = "unknown"  # The class of what only anomaly members object to.
+Rows: TypeAlias = pd.DataFrame | pa.Table | Mapping[str, Any]
+
 _BATCH_ROWS = 1 << 14
+_SHORT_HASH_LENGTH = 12
 _NO_TIMES = "its flows have no time, and the model judges each by those before it; add a column such as 'start'"
 
+log = logging.getLogger("fedids")
 
-@dataclass(frozen=True)
-class Predictions:
-    """What a model thinks of some rows."""
 
-    log_probs: Array  # (rows, classes) log-probabilities.
-    log_odds: Array
-    anomaly: Array
-    alert_thresholds: AlertThresholds
+class _ScoredBatch(NamedTuple):
+    """Part of a file, and a row of scores for each of its rows."""
 
-    @property
-    def alert_logit(self) -> Array:
-        return self.alert_thresholds.alert_logit(self.log_odds, self.anomaly)
-
-    @cached_property
-    def scores(self) -> Array:
-        return self.alert_thresholds.scores(self.log_odds, self.anomaly)
-
-    @cached_property
-    def alerts(self) -> Array:
-        return self.scores > self.alert_thresholds.threshold
-
-    @classmethod
-    def concat(cls, parts: list["Predictions"]) -> "Predictions":
-        arrays = zip(*((part.log_probs, part.log_odds, part.anomaly) for part in parts), strict=True)
-        log_probs, log_odds, anomaly = map(np.concatenate, arrays)
-        return cls(log_probs, log_odds, anomaly, parts[0].alert_thresholds)
-
-    def take(self, rows: Array) -> "Predictions":
-        return Predictions(self.log_probs[rows], self.log_odds[rows], self.anomaly[rows], self.alert_thresholds)
-
-    def attack_classes(self, rows: Array) -> Array:
-        """These rows' likeliest class of attack, or -1 where the classifiers do not object."""
-        return np.where(
-            self.log_odds[rows] > self.alert_thresholds.log_odds, self.log_probs[rows, 1:].argmax(axis=1) + 1, -1
-        )
-
-    def to_frame(self, classes: list[str]) -> pd.DataFrame:
-        names, scores = pa.array(classes).take(self.log_probs.argmax(axis=1)), self.scores
-        return pd.DataFrame(
-            {"prediction": pd.array(names, "str"), "score": scores, "alert": scores > self.alert_thresholds.threshold},
-            copy=False,
-        )
+    batch: Batch
+    scores: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Model:
+    """A trained intrusion detector. Get one from `fedids.load`.
+
+    It keeps no state between calls. To score records as they arrive, use `fedids.model.Stream`.
+
+    Attributes:
+        input_spec: The kind of input that it reads, and its feature version.
+        classes: The names of its classes. The first is benign.
+        feature_schema: Its columns and their bins.
+        ensemble: Its members.
+        fusion: How their outputs are combined.
+        alert_thresholds: Where alarms begin.
+        sha256: That of its file's manifest, which identifies the whole model.
+        number: Its number among a real federation's models. A simulated model has none.
+
+    Example:
+        >>> import fedids
+        >>> model = fedids.load("run/model.fedids")
+        >>> model.classes
+        ['Normal', 'Flood', 'Spoof']
+        >>> model.feature_schema.names
+        ['hertz', 'load', 'packets', 'proto', 'volts']
+    """
+
     input_spec: InputSpec
-    classes: list[str]  # The first is benign.
+    classes: list[str]
     feature_schema: FeatureSchema
     ensemble: Ensemble
     fusion: Fusion
     alert_thresholds: AlertThresholds
-    sha256: str = ""  # Of the file that it was read from.
-    number: int | None = None  # Its version in a real federation.
+    sha256: str = ""
+    number: int | None = None
 
     @property
     def version(self) -> str:
-        return f"{self.number}-" * (self.number is not None) + self.sha256[:12]
+        """What alerts call the model: its number, if it has one, and the start of its hash."""
+        short_hash = self.sha256[:_SHORT_HASH_LENGTH]
+        return short_hash if self.number is None else f"{self.number}-{short_hash}"
 
     @cached_property
     def uses_history(self) -> bool:
+        """Whether any of its features depends on a host's earlier records."""
         return any(feature.name in self.feature_schema.sources for feature in self.input_spec.features.window_features)
 
-    @cached_property
-    def _needs_times(self) -> bool:
-        """Unless some of the flows that it learned from had no history either."""
-        columns = {column.name: column for column in self.feature_schema.columns}
-        for feature in self.input_spec.features.window_features:
-            column = columns.get(feature.name)
-            if (
-                column
-                and feature.without_history is not None
-                and column.bin_of(feature.without_history) != column.bin_of(0)
-            ):
-                return False
-        return self.uses_history
+    def score(self, table: str | os.PathLike[str] | Rows) -> pd.DataFrame:
+        """Score a whole file or table. Hosts' history starts empty on each call.
 
-    def columns_problem(self, columns: Collection[str]) -> str | None:
-        """Why the model cannot score rows with these columns, if so."""
-        input_spec = self.input_spec
-        if input_spec.kind == "flows":
-            return flow_schema_problem(columns) or (_NO_TIMES if self._needs_times and _lacks_times(columns) else None)
-        needed = {*self.feature_schema.sources, *filter(None, [input_spec.time, input_spec.entity])}
-        return missing_columns_problem(columns, needed - input_spec.features.by_name.keys())
+        Args:
+            table: The path of a file, a pandas DataFrame, an Arrow table, or a mapping from each column's name to its
+                values or to one row's value. The columns' order and case do not matter, and others are ignored.
 
-    def score(self, table: Scorable) -> pd.DataFrame:
-        """Score a file, a DataFrame, an Arrow table or a mapping of columns.
+        Returns:
+            One row for each input row, in the input's order, and with a DataFrame's own index.
 
-        Gives one row for each input row, in order: `prediction` (the likeliest class), `score` (0 to 1, higher is
-        more suspicious) and `alert`. A file's skipped rows have no prediction or score. Hosts' history starts empty
-        on each call.
+            - `prediction`: the likeliest class.
+            - `score`: from 0 to 1. Higher is more suspicious.
+            - `alert`: whether the score is above the model's threshold.
+
+            A file's rows that are not records, such as totals, have no prediction or score.
+
+        Raises:
+            InputError: The input cannot be read, or lacks a column that the model needs.
+
+        Example:
+            >>> import fedids
+            >>> model = fedids.load("run/model.fedids")
+            >>> scores = model.score("meters.csv")
+            >>> list(scores.columns)
+            ['prediction', 'score', 'alert']
+            >>> flood = {"Hertz": 50.0, "Packets": 400, "Volts": 230.0, "Load": 0.5, "Proto": "udp"}
+            >>> model.score(flood)["prediction"].item()
+            'Flood'
         """
         if isinstance(table, str | os.PathLike):
-            return pd.concat(self.score_file(Path(table)), ignore_index=True).drop(columns="line")
-        if isinstance(table, dict) and (bin_ids := self._record_bins(table)) is not None:
-            return self.predict(BinnedBatch(self.feature_schema, bin_ids)).to_frame(self.classes)
+            return pd.concat(self.score_file(table), ignore_index=True).drop(columns="line")
+        if isinstance(table, dict):
+            bin_ids = self._bin_single_row(table)
+            if bin_ids is not None:
+                return self.predict(BinnedBatch(self.feature_schema, bin_ids)).to_frame(self.classes)
         return _indexed_like(table, self._score_whole(_as_arrow(table)))
 
     def score_file(self, path: str | os.PathLike[str]) -> Iterator[pd.DataFrame]:
-        """As `score`, a batch at a time, and with each row's `line` in the file.
+        """Score a file a batch at a time. Memory stays flat, unless the rows must first be put in time order.
 
-        Memory stays flat unless the rows must first be put in time order.
+        What was skipped or repaired in the file is logged as a warning at the end.
+
+        Args:
+            path: A table or a sensor's log, which may be compressed.
+
+        Yields:
+            The columns of `score`, after `line`: the line of the file on which the row begins, counted from 1.
+
+        Raises:
+            InputError: The file cannot be read, or lacks a column that the model needs. Batches may precede it.
+
+        Example:
+            >>> import fedids
+            >>> model = fedids.load("run/model.fedids")
+            >>> alarm_lines = []
+            >>> for scores in model.score_file("meters.csv"):
+            ...     alarm_lines += scores.loc[scores["alert"], "line"].tolist()
+            >>> len(alarm_lines) > 0
+            True
         """
         notes: list[str] = []
+        score_batches = self._score_flow_file if self.input_spec.kind == "flows" else self._score_table_file
         with error_context(path):
-            scored = (self._flow_scores if self.input_spec.kind == "flows" else self._table_scores)(Path(path), notes)
-            yield from _line_by_line(scored)
+            yield from _with_line_numbers(score_batches(Path(path), notes))
         for note in notes:
-            logging.getLogger("fedids").warning("%s: %s", path, note)
-
-    def connections(self, table: pa.Table, flaws: Flaws) -> Connections:
-        """A sensor's rows as this model wants them."""
-        self._check(table)
-        repairs = Flaws(flaws.is_one_way, flaws.is_shuffled and self.uses_history)
-        return Connections.from_flows(normalise.to_flows(table), repairs, table.column_names)
+            log.warning("%s: %s", path, note)
 
     def predict(self, rows: BinnedBatch) -> Predictions:
-        """The cascade: the first classifier and the anomaly members see every row, and the others only some."""
-        ensemble, fusion, anomalies = self.ensemble, self.fusion, self.ensemble.anomalies(rows)
-        if not ensemble.classifiers:
-            log_probs = fusion.fuse([], anomalies)
-        else:
-            (log_probs,) = ensemble.member_log_probs(rows, ensemble.classifiers[:1])
-            if len(unsure := np.flatnonzero(fusion.is_unsure(log_probs))):
-                member_log_probs = [
-                    log_probs[unsure],
-                    *ensemble.member_log_probs(rows.take(unsure), ensemble.classifiers[1:]),
-                ]
-                log_probs[unsure] = fusion.fuse(member_log_probs, anomalies[:, unsure])
+        """Run the members on binned rows, and fuse their outputs."""
+        anomalies = self.ensemble.anomalies(rows)
+        log_probs = self._classify(rows, anomalies)
         return Predictions(
-            log_probs, attack_log_odds(log_probs), fusion.anomaly_score(anomalies), self.alert_thresholds
+            log_probs=log_probs,
+            log_odds=attack_log_odds(log_probs),
+            anomaly=self.fusion.anomaly_score(anomalies),
+            alert_thresholds=self.alert_thresholds,
         )
 
-    def _record_bins(self, record: Mapping[str, Any]) -> Array | None:
-        """For one whole row of a plain table, which takes ten times as long by way of Arrow's columns."""
-        own = {
-            cells.normalise_text(str(name)): cell
-            for name, cell in record.items()
-            if isinstance(cell, str | int | float | None)
-        }
-        if (
-            self.input_spec.kind != "table"
-            or self.input_spec.time is not None
-            or len(own) < len(record)
-            or not own.keys() >= set(self.feature_schema.sources)
-        ):
-            return None
-        return np.array([[column.bin_of(own[column.source]) for column in self.feature_schema.columns]], np.uint8)
+    def columns_problem(self, columns: Collection[str]) -> str | None:
+        """Why the model cannot score rows with these columns, or None if it can."""
+        input_spec = self.input_spec
+        if input_spec.kind == "table":
+            needed = {*self.feature_schema.sources, *filter(None, [input_spec.time, input_spec.entity])}
+            return missing_columns_problem(columns, needed - input_spec.features.by_name.keys())
+        if problem := flow_schema_problem(columns):
+            return problem
+        return _NO_TIMES if self._needs_times and _lacks_times(columns) else None
 
-    def _flow_scores(self, path: Path, notes: list[str]) -> Iterator[tuple[Batch, pd.DataFrame]]:
-        stream, flow_file = Stream(self), FlowFile(path, sorts=self.uses_history)
+    def connections(self, table: pa.Table, flaws: Flaws) -> Connections:
+        """A sensor's rows as flow records, with those of their `flaws` repaired that matter to this model."""
+        self._check_columns(table)
+        repairs = Flaws(is_one_way=flaws.is_one_way, is_shuffled=flaws.is_shuffled and self.uses_history)
+        return Connections.from_flows(normalise.to_flows(table), repairs, table.column_names)
+
+    def _classify(self, rows: BinnedBatch, anomalies: Float64Array) -> Float64Array:
+        """(rows, classes) log-probabilities. Where the first classifier is sure, a row exits early with its output."""
+        if not self.ensemble.classifiers:
+            return self.fusion.fuse([], anomalies)
+        first, *others = self.ensemble.classifiers
+        (log_probs,) = self.ensemble.member_log_probs(rows, [first])
+        unsure = np.flatnonzero(self.fusion.is_unsure(log_probs))
+        if len(unsure):
+            others_log_probs = self.ensemble.member_log_probs(rows.take(unsure), others)
+            log_probs[unsure] = self.fusion.fuse([log_probs[unsure], *others_log_probs], anomalies[:, unsure])
+        return log_probs
+
+    @cached_property
+    def _needs_times(self) -> bool:
+        """Whether it uses hosts' history, and has never learned from flows that had none."""
+        columns = {column.name: column for column in self.feature_schema.columns}
+        for feature in self.input_spec.features.window_features:
+            if feature.without_history is None or feature.name not in columns:
+                continue
+            column = columns[feature.name]
+            # That value has a bin of its own only if some training rows had it.
+            if column.bin_of(feature.without_history) != column.bin_of(0):
+                return False
+        return self.uses_history
+
+    def _check_columns(self, table: pa.Table) -> None:
+        if normalise.is_record(table):
+            return
+        if problem := self.columns_problem(table.column_names):
+            raise InputError(problem)
+
+    def _bin_single_row(self, row: Mapping[str, Any]) -> UInt8Array | None:
+        """(1, columns) bins, ten times as fast as by way of Arrow. None unless it is one whole row of a plain table."""
+        if self.input_spec.kind != "table" or self.input_spec.time is not None:
+            return None
+        if not all(isinstance(cell, str | int | float | None) for cell in row.values()):
+            return None
+        by_name = {cells.normalise_text(str(name)): cell for name, cell in row.items()}
+        has_repeated_name = len(by_name) < len(row)
+        if has_repeated_name or not by_name.keys() >= set(self.feature_schema.sources):
+            return None
+        bin_ids = [column.bin_of(by_name[column.source]) for column in self.feature_schema.columns]
+        return np.array([bin_ids], np.uint8)
+
+    def _score_flow_file(self, path: Path, notes: list[str]) -> Iterator[_ScoredBatch]:
+        """When it is done, it adds the reader's notes to `notes`."""
+        stream = Stream(self)
+        flow_file = FlowFile(path, sorts=self.uses_history)
         for part in flow_file.parts():
-            self._check(part.batch.table)
-            yield part.batch, stream.score_connections(part.connections)
+            self._check_columns(part.batch.table)
+            yield _ScoredBatch(part.batch, stream.score_connections(part.connections))
         notes += flow_file.notes()
 
-    def _table_scores(self, path: Path, notes: list[str]) -> Iterator[tuple[Batch, pd.DataFrame]]:
-        if self.input_spec.time:
-            batches = list(read_batches(path))
-            batch = Batch.concat(batches, concat_file_tables(part.table for part in batches))
-            yield batch, self._score_whole(batch.table)
+    def _score_table_file(self, path: Path, notes: list[str]) -> Iterator[_ScoredBatch]:
+        """When it is done, it adds the reader's notes to `notes`."""
+        if self.input_spec.time:  # Its rows must be sorted, so all are read at once.
+            parts = list(read_batches(path))
+            batch = Batch.concat(parts, concat_file_tables(part.table for part in parts))
+            yield _ScoredBatch(batch, self._score_whole(batch.table))
         else:
             stream = Stream(self)
             for batch in read_batches(path):
-                yield batch, stream.score(batch.table)
+                yield _ScoredBatch(batch, stream.score(batch.table))
         notes += skipped_line_notes(batch.table)
 
     def _score_whole(self, table: pa.Table) -> pd.DataFrame:
+        """Score the rows in the order of time, and return the scores in the rows' own order."""
+        stream = Stream(self)
         if self.input_spec.kind == "flows":
-            return Stream(self).score_connections(self.connections(table, Flaws.detect(table)))
+            return stream.score_connections(self.connections(table, Flaws.detect(table)))
         order = self.input_spec.time_order(table)
         if order is None:
-            return Stream(self).score(table)
-        return Stream(self).score(table.take(order)).iloc[np.argsort(order)].reset_index(drop=True)
-
-    def _check(self, table: pa.Table) -> None:
-        if not normalise.is_record(table) and (reason := self.columns_problem(table.column_names)):
-            raise InputError(reason)
+            return stream.score(table)
+        sorted_scores = stream.score(table.take(order))
+        return sorted_scores.iloc[np.argsort(order)].reset_index(drop=True)
 
 
 class Stream:
-    """Scores rows as they arrive, and remembers each host's recent past between batches."""
+    """Scores records as they arrive, and remembers each host's latest records between batches.
+
+    However records that are in order are cut into batches, they get the scores that `Model.score` gives them together.
+    Its memory is bounded, whatever the number of hosts. One thread at a time may use it.
+
+    Args:
+        model: From `fedids.load`.
+
+    Example:
+        >>> import fedids
+        >>> import pandas as pd
+        >>> from fedids.model import Stream
+        >>> stream = Stream(fedids.load("run/model.fedids"))
+        >>> with pd.read_csv("meters.csv", chunksize=250) as batches:
+        ...     [len(stream.score(batch)) for batch in batches]
+        [250, 250, 100]
+    """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.extractor, self.binner = model, Extractor(model.input_spec), Binner(model.feature_schema)
+        self.model = model
+        self.extractor = Extractor(model.input_spec)
+        self.binner = Binner(model.feature_schema)
 
-    def score(self, table: pd.DataFrame | pa.Table | Mapping[str, Any]) -> pd.DataFrame:
-        """As `Model.score`, but rows are taken in their order, and one-way flows are paired within each batch."""
+    def score(self, table: Rows) -> pd.DataFrame:
+        """Score the next batch. Its rows are taken in their order, and one-way flows are paired within the batch.
+
+        Args:
+            table: Anything that `Model.score` takes, except a path.
+
+        Returns:
+            What `Model.score` returns.
+
+        Raises:
+            InputError: The batch lacks a column that the model needs, or has a cell that cannot be read.
+        """
         rows = _as_arrow(table)
         if self.model.input_spec.kind == "flows":
-            return _indexed_like(table, self.score_connections(self.model.connections(rows, flaws_of(rows))))
-        return _indexed_like(table, self._predict(rows).to_frame(self.model.classes))
+            scores = self.score_connections(self.model.connections(rows, flaws_of(rows)))
+        else:
+            scores = self._predict(rows).to_frame(self.model.classes)
+        return _indexed_like(table, scores)
 
     def score_connections(self, connections: Connections) -> pd.DataFrame:
         """For each of the input's rows, the score of its connection."""
-        return self._predict(connections.record).take(connections.flow_of_row).to_frame(self.model.classes)
+        of_connections = self._predict(connections.record)
+        return of_connections.take(connections.flow_of_row).to_frame(self.model.classes)
 
     def _predict(self, table: pa.Table) -> Predictions:
-        batches = (table.slice(start, _BATCH_ROWS) for start in range(0, max(1, len(table)), _BATCH_ROWS))
-        binned = (self.binner.encode(self.extractor.extract(batch)) for batch in batches)
-        return Predictions.concat([self.model.predict(rows) for rows in binned])
+        parts = []
+        for start in range(0, max(1, len(table)), _BATCH_ROWS):  # An empty table still gives one, empty, part.
+            features = self.extractor.extract(table.slice(start, _BATCH_ROWS))
+            parts.append(self.model.predict(self.binner.encode(features)))
+        return Predictions.concat(parts)
 
 
-def _line_by_line(scored: Iterable[tuple[Batch, pd.DataFrame]]) -> Iterator[pd.DataFrame]:
-    """A row that was skipped keeps its place, so that the scores below it stay beside their rows."""
-    waiting = np.zeros(0, int)
+def _with_line_numbers(scored: Iterable[_ScoredBatch]) -> Iterator[pd.DataFrame]:
+    """Add the column `line`. A skipped row keeps its place, so that the scores below it stay beside their rows."""
+    pending_skips = np.zeros(0, int)
     for batch, scores in scored:
         lines = batch.line_numbers()
-        waiting = np.union1d(waiting, np.array(batch.skipped, int))
-        if len(skipped := waiting[waiting < lines.max()]):
-            scores, lines = scores.set_axis(lines), np.union1d(lines, skipped)
-            scores = scores.reindex(lines).reset_index(drop=True)
-            scores["alert"] = scores["alert"].eq(True)
-            waiting = waiting[len(skipped) :]
+        pending_skips = np.union1d(pending_skips, np.array(batch.skipped, int))
+        skips = pending_skips[pending_skips < lines.max()]
+        pending_skips = pending_skips[len(skips) :]
+        if len(skips):
+            by_line = scores.set_axis(lines)
+            lines = np.union1d(lines, skips)
+            scores = by_line.reindex(lines).reset_index(drop=True)
+            scores["alert"] = scores["alert"].eq(True)  # The new rows have NaN.
         scores.insert(0, "line", lines)
         yield scores
 
@@ -260,15 +342,17 @@ def _lacks_times(columns: Collection[str]) -> bool:
 
 
 def _as_arrow(table: object) -> pa.Table:
+    """A user's rows as an Arrow table, with its columns' names normalised."""
     if isinstance(table, pa.Table):
-        return (
-            table
-            if normalise.is_record(table)
-            else normalise_columns(table).replace_schema_metadata(table.schema.metadata)
-        )
+        if normalise.is_record(table):
+            return table
+        return normalise_columns(table).replace_schema_metadata(table.schema.metadata)
     if not isinstance(table, pd.DataFrame | Mapping):
         raise InputError(f"give a DataFrame, an Arrow table or a mapping of columns, not a {type(table).__name__}")
-    columns = [cells.as_column(cell if pd.api.types.is_list_like(cell) else [cell]) for _, cell in table.items()]
+
+    columns = []
+    for _, values in table.items():
+        columns.append(cells.as_column(values if pd.api.types.is_list_like(values) else [values]))
     if len({len(column) for column in columns}) > 1:
         raise InputError("the columns differ in length")
     return normalise_columns(pa.table(columns, names=[str(name) for name in table]))

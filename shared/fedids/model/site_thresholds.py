@@ -1,7 +1,18 @@
-"""A site's own threshold, which is kept beside its model file."""
+"""A site's own alert thresholds: how they are set from its traffic, and the file that keeps them.
+
+They decide the alert rate of every site. What can be done depends on how many rows are known to be benign:
+
+| Case                 | When                                       | The thresholds are                             |
+|----------------------|--------------------------------------------|------------------------------------------------|
+| Enough benign rows   | The budget allows 3 alarms among them      | Set from those rows alone                      |
+| Enough rows          | The budget allows 1 alarm among all rows   | The federation's, moved to the histogram's gap |
+| Too few rows         | Otherwise                                  | The federation's                               |
+
+In the last two cases a threshold is then raised, but never lowered, if the few benign rows call for that.
+"""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -9,74 +20,194 @@ from scipy.special import pdtrc
 
 from fedids.model.fusion import MAX_LOG_ODDS
 from fedids.model.sidecar import Sidecar
-from fedids.model.thresholds import SCORE_EDGES, AlertThresholds, count_above, score_histogram
+from fedids.model.thresholds import (
+    EDGE_TOLERANCE,
+    MIN_BENIGN_ROWS,
+    SCORE_EDGES,
+    AlertThresholds,
+    count_above,
+    score_histogram,
+)
 from fedids.storage.versioned_json import with_new_defaults
-from fedids.types import Array, Strict
+from fedids.types import BoolArray, Float64Array, IntArray, Strict
+
+ENOUGH_ALARMS = 3  # Where the budget allows so many among the benign rows, those rows alone can set a threshold.
 
 # Unlabelled traffic may be mostly attacks, and its own 99.9th percentile would then let them all pass.
-_MAX_RISE = np.array([2.0, 1.0])  # In log-odds, and in the logarithm of the anomaly members' error.
-_GAP_CELLS = 100  # 2 in log-odds.
-ENOUGH_ALARMS = 3
-_CHANCE = 0.05
+_MAX_LOG_ODDS_RISE = 2.0
+_MAX_ANOMALY_RISE = 1.0  # In the logarithm of the anomaly members' error.
+_GAP_BINS = 100  # The width of a gap: 2 in log-odds.
+_SIGNIFICANCE = 0.05
 
 
 class SiteThreshold(Strict):
+    """A site's thresholds for one model.
+
+    Attributes:
+        alert_thresholds: They take the place of those in the model file.
+        basis: What they were set from, in words.
+        is_requested: Whether `fedids calibrate` set them. Its budget and quiet periods then hold for later models too.
+        quiet_s: The periods that the user declared free of attacks, each as its first and last Unix time.
+    """
+
     alert_thresholds: Annotated[AlertThresholds, Field(alias="alarm")]
     basis: str
-    is_requested: bool = False  # By `fedids calibrate`, whose budget and quiet periods then hold for later models.
+    is_requested: bool = False
     quiet_s: tuple[tuple[float, float], ...] = ()
 
 
 class SiteThresholds(Sidecar[SiteThreshold]):
+    """model.threshold.json."""
+
     suffix = ".threshold.json"
-    migrations = (with_new_defaults,)  # 2: an alarm has `attack_log_odds`, `benign_rows` and `benign_alarms`.
+    migrations = (with_new_defaults,)  # 2: the thresholds have `attack_log_odds`, `benign_rows` and `benign_alarms`.
+
+
+class Calibration(NamedTuple):
+    """A site's thresholds, and what they were set from, in words."""
+
+    alert_thresholds: AlertThresholds
+    basis: str
+
+
+class _Thresholds(NamedTuple):
+    """One threshold for each of a row's two scores."""
+
+    log_odds: float
+    anomaly: float
+
+
+def _empty_histogram() -> IntArray:
+    return np.zeros(len(SCORE_EDGES), np.int64)
 
 
 @dataclass
+class _Histograms:
+    """Both scores of one group of rows."""
+
+    log_odds: IntArray = field(default_factory=_empty_histogram)
+    anomaly: IntArray = field(default_factory=_empty_histogram)
+
+    @property
+    def rows(self) -> int:
+        return int(self.log_odds.sum())
+
+    def add(self, log_odds: Float64Array, anomaly: Float64Array) -> None:
+        self.log_odds += score_histogram(log_odds)
+        self.anomaly += score_histogram(anomaly)
+
+
 class ScoreHistograms:
-    """Histograms of log-odds and of anomaly scores."""
+    """Counts the scores of a site's traffic, batch after batch, and sets its thresholds from them."""
 
-    benign: Array = field(default_factory=lambda: np.zeros((2, len(SCORE_EDGES)), np.int64))
-    unlabelled: Array = field(default_factory=lambda: np.zeros((2, len(SCORE_EDGES)), np.int64))
+    def __init__(self) -> None:
+        self._benign = _Histograms()
+        self._all = _Histograms()  # The benign rows and the unlabelled ones.
 
-    def add(self, log_odds: Array, anomaly: Array, is_benign: Array, is_unlabelled: Array) -> None:
-        for histograms, rows in ((self.benign, is_benign), (self.unlabelled, is_unlabelled)):
-            histograms += [score_histogram(log_odds[rows]), score_histogram(anomaly[rows])]
+    def add(
+        self, log_odds: Float64Array, anomaly: Float64Array, is_benign: BoolArray, is_unlabelled: BoolArray
+    ) -> None:
+        """Count a batch. Every array has the shape (rows,). Rows of neither kind, such as attacks, are left out.
 
-    def alert_thresholds(self, federation: AlertThresholds, budget: float) -> tuple[AlertThresholds, str]:
-        """The site's alarm, and what it rests on."""
-        benign_rows, unlabelled_rows = int(self.benign[0].sum()), int(self.unlabelled[0].sum())
-        levels, basis = np.array([federation.log_odds, federation.anomaly]), "the federation's threshold"
+        Args:
+            log_odds: As in `Predictions`.
+            anomaly: As in `Predictions`.
+            is_benign: The rows that are known to be benign.
+            is_unlabelled: Other rows that are probably benign, but may be attacks.
+        """
+        self._benign.add(log_odds[is_benign], anomaly[is_benign])
+        is_counted = is_benign | is_unlabelled
+        self._all.add(log_odds[is_counted], anomaly[is_counted])
 
-        def levels_for(histograms: Array) -> Array:
-            anomaly = histograms[1] if federation.anomaly < MAX_LOG_ODDS else None
-            alert_thresholds = AlertThresholds.within(budget, histograms[0], anomaly, federation.attack_log_odds)
-            return np.array([alert_thresholds.log_odds, alert_thresholds.anomaly])
+    def alert_thresholds(self, federation: AlertThresholds, budget: float) -> Calibration:
+        """The site's thresholds, by the cases at the top of this module.
 
-        if benign_rows * budget >= ENOUGH_ALARMS:
-            levels, basis = levels_for(self.benign), f"{benign_rows:,} benign rows"
-        else:
-            if (benign_rows + unlabelled_rows) * budget >= 1:
-                lowest = np.minimum(levels, [federation.min_log_odds, federation.anomaly])
-                bounds = zip(self.benign + self.unlabelled, lowest, levels + _MAX_RISE, strict=True)
-                levels = np.array([_end_of_the_bulk(counts, low, high, budget) for counts, low, high in bounds])
-                basis += f", moved a bounded way by {benign_rows + unlabelled_rows:,} rows"
-            # Even a few benign rows can show that a higher threshold is needed.
-            passing = np.array([count_above(*pair) for pair in zip(self.benign, levels, strict=True)])
-            is_noisy = (passing > 0) & (pdtrc(np.maximum(passing, 1) - 1, budget * benign_rows) < _CHANCE)
-            if benign_rows > 1 and (is_raised := is_noisy | (budget < federation.budget)).any():
-                levels = np.where(is_raised, np.maximum(levels, levels_for(self.benign)), levels)
-                basis += f", raised for {benign_rows:,} benign rows"
-        log_odds, anomaly = levels.tolist()
-        alert_thresholds = AlertThresholds(
-            budget=budget, log_odds=log_odds, anomaly=anomaly, attack_log_odds=federation.attack_log_odds
+        Args:
+            federation: The thresholds in the model file.
+            budget: The fraction of the site's benign rows that may raise an alarm.
+        """
+        if self._benign.rows * budget >= ENOUGH_ALARMS:
+            thresholds = self._from_benign_rows(federation, budget)
+            return self._calibration(thresholds, f"{self._benign.rows:,} benign rows", federation, budget)
+
+        thresholds = _Thresholds(federation.log_odds, federation.anomaly)
+        basis = "the federation's threshold"
+        if self._all.rows * budget >= 1:
+            thresholds = self._moved_to_gaps(federation, budget)
+            basis += f", moved a bounded way by {self._all.rows:,} rows"
+        if raised := self._raised_for_benign_rows(thresholds, federation, budget):
+            thresholds = raised
+            basis += f", raised for {self._benign.rows:,} benign rows"
+        return self._calibration(thresholds, basis, federation, budget)
+
+    def _from_benign_rows(self, federation: AlertThresholds, budget: float) -> _Thresholds:
+        has_anomaly_alarms = federation.anomaly < MAX_LOG_ODDS
+        anomaly = self._benign.anomaly if has_anomaly_alarms else None
+        within = AlertThresholds.within(budget, self._benign.log_odds, anomaly, federation.attack_log_odds)
+        return _Thresholds(within.log_odds, within.anomaly)
+
+    def _moved_to_gaps(self, federation: AlertThresholds, budget: float) -> _Thresholds:
+        """Each threshold may rise a bounded way. Only that on the log-odds may fall."""
+        log_odds = _first_gap(
+            self._all.log_odds,
+            low=min(federation.log_odds, federation.min_log_odds),
+            high=federation.log_odds + _MAX_LOG_ODDS_RISE,
+            budget=budget,
         )
-        return alert_thresholds.with_benign_counts(*self.benign), basis
+        anomaly = _first_gap(
+            self._all.anomaly,
+            low=federation.anomaly,
+            high=federation.anomaly + _MAX_ANOMALY_RISE,
+            budget=budget,
+        )
+        return _Thresholds(log_odds, anomaly)
+
+    def _raised_for_benign_rows(
+        self, thresholds: _Thresholds, federation: AlertThresholds, budget: float
+    ) -> _Thresholds | None:
+        """Even a few benign rows can show that a higher threshold is needed. None if they do not."""
+        if self._benign.rows < MIN_BENIGN_ROWS:
+            return None
+        is_stricter = budget < federation.budget
+        raises_log_odds = is_stricter or _is_over_budget(self._benign.log_odds, thresholds.log_odds, budget)
+        raises_anomaly = is_stricter or _is_over_budget(self._benign.anomaly, thresholds.anomaly, budget)
+        if not raises_log_odds and not raises_anomaly:
+            return None
+        needed = self._from_benign_rows(federation, budget)
+        return _Thresholds(
+            log_odds=max(thresholds.log_odds, needed.log_odds) if raises_log_odds else thresholds.log_odds,
+            anomaly=max(thresholds.anomaly, needed.anomaly) if raises_anomaly else thresholds.anomaly,
+        )
+
+    def _calibration(
+        self, thresholds: _Thresholds, basis: str, federation: AlertThresholds, budget: float
+    ) -> Calibration:
+        alert_thresholds = AlertThresholds(
+            budget=budget,
+            log_odds=thresholds.log_odds,
+            anomaly=thresholds.anomaly,
+            attack_log_odds=federation.attack_log_odds,
+        )
+        return Calibration(alert_thresholds.with_benign_counts(self._benign.log_odds, self._benign.anomaly), basis)
 
 
-def _end_of_the_bulk(counts: Array, low: float, high: float, budget: float) -> float:
-    """The lowest score within bounds that the rows thin out above. What lies beyond such a gap is another crowd."""
-    below = np.cumsum(counts)
-    just_above = below.take(np.arange(len(below)) + _GAP_CELLS, mode="clip") - below
-    is_gap = (low - 1e-9 <= SCORE_EDGES) & (just_above <= budget * below) & (below > 0)
-    return float(min(high, SCORE_EDGES[is_gap.argmax()] if is_gap.any() else high, MAX_LOG_ODDS))
+def _first_gap(histogram: IntArray, *, low: float, high: float, budget: float) -> float:
+    """The lowest score from `low` on above which the rows thin out to the budget, and `high` at the most.
+
+    The rows below such a gap are taken for the normal traffic, and those beyond it for something else.
+    """
+    rows_below = np.cumsum(histogram)
+    bins = np.arange(len(histogram))
+    rows_just_above = rows_below.take(bins + _GAP_BINS, mode="clip") - rows_below
+    is_gap = (rows_below > 0) & (rows_just_above <= budget * rows_below)
+    gaps = SCORE_EDGES[is_gap & (low - EDGE_TOLERANCE <= SCORE_EDGES)]
+    return float(gaps.min(initial=min(high, MAX_LOG_ODDS)))
+
+
+def _is_over_budget(benign: IntArray, threshold: float, budget: float) -> bool:
+    """Whether significantly more benign rows pass a threshold than the budget allows, by a one-sided Poisson test."""
+    alarms = count_above(benign, threshold)
+    if alarms == 0:
+        return False
+    p_value = pdtrc(alarms - 1, budget * int(benign.sum()))
+    return bool(p_value < _SIGNIFICANCE)

@@ -25,7 +25,7 @@ _LOWEST_THRESHOLD_BUDGETS = 10  # `min_log_odds` lets this many times the budget
 _LOWEST_THRESHOLD_MAX_RATE = 0.5  # but no more than this.
 
 # Setting a threshold from few rows.
-_MIN_BENIGN_ROWS = 2
+MIN_BENIGN_ROWS = 2
 _MAX_RISK_OF_TWICE_THE_RATE = 0.01
 _MAX_RANKS_TESTED = 1000  # Beyond these, twice the rate is out of the question.
 _TAIL_ROWS = 20
@@ -80,7 +80,7 @@ class AlertThresholds(Strict):
                 only what was extrapolated from few rows.
         """
         anomaly_threshold = MAX_LOG_ODDS
-        if log_odds.sum() < _MIN_BENIGN_ROWS:
+        if log_odds.sum() < MIN_BENIGN_ROWS:
             log_odds_threshold = 0.0
             min_log_odds = MAX_LOG_ODDS
         else:

@@ -1,6 +1,6 @@
-"""Vector-leaf trees, stored in XGBoost's JSON format."""
+"""A forest whose leaves hold one weight for each class. It is stored in XGBoost's JSON format, which XGBoost can load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,49 +8,66 @@ import numpy as np
 import orjson
 
 from fedids.model.trees.structure import LEAF, MAX_DEPTH, TreeStructures
-from fedids.types import Array
+from fedids.types import Float32Array, UInt8Array
 
-_LANES = 8  # numpy copies runs of 32 bytes fastest.
-_CELLS_AT_A_TIME = 1 << 14
+_CLASSES_A_TABLE = 8  # numpy copies runs of 32 bytes fastest.
+_LOOKUPS_AT_A_TIME = 1 << 14  # Rows times trees.
+_XGBOOST_VERSION = (3, 2, 0)
+_NO_NODE = -1
 
 
 @dataclass(frozen=True)
 class Forest:
+    """Trees whose leaf weights are added up.
+
+    Attributes:
+        structures: The trees' splits.
+        leaf_weights: (leaves, classes).
+        columns: How many columns a row has.
+    """
+
     structures: TreeStructures
-    leaf_weights: Array  # (leaves, classes) float32
+    leaf_weights: Float32Array
     columns: int
 
-    def margins(self, bin_ids: Array) -> Array:
-        """(rows, classes): the sum of each row's leaves."""
-        margins = np.zeros((len(self._tables), len(bin_ids), _LANES), np.float32)
-        for rows, places in self.structures.leaf_slots(bin_ids):
-            trees = max(1, _CELLS_AT_A_TIME // places.shape[1])
-            for table, sums in zip(self._tables, margins, strict=True):
-                for start in range(0, len(places), trees):
-                    sums[rows] += table.take(places[start : start + trees], axis=0, mode="clip").sum(axis=0)
-        return np.hstack(list(margins))[:, : self.leaf_weights.shape[1]]
+    def margins(self, bin_ids: UInt8Array) -> Float32Array:
+        """(rows, classes) the sum of each row's leaf weights, for (rows, columns) bins. A classifier's are logits."""
+        sums_by_table = np.zeros((len(self._weight_tables), len(bin_ids), _CLASSES_A_TABLE), np.float32)
+        for rows, slots in self.structures.leaf_slots(bin_ids):
+            tree_count, row_count = slots.shape
+            trees_at_a_time = max(1, _LOOKUPS_AT_A_TIME // row_count)
+            for table, sums in zip(self._weight_tables, sums_by_table, strict=True):
+                for start in range(0, tree_count, trees_at_a_time):
+                    weights = table.take(slots[start : start + trees_at_a_time], axis=0, mode="clip")
+                    sums[rows] += weights.sum(axis=0)
+        return np.hstack(list(sums_by_table))[:, : self._classes]
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
+        """Read what `to_json` wrote. Malformed text raises `ValueError`, or the error of whatever it lacks."""
         learner = orjson.loads(text)["learner"]
         trees = learner["gradient_booster"]["model"]["trees"]
-        columns, classes = (int(learner["learner_model_param"][key]) for key in ("num_feature", "num_target"))
+        columns = int(learner["learner_model_param"]["num_feature"])
+        classes = int(learner["learner_model_param"]["num_target"])
+
         structures, leaves = TreeStructures.from_xgboost(trees, MAX_DEPTH)
-        weights = [np.array(tree["leaf_weights"], np.float32).reshape(-1, classes) for tree in trees]
-        values = np.array([weights[tree][trees[tree]["right_children"][node]] for tree, node in leaves])
-        if not (
-            structures.is_valid(columns) and len(values) == structures.leaf_count > 0 and np.isfinite(values).all()
-        ):
+        weights_by_tree = [np.array(tree["leaf_weights"], np.float32).reshape(-1, classes) for tree in trees]
+        # In place of a right child, a leaf has its number within the tree.
+        leaf_weights = np.array([weights_by_tree[tree][trees[tree]["right_children"][node]] for tree, node in leaves])
+
+        has_all_weights = len(leaf_weights) == structures.leaf_count > 0 and np.isfinite(leaf_weights).all()
+        if not (has_all_weights and structures.is_valid(columns)):
             raise ValueError("a forest is malformed")
-        return cls(structures.with_depth(1), values, columns)
+        return cls(structures.with_depth(1), leaf_weights, columns)
 
     def to_json(self) -> bytes:
-        count, classes = len(self.structures), self.leaf_weights.shape[1]
+        """As a multi-target regressor on bin numbers, whose predictions are the `margins`."""
+        tree_count = len(self.structures)
         model = {
-            "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(count)},
-            "iteration_indptr": list(range(count + 1)),
-            "tree_info": [0] * count,
-            "trees": [self._tree(position) for position in range(count)],
+            "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(tree_count)},
+            "iteration_indptr": list(range(tree_count + 1)),
+            "tree_info": [0] * tree_count,
+            "trees": [self._tree_json(tree) for tree in range(tree_count)],
         }
         learner = {
             "attributes": {},
@@ -58,60 +75,103 @@ class Forest:
             "feature_types": [],
             "gradient_booster": {"name": "gbtree", "model": model},
             "learner_model_param": {
-                "base_score": f"[{','.join('0' * classes)}]",
+                "base_score": f"[{','.join('0' for _ in range(self._classes))}]",
                 "boost_from_average": "0",
                 "num_class": "0",
                 "num_feature": str(self.columns),
-                "num_target": str(classes),
+                "num_target": str(self._classes),
             },
             "objective": {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}},
         }
-        return orjson.dumps({"learner": learner, "version": [3, 2, 0]}, option=orjson.OPT_SERIALIZE_NUMPY)
+        return orjson.dumps({"learner": learner, "version": _XGBOOST_VERSION}, option=orjson.OPT_SERIALIZE_NUMPY)
+
+    @property
+    def _classes(self) -> int:
+        return int(self.leaf_weights.shape[1])
 
     @cached_property
-    def _tables(self) -> list[Array]:
-        """The values at each place of the lowest level, for a few classes at a time."""
-        values = np.pad(self.leaf_weights, ((0, 0), (0, -self.leaf_weights.shape[1] % _LANES)))
-        return [part[self.structures.leaf_at_slot.ravel()] for part in np.hsplit(values, values.shape[1] // _LANES)]
+    def _weight_tables(self) -> list[Float32Array]:
+        """For a few classes at a time, (trees * 2**depth, _CLASSES_A_TABLE) the weights at each slot."""
+        padded = np.pad(self.leaf_weights, ((0, 0), (0, -self._classes % _CLASSES_A_TABLE)))
+        leaf_at_slot = self.structures.leaf_at_slot.ravel()
+        return [weights[leaf_at_slot] for weights in np.hsplit(padded, padded.shape[1] // _CLASSES_A_TABLE)]
 
-    def _tree(self, position: int) -> dict[str, Any]:
-        # Breadth first, because on single rows XGBoost takes the right child to be the left plus 1.
-        column, threshold, depth = (
-            self.structures.column[position],
-            self.structures.threshold[position],
-            self.structures.depth,
-        )
-        places, parents = [0], [-1]
-        left, right, columns, thresholds, leaves = [], [], [], [], list[int]()
-        for node, place in enumerate(places):
-            splits = place < len(column) and column[place] != LEAF
-            left.append(len(places) if splits else -1)
-            right.append(len(places) + 1 if splits else len(leaves))
-            columns.append(int(column[place]) if splits else 0)
-            thresholds.append(float(threshold[place]) if splits else 0.0)
-            if splits:
-                places += [2 * place + 1, 2 * place + 2]
-                parents += [node, node]
-            else:
-                levels_below = depth + 1 - (place + 1).bit_length()
-                leaves.append(self.structures.leaf_at_slot[position, ((place + 1) << levels_below) - 2**depth])
-        nodes, classes = len(places), self.leaf_weights.shape[1]
+    def _tree_json(self, tree: int) -> dict[str, Any]:
+        nodes = _number_nodes(self.structures, tree)
+        node_count = len(nodes.parents)
+        zeros = [0] * node_count
+        float_zeros = [0.0] * node_count
         return {
-            "id": position,
+            "id": tree,
             "tree_param": {
                 "num_deleted": "0",
                 "num_feature": str(self.columns),
-                "num_nodes": str(nodes),
-                "size_leaf_vector": str(classes),
+                "num_nodes": str(node_count),
+                "size_leaf_vector": str(self._classes),
             },
-            "left_children": left,
-            "right_children": right,
-            "parents": parents,
-            "split_indices": columns,
-            "split_conditions": thresholds,
-            "leaf_weights": self.leaf_weights[leaves].ravel(),
-            "base_weights": [0.0] * (nodes * classes),
-            **{key: [0] * nodes for key in ("default_left", "split_type")},
-            **{key: [0.0] * nodes for key in ("loss_changes", "sum_hessian")},
-            **{key: [] for key in ("categories", "categories_nodes", "categories_segments", "categories_sizes")},
+            "left_children": nodes.left_children,
+            "right_children": nodes.right_children,
+            "parents": nodes.parents,
+            "split_indices": nodes.columns,
+            "split_conditions": nodes.thresholds,
+            "leaf_weights": self.leaf_weights[nodes.leaves].ravel(),
+            # XGBoost requires the rest, and does not use it to predict.
+            "base_weights": float_zeros * self._classes,
+            "default_left": zeros,
+            "split_type": zeros,
+            "loss_changes": float_zeros,
+            "sum_hessian": float_zeros,
+            "categories": [],
+            "categories_nodes": [],
+            "categories_segments": [],
+            "categories_sizes": [],
         }
+
+
+@dataclass
+class _XGBoostNodes:
+    """One tree as XGBoost lists it. `leaves` has the forest's number of each leaf, and the others an item a node."""
+
+    parents: list[int] = field(default_factory=lambda: [_NO_NODE])
+    left_children: list[int] = field(default_factory=list)
+    right_children: list[int] = field(default_factory=list)
+    columns: list[int] = field(default_factory=list)
+    thresholds: list[float] = field(default_factory=list)
+    leaves: list[int] = field(default_factory=list)
+
+    def add_split(self, column: int, threshold: float) -> None:
+        node = len(self.columns)
+        left_child = len(self.parents)
+        self.parents += [node, node]
+        self._add(left_child, left_child + 1, column, threshold)
+
+    def add_leaf(self, leaf: int) -> None:
+        self._add(_NO_NODE, len(self.leaves), 0, 0.0)
+        self.leaves.append(leaf)
+
+    def _add(self, left_child: int, right_child: int, column: int, threshold: float) -> None:
+        self.left_children.append(left_child)
+        self.right_children.append(right_child)
+        self.columns.append(column)
+        self.thresholds.append(threshold)
+
+
+def _number_nodes(structures: TreeStructures, tree: int) -> _XGBoostNodes:
+    """Breadth first, because on single rows XGBoost takes the right child to be the left plus 1."""
+    columns = structures.column[tree].tolist()
+    thresholds = structures.threshold[tree].tolist()
+    nodes = _XGBoostNodes()
+    queue = [0]  # Places in the heap. It grows during the loop.
+    for place in queue:
+        if place < len(columns) and columns[place] != LEAF:
+            nodes.add_split(columns[place], float(thresholds[place]))
+            queue += [2 * place + 1, 2 * place + 2]
+        else:
+            nodes.add_leaf(structures.leaf_at_slot[tree, _leftmost_slot(place, structures.depth)])
+    return nodes
+
+
+def _leftmost_slot(place: int, depth: int) -> int:
+    """The first slot beneath a place in the heap."""
+    levels_below = depth + 1 - (place + 1).bit_length()
+    return ((place + 1) << levels_below) - (1 << depth)

@@ -1,48 +1,91 @@
-"""Trees without their leaf values."""
+"""Tree structures: the splits of many trees, without their leaf weights.
 
-from collections.abc import Iterator
+A tree is laid out as a heap, in which node i has the children 2i + 1 and 2i + 2. Below its last level lie 2**depth
+*slots*. A row ends in one slot of each tree, and a leaf above the last level owns all the slots beneath it:
+
+    nodes            0
+                   /   \\
+                  1     2 (a leaf)
+                 / \\   / \\
+    slots       0   1 2   3
+    leaves      0   1 2   2
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedids.model.trees.traversal import BLOCK_ROWS, Router
-from fedids.types import Array
+from fedids.features.binning import BINS
+from fedids.model.trees.traversal import BLOCK_ROWS, Router, level_nodes
+from fedids.types import IntArray, UInt8Array
 
 MAX_DEPTH = 10
-LEAF = -1
+LEAF = -1  # In `TreeStructures.column`.
+
+
+class XGBoostLeaf(NamedTuple):
+    """Where a leaf is in a list of XGBoost's trees."""
+
+    tree: int
+    node: int
+
+
+class SlotBlock(NamedTuple):
+    """Where some rows end.
+
+    Attributes:
+        rows: Which rows.
+        slots: (trees, rows) positions in the flattened `TreeStructures.leaf_at_slot`.
+    """
+
+    rows: slice
+    slots: IntArray
 
 
 @dataclass(frozen=True)
 class TreeStructures:
-    """Each row is a tree, laid out as a heap: node i has children 2i+1 and 2i+2.
+    """Trees of one depth. Their leaves are numbered tree by tree, and from left to right.
 
-    A record goes right where its code in `column` is at least `threshold`. A node whose column is LEAF does not
-    split, and neither does any below it. Leaves are numbered tree by tree, from left to right.
+    Attributes:
+        column: (trees, 2**depth - 1) the column that each node splits on. A node with `LEAF` does not split, and
+            neither does any below it.
+        threshold: The same shape. A row goes right where its bin is at least this.
     """
 
-    column: Array  # (trees, 2**depth - 1) int16
-    threshold: Array  # The same shape, uint8.
+    column: NDArray[np.int16]
+    threshold: UInt8Array
 
     @classmethod
     def blank(cls, trees: int, depth: int) -> Self:
-        return cls(np.full((trees, 2**depth - 1), LEAF, np.int16), np.zeros((trees, 2**depth - 1), np.uint8))
+        """Trees without a split, with room for so many levels."""
+        shape = (trees, 2**depth - 1)
+        return cls(np.full(shape, LEAF, np.int16), np.zeros(shape, np.uint8))
 
     @classmethod
-    def from_xgboost(cls, trees: list[dict[str, Any]], depth: int) -> tuple[Self, list[tuple[int, int]]]:
-        """The trees' shapes, and the (tree, XGBoost node) of each leaf."""
-        structures, leaves = cls.blank(len(trees), depth), []
+    def from_xgboost(cls, trees: Sequence[Mapping[str, Any]], depth: int) -> tuple[Self, list[XGBoostLeaf]]:
+        """Read trees in XGBoost's JSON format, which were grown on bin numbers and are no deeper than `depth`.
+
+        Returns:
+            The structures, and for each of their leaves, where it is in `trees`.
+        """
+        structures = cls.blank(len(trees), depth)
+        leaves = []
         for position, tree in enumerate(trees):
-            pending = [(0, 0)]
-            while pending:
-                node, place = pending.pop()
+            stack = [(0, 0)]  # XGBoost's number for a node, and its place in the heap.
+            while stack:
+                node, place = stack.pop()
                 if tree["left_children"][node] < 0:
-                    leaves.append((position, node))
+                    leaves.append(XGBoostLeaf(position, node))
                     continue
                 structures.column[position, place] = tree["split_indices"][node]
-                structures.threshold[position, place] = min(255, int(np.ceil(tree["split_conditions"][node])))
-                pending += [(tree["right_children"][node], 2 * place + 2), (tree["left_children"][node], 2 * place + 1)]
+                structures.threshold[position, place] = min(BINS - 1, int(np.ceil(tree["split_conditions"][node])))
+                # The left child is taken first, so that the leaves come from left to right.
+                stack.append((tree["right_children"][node], 2 * place + 2))
+                stack.append((tree["left_children"][node], 2 * place + 1))
         return structures, leaves
 
     def __len__(self) -> int:
@@ -51,58 +94,67 @@ class TreeStructures:
     def __add__(self, other: Self) -> Self:
         return type(self)(np.vstack([self.column, other.column]), np.vstack([self.threshold, other.threshold]))
 
-    def take(self, trees: Array) -> Self:
-        return type(self)(self.column[trees], self.threshold[trees])
-
-    def with_depth(self, depth: int) -> Self:
-        """Deep enough for its splits, and at least so deep."""
-        needed = int(np.flatnonzero((self.column != LEAF).any(axis=0)).max(initial=0) + 1).bit_length()
-        resized = self.blank(len(self), max(depth, needed))
-        nodes = min(self.column.shape[1], resized.column.shape[1])
-        resized.column[:, :nodes], resized.threshold[:, :nodes] = self.column[:, :nodes], self.threshold[:, :nodes]
-        return resized
-
-    def tree_of_leaf(self) -> Array:
-        return np.repeat(np.arange(len(self)), (self.column != LEAF).sum(axis=1) + 1)
-
     @property
     def depth(self) -> int:
+        """How many levels of splits the trees have room for."""
         return int(self.column.shape[1]).bit_length()
-
-    def is_valid(self, columns: int) -> bool:
-        """Whether every split names one of so many columns, and hangs from another split."""
-        splits = self.column != LEAF
-        parents = splits[:, (np.arange(1, splits.shape[1]) - 1) // 2]
-        return bool(np.all((self.column >= LEAF) & (self.column < columns)) and np.all(parents | ~splits[:, 1:]))
 
     @property
     def leaf_count(self) -> int:
+        """Of all trees together. A tree has one more leaf than it has splits."""
         return int((self.column != LEAF).sum()) + len(self)
 
     @cached_property
-    def leaf_at_slot(self) -> Array:
-        """(trees, 2**depth): the leaf that each place of the lowest level belongs to."""
-        starts = np.zeros((len(self), 2**self.depth), np.int32)
-        starts[:, 0] = 1
-        for level in range(self.depth):  # Each split starts a new leaf, halfway through the places below it.
-            span = 2 ** (self.depth - level)
-            starts[:, span // 2 :: span] = self.column[:, 2**level - 1 : 2 ** (level + 1) - 1] != LEAF
-        return starts.cumsum(dtype=np.int32).reshape(starts.shape) - 1
+    def leaf_at_slot(self) -> NDArray[np.int32]:
+        """(trees, 2**depth) the leaf that owns each slot."""
+        starts_leaf = np.zeros((len(self), 2**self.depth), np.int32)
+        starts_leaf[:, 0] = 1
+        for level in range(self.depth):  # Each split starts a new leaf, halfway through the slots below it.
+            slots_a_node = 2 ** (self.depth - level)
+            starts_leaf[:, slots_a_node // 2 :: slots_a_node] = self.column[:, level_nodes(level)] != LEAF
+        return starts_leaf.cumsum(dtype=np.int32).reshape(starts_leaf.shape) - 1
+
+    def take(self, trees: IntArray) -> Self:
+        """These trees, in this order."""
+        return type(self)(self.column[trees], self.threshold[trees])
+
+    def with_depth(self, depth: int) -> Self:
+        """The same trees with room for so many levels, or for more if their splits need that."""
+        splitting_nodes = np.flatnonzero((self.column != LEAF).any(axis=0))
+        needed_depth = int(splitting_nodes.max(initial=0) + 1).bit_length()
+        resized = self.blank(len(self), max(depth, needed_depth))
+        nodes = min(self.column.shape[1], resized.column.shape[1])
+        resized.column[:, :nodes] = self.column[:, :nodes]
+        resized.threshold[:, :nodes] = self.threshold[:, :nodes]
+        return resized
+
+    def tree_of_leaf(self) -> IntArray:
+        """(leaves,) the tree that each leaf is in."""
+        leaves_of_each_tree = (self.column != LEAF).sum(axis=1) + 1
+        return np.repeat(np.arange(len(self)), leaves_of_each_tree)
+
+    def is_valid(self, columns: int) -> bool:
+        """Whether every split names one of so many columns, and every split but a root is the child of another."""
+        columns_exist = np.all((self.column >= LEAF) & (self.column < columns))
+        is_split = self.column != LEAF
+        children = np.arange(1, is_split.shape[1])
+        parent_is_split = is_split[:, (children - 1) // 2]
+        return bool(columns_exist and np.all(parent_is_split | ~is_split[:, children]))
+
+    def leaf_slots(self, bin_ids: UInt8Array) -> Iterator[SlotBlock]:
+        """Where each of (rows, columns) binned rows ends in each tree, a block of rows at a time."""
+        first_slots = np.arange(len(self), dtype=np.intp)[:, None] << self.depth
+        for start in range(0, len(bin_ids), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            yield SlotBlock(rows, self._router.leaf_slots(bin_ids[rows]) + first_slots)
+
+    def leaves(self, bin_ids: UInt8Array) -> NDArray[np.int32]:
+        """(rows, trees) the leaf of each of (rows, columns) binned rows in each tree."""
+        leaves = np.empty((len(bin_ids), len(self)), np.int32)
+        for block in self.leaf_slots(bin_ids):
+            leaves[block.rows] = self.leaf_at_slot.take(block.slots).T
+        return leaves
 
     @cached_property
     def _router(self) -> Router:
         return Router(self.column, self.threshold)
-
-    def leaf_slots(self, bin_ids: Array) -> Iterator[tuple[slice, Array]]:
-        """Some rows at a time, and (trees, rows) their flat positions in `leaf_at_slot`."""
-        firsts = np.arange(len(self), dtype=np.intp)[:, None] << self.depth
-        for start in range(0, len(bin_ids), BLOCK_ROWS):
-            rows = slice(start, start + BLOCK_ROWS)
-            yield rows, self._router.leaf_slots(bin_ids[rows]) + firsts
-
-    def leaves(self, bin_ids: Array) -> Array:
-        """(rows, trees): each row's leaf in each tree."""
-        leaves = np.empty((len(bin_ids), len(self)), np.int32)
-        for rows, places in self.leaf_slots(bin_ids):
-            leaves[rows] = self.leaf_at_slot.take(places).T
-        return leaves

@@ -1,68 +1,115 @@
-"""Where rows end in many trees at once.
+"""Takes a block of rows down many trees at once.
 
-The rows that reach a node are a string of bits, so one machine word takes 64 rows down a level. That is about three
-times as fast as walking each row down each tree.
+The rows that reach a node are held as a *bitset*, with one bit for each row, so one machine word takes 64 rows down a
+level. That is about three times as fast as walking each row down each tree.
+
+1. Each distinct test (column >= threshold) is made once, and gives a bitset.
+2. Level by level, a node's rows are divided by its test. That shows which rows turn right in each tree.
+3. A row's turns, read as a binary number, are its slot. Below a leaf, rows keep left.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedids.types import Array
+from fedids.features.binning import BINS
+from fedids.types import IntArray, UInt8Array, UInt64Array
 
-BLOCK_ROWS = 1024  # So that a level's bits stay in the processor's cache.
+BLOCK_ROWS = 1024  # So that a level's bitsets stay in the processor's cache.
+_WORD_BITS = 64
+_BYTE_BITS = 8
+
+
+def level_nodes(level: int) -> slice:
+    """The nodes of one level of a heap. The root is level 0."""
+    return slice(2**level - 1, 2 ** (level + 1) - 1)
 
 
 @dataclass(frozen=True)
 class _Level:
-    """The nodes of one level that split, tree by tree."""
+    """The nodes of one level that split, tree by tree.
 
-    tests: Array
-    parents: Array  # Positions among the level above's left sides and then its right sides.
-    trees: Array  # Distinct.
-    starts: Array  # Of each tree's nodes.
+    Attributes:
+        tests: (nodes,) each node's test.
+        sources: (nodes,) where each node's rows are among the bitsets that the level above hands down: first its
+            nodes' left sides, and then their right sides.
+        trees: The trees that have any such node.
+        tree_starts: For each of those, its first node.
+    """
+
+    tests: IntArray
+    sources: IntArray
+    trees: IntArray
+    tree_starts: IntArray
 
 
 class Router:
-    def __init__(self, column: Array, threshold: Array) -> None:
-        """As `TreeStructures` holds them."""
-        keys = column.astype(np.int32) * 256 + threshold
-        tests = np.unique(keys[column >= 0])
-        self._columns, self._thresholds = tests >> 8, (tests & 255).astype(np.uint8)[:, None]
-        self._trees, self._depth, self._levels = len(column), int(column.shape[1]).bit_length(), []
-        above = np.zeros(0, int)
-        for level in range(self._depth):
-            nodes = slice(2**level - 1, 2 ** (level + 1) - 1)
-            places = np.flatnonzero(column[:, nodes] >= 0)
-            parents = np.searchsorted(above, places // 2) + len(above) * (places % 2)
-            own = np.searchsorted(tests, keys[:, nodes].ravel()[places])
-            self._levels.append(_Level(own, parents, *np.unique(places >> level, return_index=True)))
-            above = places
+    """Trees prepared for traversal. `column` and `threshold` are as in `TreeStructures`."""
 
-    def leaf_slots(self, bin_ids: Array) -> Array:
-        """(trees, rows): where in the lowest level each row of a block ends. Below a leaf, rows keep left."""
-        rows = len(bin_ids)
-        by_column = np.zeros((bin_ids.shape[1], -(-rows // 64) * 64), np.uint8)
-        by_column[:, :rows] = bin_ids.T
-        passes: Array = np.packbits(by_column.take(self._columns, axis=0) >= self._thresholds).view(np.uint64)
-        passes = passes.reshape(len(self._columns), by_column.shape[1] // 64)
-        turns = np.zeros((self._depth, self._trees, passes.shape[1]), np.uint64)
-        above = None
-        for turned, level in zip(turns, self._levels, strict=True):
-            if not len(level.tests):
+    def __init__(self, column: NDArray[np.int16], threshold: UInt8Array) -> None:
+        self._tree_count = len(column)
+        self._depth = int(column.shape[1]).bit_length()
+
+        is_split = column >= 0
+        test_keys = column.astype(np.int32) * BINS + threshold
+        distinct_keys = np.unique(test_keys[is_split])
+        self._test_columns = distinct_keys // BINS
+        self._test_thresholds = (distinct_keys % BINS).astype(np.uint8)[:, None]
+
+        self._levels: list[_Level] = []
+        splits_above = np.zeros(0, np.intp)
+        for level in range(self._depth):
+            # The level's nodes are numbered through all trees, so node i is a child of node i // 2 of the level above.
+            splits = np.flatnonzero(is_split[:, level_nodes(level)])
+            if not len(splits):
                 break
-            sides = np.empty((2 * len(level.tests), passes.shape[1]), np.uint64)
-            left, right = sides[: len(level.tests)], sides[len(level.tests) :]
-            passes.take(level.tests, axis=0, out=right, mode="clip")
-            if above is None:
+            is_right_child = splits % 2
+            sources = np.searchsorted(splits_above, splits // 2) + is_right_child * len(splits_above)
+            tests = np.searchsorted(distinct_keys, test_keys[:, level_nodes(level)].ravel()[splits])
+            trees, tree_starts = np.unique(splits >> level, return_index=True)
+            self._levels.append(_Level(tests, sources, trees, tree_starts))
+            splits_above = splits
+
+    def leaf_slots(self, bin_ids: UInt8Array) -> IntArray:
+        """(trees, rows) the slot in which each of (rows, columns) binned rows ends in each tree."""
+        right_turns = self._right_turns(self._test_results(bin_ids))
+        padded_rows = right_turns.shape[2] * _WORD_BITS
+        slots: IntArray = np.zeros(
+            (self._tree_count, padded_rows), np.uint8 if self._depth <= _BYTE_BITS else np.uint16
+        )
+        for turns_of_level in right_turns:
+            slots += slots  # A shift to the left, which numpy does faster this way.
+            slots |= np.unpackbits(turns_of_level.view(np.uint8)).reshape(slots.shape)
+        return slots[:, : len(bin_ids)]
+
+    def _test_results(self, bin_ids: UInt8Array) -> UInt64Array:
+        """(tests, words) bitsets of the rows that pass each test."""
+        rows, columns = bin_ids.shape
+        words = (rows + _WORD_BITS - 1) // _WORD_BITS
+        by_column = np.zeros((columns, words * _WORD_BITS), np.uint8)
+        by_column[:, :rows] = bin_ids.T
+        passes = by_column.take(self._test_columns, axis=0) >= self._test_thresholds
+        return np.packbits(passes).view(np.uint64).reshape(len(self._test_columns), words)
+
+    def _right_turns(self, test_results: UInt64Array) -> UInt64Array:
+        """(depth, trees, words) bitsets of the rows that turn right."""
+        words = test_results.shape[1]
+        right_turns = np.zeros((self._depth, self._tree_count, words), np.uint64)
+        sides_above = None
+        for turns_of_level, level in zip(right_turns, self._levels, strict=False):
+            nodes = len(level.tests)
+            sides = np.empty((2 * nodes, words), np.uint64)
+            left = sides[:nodes]
+            right = sides[nodes:]
+            # With mode="clip", numpy writes straight into `out`.
+            test_results.take(level.tests, axis=0, out=right, mode="clip")
+            if sides_above is None:  # Every row reaches a root.
                 np.invert(right, out=left)
             else:
-                above.take(level.parents, axis=0, out=left, mode="clip")
+                sides_above.take(level.sources, axis=0, out=left, mode="clip")  # For now, all that reach the node.
                 right &= left
                 left ^= right
-            turned[level.trees], above = np.bitwise_or.reduceat(right, level.starts), sides
-        ends: Array = np.zeros((self._trees, by_column.shape[1]), np.uint8 if self._depth <= 8 else np.uint16)
-        for turned in turns:
-            ends += ends
-            ends |= np.unpackbits(turned.view(np.uint8)).reshape(ends.shape)
-        return ends[:, :rows]
+            turns_of_level[level.trees] = np.bitwise_or.reduceat(right, level.tree_starts)
+            sides_above = sides
+        return right_turns
