@@ -18,7 +18,7 @@ from fedids.flows import normalise
 from fedids.flows.connections import Connections
 from fedids.flows.sensors import FLOW_TABLE
 from fedids.model import Model, Stream
-from fedids.model.model import Predictions
+from fedids.model.predictions import Predictions
 from fedids.parsing import cells, times
 from fedids.readers.flow_buffer import flaws_of
 from fedids.readers.formats.base import Rejected

@@ -8,7 +8,7 @@ import numpy as np
 from fedids.errors import InputError, listed
 from fedids.evaluation.results import Evaluation
 from fedids.model import Model, model_file
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.model.thresholds import AlertThresholds
 from fedids.types import Array
 from fedids_protocol.errors import ProtocolError

@@ -21,7 +21,19 @@ class FedidsError(Exception):
 
 
 class InputError(FedidsError, ValueError):
-    """A file, table or setting cannot be used. The message is one line that names the cause."""
+    """A file, table or setting cannot be used. The message is one line that names the cause.
+
+    It is also a `ValueError`. Where a file is at fault, the message begins with the file's name.
+
+    Example:
+        >>> import fedids
+        >>> model = fedids.load("run/model.fedids")
+        >>> try:
+        ...     model.score({"Hertz": 50.0, "Packets": 20, "Load": 0.5, "Proto": "tcp"})
+        ... except fedids.InputError as error:
+        ...     print(error)
+        it lacks the column 'volts'
+    """
 
 
 class NoRowsError(InputError):

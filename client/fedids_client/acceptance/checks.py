@@ -7,7 +7,7 @@ import numpy as np
 
 from fedids.features.schema import Binner
 from fedids.model import Model
-from fedids.model.model import UNKNOWN, Predictions
+from fedids.model.predictions import UNKNOWN, Predictions
 from fedids.model.site_thresholds import ENOUGH_ALARMS, ScoreHistograms, SiteThreshold
 from fedids.records import Records
 from fedids.records.labels.labels import BENIGN_KEY, label_key

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fedids.model import Model
-from fedids.model.model import UNKNOWN, Predictions
+from fedids.model.predictions import UNKNOWN, Predictions
 from fedids.records import Records
 from fedids.records.labels.labels import label_key
 from fedids.types import FloatArray

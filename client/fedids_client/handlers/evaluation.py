@@ -9,7 +9,7 @@ from fedids.features.schema import HORIZON
 from fedids.model import Model
 from fedids.model.explain import with_each_column_usual
 from fedids.model.fusion import Fusion, attack_log_odds, fusion_terms
-from fedids.model.model import Predictions
+from fedids.model.predictions import Predictions
 from fedids.model.thresholds import SCORE_EDGES, AlertThresholds, score_histogram
 from fedids.types import Array
 from fedids_client.data.splits import Examples, SiteRows

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedids.errors import listed
 from fedids.features.versions import all_feature_names
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.parsing import cells
 from fedids.records import Records
 from fedids.records.labels.class_names import ATTACK, BENIGN, UNNAMED_ATTACK, may_mean_benign, name_problem

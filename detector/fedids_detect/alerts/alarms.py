@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedids.model import Model
-from fedids.model.model import UNKNOWN, Predictions
+from fedids.model.predictions import UNKNOWN, Predictions
 from fedids.model.thresholds import AlertThresholds
 from fedids.types import BoolArray, FloatArray, IntArray
 from fedids_detect.alerts.allowlist import Allowlist

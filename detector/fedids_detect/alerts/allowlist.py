@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fedids.errors import InputError, NoRowsError, error_context, listed
 from fedids.model import Model
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.parsing import cells, times
 from fedids.parsing.addresses import Hosts
 from fedids.readers.small_tables import read_list

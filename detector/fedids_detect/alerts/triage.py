@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fedids.errors import listed
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.parsing.addresses import Hosts
 from fedids.records.labels.class_names import ATTACK, BENIGN
 from fedids.records.labels.labels import label_key

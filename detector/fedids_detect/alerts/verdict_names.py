@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from fedids.errors import InputError, listed
 from fedids.limits import MAX_NAME_BYTES
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.records.labels.class_names import ATTACK, BENIGN, may_mean_benign, name_problem
 from fedids.records.labels.labels import USUAL_BENIGN, label_key
 from fedids_detect.state.store import MODEL_CLASSES, StateKey, Store

@@ -145,7 +145,7 @@ def _choose_threshold(replay: Replay, options: CalibrationOptions, notes: list[s
         thresholds, basis = within_budget or candidates[-1]
         every = _count_incidents(replay, search.incident_starts_s(thresholds, list(Truth)))
         false = None
-        if replay.score_histograms.benign.any():
+        if replay.score_histograms.benign_rows:
             false = _count_incidents(replay, search.incident_starts_s(thresholds, [Truth.BENIGN]))
 
     return CalibrationResult(

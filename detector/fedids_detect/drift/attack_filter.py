@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedids.features.host_history import SLOTS, slots_of
-from fedids.model.model import Predictions
+from fedids.model.predictions import Predictions
 from fedids.types import BoolArray, Float64Array, FloatArray, IntArray
 from fedids_detect.clock import MINUTE_S
 

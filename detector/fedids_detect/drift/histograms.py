@@ -4,7 +4,7 @@ import numpy as np
 
 from fedids.features.binning import BINS, Column
 from fedids.features.schema import FeatureSchema
-from fedids.model.model import Predictions
+from fedids.model.predictions import Predictions
 from fedids.types import Float64Array, IntArray, UInt8Array
 
 _COARSE_BINS = 16

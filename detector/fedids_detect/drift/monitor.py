@@ -10,7 +10,7 @@ from typing import TypedDict
 import numpy as np
 
 from fedids.model import Model
-from fedids.model.model import Predictions
+from fedids.model.predictions import Predictions
 from fedids.types import BoolArray, Float64Array, FloatArray, UInt8Array
 from fedids_detect.clock import Clock
 from fedids_detect.drift.alarm_rate import AlarmRate

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.parsing.addresses import as_address
 from fedids.records.labels.labels import plain_label
 from fedids.records.labels.suricata_alerts import OWN_SIGNATURES

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedids.features.schema import BinnedBatch
 from fedids.model.onnx_network import Network
@@ -13,14 +15,16 @@ from fedids.types import Float32Array, Float64Array, FloatArray, UInt8Array
 PLAIN_HEAD = "plain_head"  # The GBDT on the binned features.
 ENCODER_HEAD = "encoder_head"  # The GBDT on the networks' outputs. Every other forest reads the binned features.
 
+Float = TypeVar("Float", bound=np.floating[Any])
+
 _MIDDLE_BIN = 128
 _EMBEDDING_SCALE = 2  # Half of the bins lie within this distance of zero.
 
 
-def log_softmax(logits: FloatArray) -> Float64Array:
+def log_softmax(logits: NDArray[Float]) -> NDArray[Float]:
     """(rows, classes) log-probabilities, from logits of that shape."""
     # numpy reduces over a short last axis slowly, so the classes go first.
-    by_class: Float64Array = np.array(logits.T, order="C")
+    by_class: NDArray[Float] = np.array(logits.T, order="C")
     by_class -= by_class.max(axis=0)
     by_class -= np.log(np.exp(by_class).sum(axis=0))
     return by_class.T

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from fedids.model.ensemble import log_softmax
-from fedids.types import BoolArray, Float64Array, FloatArray, Strict
+from fedids.model.ensemble import Float, log_softmax
+from fedids.types import BoolArray, Float64Array, Strict
 
 MAX_LOG_ODDS = 30.0  # Beyond this a score would round to 1.
 _MIN_LOG_PROB = -20.0  # So that no member can veto a class alone.
@@ -58,7 +59,8 @@ class Fusion(Strict):
 
     def excesses(self, anomalies: Float64Array) -> Float64Array:
         """(anomaly members, rows) how far each of these scores is above its member's level."""
-        return anomalies - np.array(self.anomaly_levels)[:, None]
+        levels: Float64Array = np.array(self.anomaly_levels)[:, None]
+        return anomalies - levels
 
     def anomaly_score(self, anomalies: Float64Array) -> Float64Array:
         """(rows,) the largest of `excesses`. Without anomaly members, it is the lowest possible score."""
@@ -124,7 +126,7 @@ def fusion_terms(member_log_probs: Sequence[Float64Array], excesses: Float64Arra
     return np.stack([*classifier_terms, *anomaly_terms])
 
 
-def attack_log_odds(log_probs: FloatArray) -> Float64Array:
+def attack_log_odds(log_probs: NDArray[Float]) -> NDArray[Float]:
     """(rows,) the log-odds of any attack against benign, from (rows, classes) log-probabilities."""
     attack_log_prob = np.log(np.exp(log_probs[:, 1:]).sum(axis=1) + _MIN_PROB)
     return np.asarray(np.clip(attack_log_prob - log_probs[:, 0], -MAX_LOG_ODDS, MAX_LOG_ODDS))

@@ -266,8 +266,9 @@ class Model:
 class Stream:
     """Scores records as they arrive, and remembers each host's latest records between batches.
 
-    However records that are in order are cut into batches, they get the scores that `Model.score` gives them together.
-    Its memory is bounded, whatever the number of hosts. One thread at a time may use it.
+    Records that arrive in the order of time get the same scores however they are cut into batches, except that the two
+    directions of a one-way flow are paired only within a batch. Its memory is bounded, whatever the number of hosts.
+    One thread at a time may use it.
 
     Args:
         model: From `fedids.load`.

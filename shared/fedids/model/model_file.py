@@ -55,7 +55,7 @@ log = logging.getLogger("fedids")
 
 
 class Manifest(Strict):
-    """manifest.json: the fields of `Model` and `Ensemble`, and in `sha256` the hash of each further file by its name."""
+    """manifest.json: the fields of `Model` and `Ensemble`, and in `sha256` each further file's hash."""
 
     format: Literal["fedids-model"] = "fedids-model"
     format_version: int = FORMAT_VERSION

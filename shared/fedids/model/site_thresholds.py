@@ -104,6 +104,11 @@ class ScoreHistograms:
         self._benign = _Histograms()
         self._all = _Histograms()  # The benign rows and the unlabelled ones.
 
+    @property
+    def benign_rows(self) -> int:
+        """How many rows that are known to be benign have been counted."""
+        return self._benign.rows
+
     def add(
         self, log_odds: Float64Array, anomaly: Float64Array, is_benign: BoolArray, is_unlabelled: BoolArray
     ) -> None:
@@ -126,9 +131,9 @@ class ScoreHistograms:
             federation: The thresholds in the model file.
             budget: The fraction of the site's benign rows that may raise an alarm.
         """
-        if self._benign.rows * budget >= ENOUGH_ALARMS:
+        if self.benign_rows * budget >= ENOUGH_ALARMS:
             thresholds = self._from_benign_rows(federation, budget)
-            return self._calibration(thresholds, f"{self._benign.rows:,} benign rows", federation, budget)
+            return self._calibration(thresholds, f"{self.benign_rows:,} benign rows", federation, budget)
 
         thresholds = _Thresholds(federation.log_odds, federation.anomaly)
         basis = "the federation's threshold"
@@ -137,7 +142,7 @@ class ScoreHistograms:
             basis += f", moved a bounded way by {self._all.rows:,} rows"
         if raised := self._raised_for_benign_rows(thresholds, federation, budget):
             thresholds = raised
-            basis += f", raised for {self._benign.rows:,} benign rows"
+            basis += f", raised for {self.benign_rows:,} benign rows"
         return self._calibration(thresholds, basis, federation, budget)
 
     def _from_benign_rows(self, federation: AlertThresholds, budget: float) -> _Thresholds:
@@ -166,7 +171,7 @@ class ScoreHistograms:
         self, thresholds: _Thresholds, federation: AlertThresholds, budget: float
     ) -> _Thresholds | None:
         """Even a few benign rows can show that a higher threshold is needed. None if they do not."""
-        if self._benign.rows < MIN_BENIGN_ROWS:
+        if self.benign_rows < MIN_BENIGN_ROWS:
             return None
         is_stricter = budget < federation.budget
         raises_log_odds = is_stricter or _is_over_budget(self._benign.log_odds, thresholds.log_odds, budget)

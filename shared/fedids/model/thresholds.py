@@ -11,7 +11,7 @@ from pydantic import Field
 from scipy.special import betaincinv, pdtr
 
 from fedids.model.fusion import MAX_LOG_ODDS
-from fedids.types import Float64Array, IntArray, Strict
+from fedids.types import Float64Array, FloatArray, IntArray, Strict
 
 # The upper edge of each bin. A bin includes it, because an alarm needs a score above the threshold.
 SCORE_EDGES = np.linspace(-MAX_LOG_ODDS, MAX_LOG_ODDS, 3001)
@@ -167,7 +167,7 @@ class AlertThresholds(Strict):
         return _sigmoid(self.alert_logit(log_odds, anomaly))
 
 
-def score_histogram(scores: Float64Array) -> IntArray:
+def score_histogram(scores: FloatArray) -> IntArray:
     """How many of these scores fall in each bin of `SCORE_EDGES`. The outer bins also take all that lies beyond."""
     return np.bincount(np.searchsorted(SCORE_EDGES[:-1], scores), minlength=len(SCORE_EDGES))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from fedids.model.model import UNKNOWN
+from fedids.model.predictions import UNKNOWN
 from fedids.records.labels.labels import label_key
 from fedids.storage.versioned_json import Stored
 from fedids_protocol.queries.schema import GlobalSchema

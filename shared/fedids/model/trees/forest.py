@@ -1,4 +1,4 @@
-"""A forest whose leaves hold one weight for each class. It is stored in XGBoost's JSON format, which XGBoost can load."""
+"""A forest whose leaves hold one weight for each class, stored in XGBoost's JSON format."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,12 +1,12 @@
-"""Tree structures: the splits of many trees, without their leaf weights.
+r"""Tree structures: the splits of many trees, without their leaf weights.
 
 A tree is laid out as a heap, in which node i has the children 2i + 1 and 2i + 2. Below its last level lie 2**depth
 *slots*. A row ends in one slot of each tree, and a leaf above the last level owns all the slots beneath it:
 
     nodes            0
-                   /   \\
+                   /   \
                   1     2 (a leaf)
-                 / \\   / \\
+                 / \   / \
     slots       0   1 2   3
     leaves      0   1 2   2
 """
