@@ -52,6 +52,7 @@ class Choices:
             none now, those logs have aged out, which is no error.
 
     Example:
+        >>> from fedids.records import Choices
         >>> choices = Choices(label="attack_cat", benign=["Normal"], drop=["id"])
         >>> choices.days
         30

@@ -43,6 +43,9 @@ class Run:
 
         Example:
             >>> import tempfile
+            >>> from pathlib import Path
+            >>> from fedids_protocol.settings import Settings
+            >>> from fedids_sim.simulation import simulate
             >>> from fedids_sim.synthetic.traffic import generate
             >>> settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
             >>> with tempfile.TemporaryDirectory() as folder:
@@ -91,6 +94,9 @@ def simulate(
         Two sites, of which only the second has seen a flood. A single small GBDT keeps this quick.
 
         >>> import tempfile
+        >>> from pathlib import Path
+        >>> from fedids_protocol.settings import Settings
+        >>> from fedids_sim.simulation import simulate
         >>> from fedids_sim.synthetic.traffic import generate
         >>> settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
         >>> with tempfile.TemporaryDirectory() as folder:
