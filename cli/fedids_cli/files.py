@@ -1,4 +1,4 @@
-"""Commands that make, describe and score files."""
+"""`fedids generate`, `inspect` and `score`: the commands that work on single files."""
 
 import sys
 from pathlib import Path
@@ -8,9 +8,7 @@ from typer import Argument, Option
 
 from fedids.choices import Choices
 from fedids_cli.data_options import takes_data_options
-from fedids_cli.options import (
-    Seed,
-)
+from fedids_cli.options import ModelFile, Seed
 
 
 def generate(
@@ -23,33 +21,34 @@ def generate(
 ) -> None:
     """Write synthetic, labelled IoT and smart-grid flows."""
     from fedids_sim.synthetic import traffic
+    from fedids_sim.synthetic.behaviours import ATTACKS
 
     names = [name.strip() for name in attacks.casefold().split(",")]
-    traffic.generate(out, flows, seed, None if names == ["all"] else [] if names == ["none"] else names)
+    if names == ["all"]:
+        names = list(ATTACKS)
+    elif names == ["none"]:
+        names = []
+    traffic.generate(out, flows, seed, names)
     print(f"Wrote {flows:,} synthetic flows to {out}.")
 
 
 @takes_data_options()
-def inspect(
-    file: Annotated[Path, Argument(metavar="FILE|DIR|MODEL")],
-    *,
-    choices: Choices,
-) -> None:
-    """Show how a data file is understood, or what a model holds."""
+def inspect(file: Annotated[Path, Argument(metavar="FILE|DIR|MODEL")], *, choices: Choices) -> None:
+    """Show how a data file is read, or what a model holds."""
     from fedids.model import model_file
     from fedids.records.loading import read_records
-    from fedids_cli import descriptions
+    from fedids_cli.output.inspection import show_model, show_records
 
-    if model_file.is_model_file(file):
-        if choices != Choices():
-            print("The data options do not apply to a model.", file=sys.stderr)
-        descriptions.describe_model(model_file.load(file))
-    else:
-        descriptions.describe_records(read_records(file, choices))
+    if not model_file.is_model_file(file):
+        show_records(read_records(file, choices))
+        return
+    show_model(model_file.load(file))
+    if choices != Choices():
+        print("The data options were ignored, since this is a model.", file=sys.stderr)
 
 
 def score(
-    model: Annotated[Path, Argument(metavar="MODEL")],
+    model: ModelFile,
     file: Annotated[Path, Argument(metavar="FILE")],
     out: Annotated[Path, Option(metavar="FILE", help="The CSV to write: prediction, score and alert for each row.")],
     lines: Annotated[bool, Option("--lines", help="Begin each row with the number of its line in FILE.")] = False,
@@ -60,5 +59,5 @@ def score(
 
     if out.exists() and any(given.exists() and out.samefile(given) for given in (model, file)):
         raise fedids.InputError(f"{out}: --out would overwrite an input")
-    rows, alerts = write_scores(fedids.load(model).score_file(file), out, with_lines=lines)
-    print(f"Scored {rows:,} rows, of which {alerts:,} raise an alert.", file=sys.stderr)
+    rows, alarms = write_scores(fedids.load(model).score_file(file), out, with_lines=lines)
+    print(f"Scored {rows:,} rows, of which {alarms:,} raise an alert.", file=sys.stderr)

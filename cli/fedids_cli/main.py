@@ -1,27 +1,35 @@
-"""The command's entry point. Commands import what they need when they run, so that `--help` is quick."""
+"""The entry point: the tree of commands, `--version`, and how errors become exit statuses."""
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from fedids_cli import files, status
 from fedids_cli.detection import alerts, calibrate, detect, mark
-from fedids_cli.federation import coordinator, models, share, site
-from fedids_cli.simulation import compare, simulate
+from fedids_cli.federation import coordinator, models, roster, share, site
+from fedids_cli.simulation import compare, demo, simulate
+from fedids_protocol.version import PROTOCOL
+
+_EXIT_FAILURE = 1
+_EXIT_BAD_INPUT = 2
 
 
-def _group(summary: str, *commands: Callable[..., None], default: str = "") -> typer.Typer:
-    class Group(TyperGroup):
-        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            """`fedids alerts DIR` is `fedids alerts list DIR`."""
-            is_bare = default and args and args[0] not in (*self.commands, "--help")
-            return super().parse_args(ctx, [default, *args] if is_bare else args)
+class _ListByDefault(TyperGroup):
+    """A group in which `fedids alerts DIR` means `fedids alerts list DIR`."""
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.commands, "--help"):
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+def _group(summary: str, commands: Sequence[Callable[..., None]], cls: type[TyperGroup] = TyperGroup) -> typer.Typer:
+    """Each command is named after its function, less a trailing underscore."""
     group = typer.Typer(
-        cls=Group,
+        cls=cls,
         help=summary,
         no_args_is_help=True,
         add_completion=False,
@@ -35,51 +43,68 @@ def _group(summary: str, *commands: Callable[..., None], default: str = "") -> t
 
 app = _group(
     "A federated intrusion detector for IoT and smart-grid networks.",
-    *(simulate.demo, files.generate, files.inspect, simulate.simulate, files.score),
-    *(detect.detect, calibrate.calibrate, compare.compare, compare.partition),
-    *(coordinator.coordinator, coordinator.train, coordinator.console, status.status),
+    [
+        demo.demo,
+        files.generate,
+        files.inspect,
+        simulate.simulate,
+        files.score,
+        detect.detect,
+        calibrate.calibrate,
+        compare.compare,
+        compare.partition,
+        coordinator.coordinator,
+        coordinator.train,
+        coordinator.console,
+        status.status,
+    ],
 )
-app.add_typer(
-    _group(
-        "Set up a federation and keep its roster.",
-        coordinator.init,
-        coordinator.admit,
-        coordinator.revoke,
-        coordinator.renew,
+_SUBGROUPS = {
+    "federation": _group(
+        "Set up a federation and keep its roster.", [roster.init, roster.admit, roster.revoke, roster.renew]
     ),
-    name="federation",
-)
-app.add_typer(
-    _group("Take part in a federation.", site.init, site.run, site.preview, share.share, site.approve, site.trust),
-    name="site",
-)
-app.add_typer(
-    _group("List a detector's alerts, and give verdicts.", alerts.list_, mark.mark, default="list"), name="alerts"
-)
-app.add_typer(
-    _group(
+    "site": _group(
+        "Take part in a federation.", [site.init, site.run, site.preview, share.share, site.approve, site.trust]
+    ),
+    "alerts": _group("List a detector's alerts, and give verdicts.", [alerts.list_, mark.mark], _ListByDefault),
+    "models": _group(
         "List, pin and roll back models.",
-        models.list_,
-        models.use,
-        models.pin,
-        models.unpin,
-        models.rollback,
-        default="list",
+        [models.list_, models.use, models.pin, models.unpin, models.rollback],
+        _ListByDefault,
     ),
-    name="models",
-)
+}
+for _name, _subgroup in _SUBGROUPS.items():
+    app.add_typer(_subgroup, name=_name)
+
+
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
+        from importlib.metadata import version
+
+        print(f"fedids {version('fedids')}, protocol {PROTOCOL}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", is_eager=True, callback=_print_version, help="Show the release and its protocol."),
+    ] = False,
+) -> None:
+    """Declare the options that come before a command. Their callbacks do the work."""
 
 
 def main() -> None:
+    """Run the command line. An error that is meant for users is one line, and any other keeps its traceback."""
     try:
         app()
     except Exception as error:
-        from fedids.errors import InputError, printable
+        from fedids.errors import FedidsError, printable  # Only now, because it loads pydantic.
 
-        # By name, because the detector's slim install cannot import the packages that hold the other two.
-        kinds = {kind.__name__ for kind in type(error).__mro__}
-        is_bad_input = isinstance(error, InputError) or "IdentityError" in kinds
-        if not (is_bad_input or isinstance(error, OSError) or "ProtocolError" in kinds):
+        if not isinstance(error, FedidsError | OSError):
             raise
         print(f"fedids: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2 if is_bad_input else 1)
+        # `InputError` and `IdentityError` are both. The latter's module cannot be imported in the detector's image.
+        is_bad_input = isinstance(error, FedidsError) and isinstance(error, ValueError)
+        sys.exit(_EXIT_BAD_INPUT if is_bad_input else _EXIT_FAILURE)

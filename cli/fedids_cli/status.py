@@ -8,6 +8,8 @@ from typer import Exit, Option
 
 from fedids_cli.options import AsJson, Folder
 
+Status = dict[str, Any]  # The object that `--json` prints. Its keys depend on the role.
+
 
 def status(
     folder: Folder,
@@ -19,56 +21,54 @@ def status(
 ) -> None:
     """Show the state of a coordinator, a site or a detector."""
     from fedids.errors import InputError
-    from fedids_cli.terminal import say
+    from fedids_cli.output.terminal import show_fields
     from fedids_detect.monitoring.status import read_status
     from fedids_detect.state import losses, store
 
     if acknowledge:
         losses.acknowledge(store.Store.existing(folder))
-    facts: dict[str, Any] = {}
+    detector = None
     if (folder / store.NAME).exists():
-        facts = {"role": "detector"} | read_status(folder)
-    if (folder / "invitation.json").exists():  # The detector's slim install never gets here.
-        facts = _party(folder, facts)
-    if not facts:
+        detector = {"role": "detector"} | read_status(folder)
+    # The detector's own image cannot import what `_federation_status` needs, and never has an invitation.
+    federation = _federation_status(folder, detector) if (folder / "invitation.json").exists() else None
+    found = federation or detector
+    if found is None:
         raise InputError(f"{folder}: it is not the folder of a federation, a site or a detector")
+
     if as_json:
-        print(json.dumps({"format_version": 1} | facts, indent=1))
+        print(json.dumps({"format_version": 1} | found, indent=1))
     else:
-        for key, value in facts.items():
-            entries = [f"  {_words(entry)}" for entry in value] if isinstance(value, list) else []
-            say(f"{key.replace('_', ' ')}: {len(value) if isinstance(value, list) else _words(value)}", *entries)
-    if check and not _is_well(facts):
+        show_fields(found)
+    if check and not _is_healthy(found):
         raise Exit(1)
 
 
-def _is_well(facts: dict[str, Any]) -> bool:
-    is_up = facts.get("connected", facts["running"])
-    detector = facts.get("detector", facts)  # A site's folder may be its detector's too.
-    has_stopped = detector.get("live") and not detector["running"]
-    return bool(is_up) and not any(
-        (facts.get("problem"), detector.get("problem"), detector.get("stalled"), has_stopped)
-    )
-
-
-def _words(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key}: {_words(each)}" for key, each in value.items())
-    if isinstance(value, list):
-        return ", ".join(map(_words, value)) or "none"
-    return ("yes" if value else "no") if isinstance(value, bool) else "none" if value is None else str(value)
-
-
-def _party(folder: Path, detector: dict[str, Any]) -> dict[str, Any]:
+def _federation_status(folder: Path, detector: Status | None) -> Status | None:
+    """The status of the coordinator or the site that has this folder. A site's includes that of a detector there."""
     from fedids_certs.authority import is_federation
     from fedids_certs.site import is_site
 
     if is_federation(folder):
-        from fedids_server.service.status import overview as federation_overview
+        from fedids_server.service.status import overview as coordinator_overview
 
-        return federation_overview(folder)
+        return coordinator_overview(folder)
     if not is_site(folder):
-        return detector
+        return None
     from fedids_client.service.status import overview as site_overview
 
-    return site_overview(folder) | ({"detector": detector, "drift": detector.get("drift")} if detector else {})
+    site: Status = dict(site_overview(folder))
+    if detector:
+        site |= {"detector": detector, "drift": detector.get("drift")}
+    return site
+
+
+def _is_healthy(found: Status) -> bool:
+    is_up = found.get("connected", found["running"])  # Only a site has a connection.
+    if not is_up or found.get("problem") or found.get("stalled"):
+        return False
+    detector = found.get("detector")
+    if not detector:
+        return True
+    has_stopped = detector.get("live") and not detector["running"]  # One that replayed a file has simply finished.
+    return not (has_stopped or detector.get("problem") or detector.get("stalled"))

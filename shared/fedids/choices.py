@@ -52,10 +52,12 @@ class Choices:
             none now, those logs have aged out, which is no error.
 
     Example:
+        >>> from pathlib import Path
         >>> from fedids.records import Choices
-        >>> choices = Choices(label="attack_cat", benign=["Normal"], drop=["id"])
-        >>> choices.days
-        30
+        >>> from fedids.records.loading import read_records
+        >>> records = read_records(Path("meters.csv"), Choices(label="Label", benign=["Normal"], drop=["Proto"]))
+        >>> records.label_column, "proto" in records.left_out
+        ('label', True)
     """
 
     label: str | None = _option(

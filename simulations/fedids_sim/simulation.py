@@ -26,6 +26,18 @@ class Run:
         model: The federation's model, ready to score.
         results: The contents of metrics.json: the model's figures, each site's, the baselines', and the cost.
         model_bytes: The contents of model.fedids.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from fedids_protocol.settings import Settings
+        >>> from fedids_sim.simulation import simulate
+        >>> small = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
+        >>> run = simulate(["meters.csv"], sites=2, test_share=0, settings=small)
+        >>> run.results.sites, len(run.model.score("meters.csv"))
+        (2, 600)
+        >>> run.save("small")
+        >>> sorted(file.name for file in Path("small").iterdir())
+        ['metrics.json', 'model.fedids', 'report.html']
     """
 
     model: Model
@@ -40,20 +52,6 @@ class Run:
 
         Raises:
             InputError: If the folder cannot be written to.
-
-        Example:
-            >>> import tempfile
-            >>> from pathlib import Path
-            >>> from fedids_protocol.settings import Settings
-            >>> from fedids_sim.simulation import simulate
-            >>> from fedids_sim.synthetic.traffic import generate
-            >>> settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
-            >>> with tempfile.TemporaryDirectory() as folder:
-            ...     log = Path(folder, "conn.log")
-            ...     generate(log, flows=1_000, attacks=["scan"])
-            ...     simulate([log], test_share=0, settings=settings).save(Path(folder, "run"))
-            ...     sorted(file.name for file in Path(folder, "run").iterdir())
-            ['metrics.json', 'model.fedids', 'report.html']
         """
         save_results(Path(folder), self.results, self.model_bytes)
 
@@ -93,22 +91,20 @@ def simulate(
     Example:
         Two sites, of which only the second has seen a flood. A single small GBDT keeps this quick.
 
-        >>> import tempfile
         >>> from pathlib import Path
         >>> from fedids_protocol.settings import Settings
         >>> from fedids_sim.simulation import simulate
         >>> from fedids_sim.synthetic.traffic import generate
-        >>> settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     north, south = Path(folder, "north.log"), Path(folder, "south.log")
-        ...     generate(north, flows=8_000, seed=1, attacks=["scan"])
-        ...     generate(south, flows=8_000, seed=2, attacks=["scan", "flood"])
-        ...     run = simulate([north, south], settings=settings)
+        >>> generate(Path("north.log"), flows=8_000, seed=1, attacks=["scan"])
+        >>> generate(Path("south.log"), flows=8_000, seed=2, attacks=["scan", "flood"])
+        >>> small = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 6, "steps": 3})
+        >>> run = simulate(["north.log", "south.log"], settings=small)
         >>> run.model.classes
         ['Benign', 'flood', 'scan']
-        >>> [site.training_rows["flood"] > 0 for site in run.results.simulation.sites]
-        [False, True]
-        >>> run.results.evaluation.fused.macro_f1 > run.results.simulation.sites[0].alone.macro_f1
+        >>> north, south = run.results.simulation.sites
+        >>> north.training_rows["flood"]
+        0
+        >>> run.results.evaluation.fused.macro_f1 > north.alone.macro_f1
         True
     """
     settings = settings or Settings()

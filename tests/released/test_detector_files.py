@@ -12,7 +12,7 @@ import pytest
 import fedids
 from detector_rig import read_alerts, split_log
 from fedids.evaluation.results import Results
-from fedids_cli.terminal import log_to_stderr
+from fedids_cli.output.terminal import log_to_stderr
 from fedids_detect.drift.baseline import Baselines
 from fedids_detect.state.schema import MIGRATIONS
 from fedids_report.page import render

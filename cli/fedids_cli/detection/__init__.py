@@ -1,1 +1,1 @@
-"""An analyst's commands."""
+"""The commands that run a detector, calibrate it, and review its alerts."""

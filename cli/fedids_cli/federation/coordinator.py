@@ -1,61 +1,14 @@
-"""The coordinator's commands."""
+"""`fedids coordinator`, `train` and `console`: run the coordinator, and work with a running one."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from fedids_cli.options import Folder, OptionalSeed, Recipe, SettingsFile, Strategy
 
-
-def init(
-    folder: Folder,
-    host: Annotated[str, Option(metavar="NAME", help="The name or address at which the sites reach this machine.")],
-    port: Annotated[int, Option(min=1, max=65535, metavar="N", help="The one port that the sites use.")],
-) -> None:
-    """Make the federation's authority, and DIR/invitation.json for the sites.
-
-    If DIR holds a backup of authority.key, the same federation is restored.
-    """
-    from fedids_certs.authority import Authority, is_federation
-
-    is_restored = is_federation(folder)
-    invitation = Authority.create(folder, host, port).invitation
-    if is_restored:
-        print(f"Restored the federation {invitation.fingerprint} from its key.")
-        print("Admit each site's request.json again, under its old name, and train.")
-        print(f"Sites need the new invitation.json only if {invitation.address} is a new address.")
-        return
-    print(f"Send {folder / 'invitation.json'} to each site. It holds no secret.")
-    print(f"Compare this fingerprint with theirs, by another channel: {invitation.fingerprint}")
-
-
-def admit(
-    folder: Folder,
-    request: Annotated[Path, Argument(metavar="REQUEST", help="A site's request.json.")],
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="Another name than the one it asks for.")] = None,
-) -> None:
-    """Put a site on the roster."""
-    from fedids_certs.authority import Authority
-
-    site = Authority(folder).admit(request, name)
-    print(f"Admitted {site.name}. Compare this fingerprint with theirs, by another channel: {site.fingerprint}")
-
-
-def revoke(folder: Folder, site: Annotated[str, Argument(metavar="SITE", help="Its name or fingerprint.")]) -> None:
-    """Take a site off the roster. A running coordinator shuts it out at once."""
-    from fedids_certs.authority import Authority
-
-    print(f"Revoked {Authority(folder).revoke(site).name}.")
-
-
-def renew(folder: Folder) -> None:
-    """Renew the certificates. A running coordinator takes them up."""
-    from fedids_certs.authority import Authority
-
-    authority = Authority(folder)
-    authority.renew()
-    print(f"The coordinator's certificate now expires on {authority.server_expires:%Y-%m-%d}.")
+if TYPE_CHECKING:
+    from fedids_server.service.jobs.folders import TrainingJob
 
 
 def coordinator(
@@ -64,28 +17,41 @@ def coordinator(
     update_every: Annotated[float | None, Option(min=0.001, metavar="HOURS", help="Run quick updates.")] = None,
     train_every: Annotated[float | None, Option(min=0.001, metavar="HOURS", help="Run full trainings.")] = None,
     on_digests: Annotated[
-        bool, Option(help="Train on drift or for a site left behind, and update on verdicts.")
+        bool, Option(help="Act on health reports: train on drift or for a site left behind, and update on verdicts.")
     ] = True,
-    least_gap: Annotated[float, Option(min=0, metavar="MINUTES", help="Before a training that nobody asked for.")] = 15,
-    call_every: Annotated[float, Option(min=0.2, metavar="S", help="How often to ask for digests.")] = 30,
+    least_gap: Annotated[
+        float, Option(min=0, metavar="MINUTES", help="The shortest wait between a training and an automatic one.")
+    ] = 15,
+    call_every: Annotated[
+        float, Option(min=0.2, metavar="S", help="Seconds between requests for the sites' status and health reports.")
+    ] = 30,
     webhook: Annotated[str | None, Option(metavar="URL", envvar="FEDIDS_WEBHOOK", help="Post notices here.")] = None,
 ) -> None:
     """Run the coordinator until it is stopped."""
     from fedids.storage.process_lock import running
     from fedids_certs.authority import Authority
-    from fedids_cli.terminal import log_to_stderr
+    from fedids_cli.output.terminal import log_to_stderr
 
-    Authority(folder)
+    Authority(folder)  # Refuse a wrong folder before a lock file is made in it.
     log_to_stderr()
     with running(folder):
+        # These take seconds to import, and `fedids train` should find the lock meanwhile.
         from fedids_server.service.jobs.schedule import Schedule
         from fedids_server.service.main import serve
 
-        serve(folder, listen, Schedule(call_every, update_every, train_every, least_gap, on_digests, webhook))
+        schedule = Schedule(
+            call_every_s=call_every,
+            update_every_h=update_every,
+            train_every_h=train_every,
+            least_gap_min=least_gap,
+            on_digests=on_digests,
+            webhook=webhook,
+        )
+        serve(folder, listen, schedule)
 
 
 def console(
-    folder: Folder, port: Annotated[int, Option(min=0, max=65535, metavar="N", help="On loopback.")] = 8480
+    folder: Folder, port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The port, on loopback.")] = 8480
 ) -> None:
     """Serve a page that shows the federation."""
     from fedids_server.service.console import serve
@@ -112,9 +78,6 @@ def train(
     """
     from fedids.errors import InputError
     from fedids_certs.authority import Authority
-    from fedids_cli import terminal
-    from fedids_protocol.errors import ProtocolError
-    from fedids_protocol.messages import Decision
     from fedids_protocol.settings import Settings
     from fedids_server.service.jobs import folders
 
@@ -124,24 +87,38 @@ def train(
         raise InputError("an update keeps the model's recipe and strategy")
     if update and forget:
         raise InputError("an update keeps every class; use --forget without --update")
-    current = folders.adopted(folder) if update else None
-    earlier = current.job.settings if current else None
-    if earlier:
-        chosen = earlier.overridden(settings, seed=seed)
+
+    to_update = folders.adopted(folder) if update else None
+    if to_update:
+        chosen = to_update.job.settings.overridden(settings, seed=seed)
     else:
         chosen = Settings.from_recipe(recipe, settings, strategy=strategy, seed=seed)
     job = folders.TrainingJob(
         settings=chosen, is_update=update, forget=tuple(forget or ()), patience_s=patience, deadline_s=deadline
     )
-    told = 0
-    with terminal.round_progress() as progress:
-        for training, report in folders.follow(folder, folders.place(folder, job)):  # noqa: B007
-            terminal.say(*report.lines[told:])
-            told = max(told, len(report.lines))
+    _submit_and_follow(folder, job)
+
+
+def _submit_and_follow(folder: Path, job: "TrainingJob") -> None:
+    """Print the job's progress and then its results. Raise if it fails, or if a site refuses its model."""
+    from fedids.errors import InputError
+    from fedids_cli.output.terminal import print_lines
+    from fedids_cli.output.training import round_progress, show_results
+    from fedids_protocol.errors import ProtocolError
+    from fedids_protocol.messages import Decision
+    from fedids_server.service.jobs import folders
+
+    lines_printed = 0
+    with round_progress() as progress:
+        for training, report in folders.follow(folder, folders.place(folder, job)):  # noqa: B007 - used after the loop.
+            print_lines(*report.lines[lines_printed:])
+            lines_printed = max(lines_printed, len(report.lines))
             if report.state == "running":
                 progress(report.stage, report.rounds, report.expected_rounds)
+    if report.failure and report.state == "bad input":
+        raise InputError(report.failure)
     if report.failure:
-        raise (InputError if report.state == "bad input" else ProtocolError)(report.failure)
-    terminal.show_results(training.results(), folder)
+        raise ProtocolError(report.failure)
+    show_results(training.results(), folder)
     if refusing := report.sites_with(Decision.REFUSED):
         raise ProtocolError(f"model {training.number} is the federation's, but {', '.join(refusing)} did not take it")

@@ -1,39 +1,45 @@
 """`fedids models`."""
 
+import json
+import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument
 
 from fedids_cli.options import AsJson, Folder
 
+Version = Annotated[int, Argument(metavar="VERSION")]
+ModelEntry = dict[str, Any]  # As `--json` prints it. A coordinator's and a site's have different keys.
+
 
 def list_(folder: Folder, as_json: AsJson = False) -> None:
     """List a site's or a coordinator's models, with their figures."""
-    import json
-    import sys
-
-    from fedids.errors import printable
     from fedids_certs.authority import is_federation
-    from fedids_cli.terminal import say, show
+    from fedids_cli.output.terminal import show_table
     from fedids_report.summary import Table, percent
-    from fedids_server.service import status
 
-    problems = status.Problems()
-    found = status.models(folder, problems)[::-1] if is_federation(folder) else _at_site(folder)
-    for problem in problems:
-        print(printable(problem), file=sys.stderr)
+    if is_federation(folder):
+        entries = _coordinator_models(folder)
+        describe_state = _state_at_coordinator
+    else:
+        entries = _site_models(folder)
+        describe_state = _state_at_site
+
     if as_json:
-        print(json.dumps(found, indent=1))
-        return
-    rows = [
-        [str(each["version"]), _state(each), *map(percent, (each["caught"], each["false_alarm_rate"]))]
-        for each in found
-    ]
-    show(Table("On held-back rows, at the alarm threshold", ["model", "state", "caught", "false alarms"], rows))
-    say(*["There is no model yet."] * (not rows))
+        print(json.dumps(entries, indent=1))
+    elif not entries:
+        print("There is no model yet.")
+    else:
+        rows = [
+            [str(entry["version"]), describe_state(entry), percent(entry["caught"]), percent(entry["false_alarm_rate"])]
+            for entry in entries
+        ]
+        header = ["model", "state", "caught", "false alarms"]
+        show_table(Table("On held-back rows, at the alarm threshold", header, rows))
 
 
-def pin(folder: Folder, version: Annotated[int, Argument(metavar="VERSION")]) -> None:
+def pin(folder: Folder, version: Version) -> None:
     """Use this model at a site until it is unpinned. Newer ones wait."""
     from fedids_certs.site import SiteIdentity
     from fedids_client.state import models
@@ -42,8 +48,8 @@ def pin(folder: Folder, version: Annotated[int, Argument(metavar="VERSION")]) ->
     print(f"Model {version} is now model.fedids, and is pinned.")
 
 
-def use(folder: Folder, version: Annotated[int, Argument(metavar="VERSION")]) -> None:
-    """Use this model at a site, also one that it refused, and go on taking newer ones."""
+def use(folder: Folder, version: Version) -> None:
+    """Use this model at a site, even one that it refused, and go on taking newer ones."""
     from fedids_certs.site import SiteIdentity
     from fedids_client.state import models
 
@@ -56,7 +62,7 @@ def unpin(folder: Folder) -> None:
     from fedids_certs.site import SiteIdentity
     from fedids_client.state import models
 
-    SiteIdentity(folder)
+    SiteIdentity(folder)  # Refuse a folder that is no site's.
     models.unpin(folder)
     print("No model is pinned.")
 
@@ -66,28 +72,46 @@ def rollback(folder: Folder) -> None:
     from fedids_certs.site import SiteIdentity
     from fedids_client.state import models
 
-    print(f"Model {models.roll_back(folder, SiteIdentity(folder).invitation)} is now model.fedids, and is pinned.")
+    version = models.roll_back(folder, SiteIdentity(folder).invitation)
+    print(f"Model {version} is now model.fedids, and is pinned.")
 
 
-def _at_site(folder: Folder) -> list[dict[str, Any]]:
+def _coordinator_models(folder: Path) -> list[ModelEntry]:
+    """The oldest first. Files that cannot be read are named on stderr."""
+    from fedids.errors import printable
+    from fedids_server.service import status
+
+    problems = status.Problems()
+    latest_first = status.models(folder, problems)
+    for problem in problems:
+        print(printable(problem), file=sys.stderr)
+    return latest_first[::-1]
+
+
+def _site_models(folder: Path) -> list[ModelEntry]:
+    """The oldest first."""
     from fedids_certs.site import SiteIdentity
     from fedids_client.state import models
     from fedids_client.state.model_registry import ModelRegistry
 
-    current, registry = (
-        models.stored_number(folder / models.CURRENT, SiteIdentity(folder).invitation),
-        ModelRegistry.load(folder),
-    )
+    in_use = models.stored_number(folder / models.CURRENT, SiteIdentity(folder).invitation)
+    registry = ModelRegistry.load(folder)
     return [
-        {"version": number, "in_use": number == current, "pinned": number == registry.pinned} | reviewed.model_dump()
-        for number, reviewed in sorted(registry.reviewed.items())
+        {"version": version, "in_use": version == in_use, "pinned": version == registry.pinned} | review.model_dump()
+        for version, review in sorted(registry.reviewed.items())
     ]
 
 
-def _state(model: dict[str, Any]) -> str:
+def _state_at_coordinator(entry: ModelEntry) -> str:
     from fedids_report.console_page import model_state
 
-    if "kind" in model:
-        return f"{model['kind']} ({model['reason']}), {model_state(model)}"
-    states = ["in use" if model["in_use"] else model["verdict"], "pinned" * model["pinned"], model["reason"]]
-    return ", ".join(filter(None, states))
+    return f"{entry['kind']} ({entry['reason']}), {model_state(entry)}"
+
+
+def _state_at_site(entry: ModelEntry) -> str:
+    parts = ["in use" if entry["in_use"] else entry["verdict"]]  # The stored key of the site's decision.
+    if entry["pinned"]:
+        parts.append("pinned")
+    if entry["reason"]:
+        parts.append(entry["reason"])
+    return ", ".join(parts)

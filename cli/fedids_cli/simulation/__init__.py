@@ -1,1 +1,1 @@
-"""Commands that train on one machine."""
+"""The commands that train on one machine."""

@@ -1,4 +1,4 @@
-"""Commands for a researcher's tables."""
+"""`fedids compare` and `fedids partition`: the commands for experiments."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,14 +7,19 @@ from typer import Argument, Option
 
 from fedids.choices import Choices
 from fedids_cli.data_options import takes_data_options
-from fedids_cli.options import (
-    Seed,
-    SettingsFile,
-    Sites,
-)
+from fedids_cli.options import PARTITIONS_HELP, Seed, SettingsFile, Sites
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Labelled tables or logs.")]
-_HOW = "iid, dirichlet:ALPHA, solo or by:COL."
+
+# The files have the other measures too.
+_PRINTED_MEASURES = (
+    "macro_f1",
+    "caught",
+    "false_alarms",
+    "caught_at_threshold",
+    "false_alarms_at_threshold",
+    "seconds",
+)
 _REFUSED_BY_PARTITION = {
     "days": "partition takes files, and no folders",
     "memory_mb": "partition writes every row, and samples none",
@@ -30,17 +35,21 @@ def compare(
         Option("--method", "--recipe", metavar="NAME", help="A recipe or a baseline. Repeat for more."),
     ] = None,
     sites: Sites = None,
-    partition: Annotated[list[str] | None, Option(metavar="HOW", help=f"{_HOW} Repeat for more.")] = None,
-    seeds: Annotated[int, Option(min=1, metavar="N", help="How many runs of each.")] = 3,
+    partition: Annotated[list[str] | None, Option(metavar="HOW", help=f"{PARTITIONS_HELP} Repeat for more.")] = None,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="How often each method is run.")] = 3,
     folds: Annotated[
         int | None, Option(min=2, max=100, metavar="K", help="Stratified folds, in place of seeds.")
     ] = None,
-    test_share: Annotated[float, Option(min=0.01, metavar="F", help="Rows kept for testing.")] = 0.3,
-    test: Annotated[Path | None, Option(metavar="FILE", help="An official test file, in place of a share.")] = None,
-    binary: Annotated[bool, Option("--binary", help="Only attack or benign.")] = False,
-    rounds: Annotated[int | None, Option(metavar="N", help="Of the networks.")] = None,
-    local_epochs: Annotated[float | None, Option(metavar="N", help="Passes over a site's rows in a round.")] = None,
-    participation: Annotated[float | None, Option(metavar="F", help="The share of sites in a round.")] = None,
+    test_share: Annotated[float, Option(min=0.01, metavar="F", help="The fraction of rows to test on.")] = 0.3,
+    test: Annotated[Path | None, Option(metavar="FILE", help="An official test file, in place of a fraction.")] = None,
+    binary: Annotated[bool, Option("--binary", help="Reduce the classes to attack and benign.")] = False,
+    rounds: Annotated[int | None, Option(metavar="N", help="The number of network rounds.")] = None,
+    local_epochs: Annotated[
+        float | None, Option(metavar="N", help="Passes over a site's rows in a network round.")
+    ] = None,
+    participation: Annotated[
+        float | None, Option(metavar="F", help="The fraction of sites in a network round.")
+    ] = None,
     settings: SettingsFile = None,
     *,
     choices: Choices,
@@ -50,35 +59,29 @@ def compare(
     Run it again to go on from where it stopped.
     """
     from fedids.storage.atomic import check_folder
-    from fedids_cli.terminal import say, show
-    from fedids_report.comparison import table
-    from fedids_sim.comparing import study as comparing
+    from fedids_cli.output.terminal import print_lines, show_table
+    from fedids_report import comparison
+    from fedids_sim.comparing.study import USUAL_METHODS, Study, run_study
 
     check_folder(out)
-    methods = [name.strip() for names in method or comparing.USUAL_METHODS for name in names.split(",")]
-    networks = {"rounds": rounds, "local_epochs": local_epochs, "participation": participation}
-    changes = {"networks": {name: value for name, value in networks.items() if value is not None}}
-    runs = comparing.compare(
-        comparing.Study(
-            files=files,
-            choices=choices,
-            methods=methods,
-            settings_file=settings,
-            overrides=changes,
-            partitions=partition or (),
-            sites=sites,
-            seeds=seeds,
-            folds=folds,
-            test_share=test_share,
-            test_file=test,
-            binary=binary,
-        ),
-        out,
-        say,
+    network_flags = {"rounds": rounds, "local_epochs": local_epochs, "participation": participation}
+    study = Study(
+        files=files,
+        choices=choices,
+        methods=[name.strip() for name in ",".join(method or USUAL_METHODS).split(",")],
+        settings_file=settings,
+        overrides={"networks": {key: value for key, value in network_flags.items() if value is not None}},
+        partitions=partition or (),
+        sites=sites,
+        seeds=seeds,
+        folds=folds,
+        test_share=test_share,
+        test_file=test,
+        binary=binary,
     )
-    measures = ("macro_f1", "caught", "false_alarms", "caught_at_threshold", "false_alarms_at_threshold", "seconds")
-    show(table(runs, measures))
-    say(f"Wrote table.csv, table.tex and chart.svg to {out}.")
+    runs = run_study(study, out, announce=print_lines)
+    show_table(comparison.table(runs, _PRINTED_MEASURES))
+    print_lines(f"Wrote table.csv, table.tex and chart.svg to {out}.")
 
 
 @takes_data_options(refused=_REFUSED_BY_PARTITION)
@@ -86,18 +89,19 @@ def partition(
     files: Files,
     out: Annotated[Path, Option(metavar="DIR", help="Where site-0.csv and so on go.")],
     sites: Sites = None,
-    partition: Annotated[str, Option(metavar="HOW", help=_HOW)] = "iid",
-    test_share: Annotated[float, Option(min=0, max=0.9, metavar="F", help="Rows to put in test.csv.")] = 0,
+    partition: Annotated[str, Option(metavar="HOW", help=PARTITIONS_HELP)] = "iid",
+    test_share: Annotated[float, Option(min=0, max=0.9, metavar="F", help="The fraction of rows for test.csv.")] = 0,
     seed: Seed = 0,
     *,
     choices: Choices,
 ) -> None:
     """Write the sites of a simulation as files."""
     from fedids.storage.atomic import check_folder
-    from fedids_cli.terminal import say
+    from fedids_cli.output.terminal import print_lines
     from fedids_sim.splits.partitions import Partition
     from fedids_sim.splits.site_files import write_sites
 
     check_folder(out)
-    written = write_sites(files, choices, sites, Partition.parse(partition), test_share, seed, out)
-    say(*(f"{path}: {rows:,} rows" for path, rows in written.items()))
+    rows_by_file = write_sites(files, choices, sites, Partition.parse(partition), test_share, seed, out)
+    for path, rows in rows_by_file.items():
+        print_lines(f"{path}: {rows:,} rows")

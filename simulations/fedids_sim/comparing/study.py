@@ -57,7 +57,7 @@ class Study:
     binary: bool = False
 
 
-def compare(study: Study, out: Path, announce: Callable[[str], None] = lambda line: None) -> list[Measured]:
+def run_study(study: Study, out: Path, announce: Callable[[str], None] = lambda line: None) -> list[Measured]:
     """Measure whatever `out` does not yet hold, and write the table and the chart there.
 
     Args:

@@ -35,7 +35,7 @@ def test_a_rejected_line_fails_the_check_for_a_day_or_until_acknowledged(run, fl
 
 def test_a_site_fails_the_check_while_its_detector_is_stopped(run, flow_model, short_log, monkeypatch):
     site = {"role": "site", "running": True, "connected": True, "problem": None}
-    monkeypatch.setattr("fedids_cli.status._party", lambda folder, detector: site | {"detector": detector})
+    monkeypatch.setattr("fedids_cli.status._federation_status", lambda folder, detector: site | {"detector": detector})
     with Running(short_log.parent, flow_model, short_log, "--follow") as detector:
         (detector.state / "invitation.json").touch()
         detector.await_count(4000)
