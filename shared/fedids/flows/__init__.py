@@ -1,1 +1,1 @@
-"""The flow record, and how each sensor's rows become one."""
+"""The flow record, and how each sensor's rows are converted to it and repaired."""

@@ -18,17 +18,18 @@ from fedids.features.input_spec import InputSpec, missing_columns_problem
 from fedids.features.schema import BinnedBatch, Binner, FeatureSchema
 from fedids.flows import normalise
 from fedids.flows.connections import Connections, Flaws
-from fedids.flows.sensors import flow_schema_problem, recognise
+from fedids.flows.sensors import Field, flow_schema_problem, recognise
 from fedids.model.ensemble import Ensemble
 from fedids.model.fusion import Fusion, attack_log_odds
 from fedids.model.predictions import Predictions
 from fedids.model.thresholds import AlertThresholds
 from fedids.parsing import cells
+from fedids.readers.file_info import FileInfo
 from fedids.readers.flow_buffer import flaws_of
 from fedids.readers.flow_file import FlowFile
 from fedids.readers.formats.base import Batch
 from fedids.readers.formats.header import normalise_columns
-from fedids.readers.table_files import concat_file_tables, read_batches, skipped_line_notes
+from fedids.readers.table_files import concat_file_tables, read_batches
 from fedids.types import Float64Array, UInt8Array
 
 Rows: TypeAlias = pd.DataFrame | pa.Table | Mapping[str, Any]
@@ -249,7 +250,7 @@ class Model:
             stream = Stream(self)
             for batch in read_batches(path):
                 yield _ScoredBatch(batch, stream.score(batch.table))
-        notes += skipped_line_notes(batch.table)
+        notes += FileInfo.from_table(batch.table).notes()
 
     def _score_whole(self, table: pa.Table) -> pd.DataFrame:
         """Score the rows in the order of time, and return the scores in the rows' own order."""
@@ -339,7 +340,7 @@ def _with_line_numbers(scored: Iterable[_ScoredBatch]) -> Iterator[pd.DataFrame]
 
 def _lacks_times(columns: Collection[str]) -> bool:
     sensor = recognise(columns)
-    return sensor is not None and "start" not in sensor.columns(columns)
+    return sensor is not None and Field.START not in sensor.columns(columns)
 
 
 def _as_arrow(table: object) -> pa.Table:

@@ -1,1 +1,1 @@
-"""Files, folders and streams into Arrow tables."""
+"""Reading files, folders and streams into Arrow tables."""

@@ -1,141 +1,139 @@
-"""The logs in a folder, oldest first."""
+"""Choosing which files of a folder to read: its recent flow logs, oldest first and without copies."""
 
 import math
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from fedids.errors import InputError, listed
 from fedids.flows import normalise
-from fedids.flows.connections import Flaws
-from fedids.flows.sensors import ARGUS, recognise
-from fedids.parsing import times
+from fedids.flows.sensors.zeek import file_name_problem
+from fedids.parsing.times import DAY_S
 from fedids.readers.formats import jsonl
+from fedids.readers.probing import FileProbe, flow_hashes, probe
 from fedids.readers.table_files import read_batches
-from fedids.types import Array
+from fedids.types import UInt64Array
 
-# Zeek's packages that report connections while they last. In JSON, only the name tells their logs from conn.log.
-_OTHER_LOG = re.compile(r"(json_streaming_)?(conn_long|conn_bulk|conn_red|open_conn)\b")
-_LABELS = {"label", "target", "traffic", "class", "attack", "attack_type", "attack_cat", "category"}
-_COPIED_SHARE = 0.995  # One form of a log may lack a torn line, or round a time to the next second.
+_MIN_COPIED_FRACTION = 0.995  # One form of a log may lack a torn line, or round a time to the next second.
 _MAX_REASONS = 5
-_IDENTITY = ["source", "destination", "source_port", "destination_port"]
+_MAX_NAMED_FILES = 3
 
 
-@dataclass(frozen=True)
-class FileProbe:
-    """What the first rows of a file show."""
+class Selection(NamedTuple):
+    """The files to read, in order, and sentences for the user on those that were passed over."""
 
-    path: Path
-    format: str
-    is_log: bool
-    start_s: float  # The middle time of their last packets, which one wrong clock cannot move.
-    first_flow: str = ""  # The same in every form of one log: with tabs, as JSON, or packed.
-    has_labels: bool = False
+    files: list[Path]
+    notes: list[str]
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Links are followed, as Zeek's `current` is one, and each file is listed once."""
-    files, seen = [], set()
-    for parent, children, names in os.walk(folder, followlinks=True):
-        children[:] = sorted(name for name in children if not name.startswith("."))
-        if (real := os.path.realpath(parent)) in seen:
-            children.clear()
+    """The files in a folder and below it, but for hidden ones.
+
+    Links are followed, since Zeek's `current` is one. A file that is reached by several paths is listed by the first.
+    """
+    visited_folders = set()
+    files: dict[Path, Path] = {}  # By their real path.
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        real_parent = os.path.realpath(parent)
+        if real_parent in visited_folders:
+            subfolders.clear()
             continue
-        seen.add(real)
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-    return list({file.resolve(): file for file in reversed(files) if file.is_file()}.values())[::-1]
+        visited_folders.add(real_parent)
+        subfolders[:] = _visible(subfolders)
+        for name in _visible(names):
+            file = Path(parent, name)
+            if file.is_file():
+                files.setdefault(file.resolve(), file)
+    return list(files.values())
 
 
-def is_named_as_other_log(path: Path) -> bool:
-    return bool(_OTHER_LOG.match(path.name))
+def select_files(files: Iterable[Path], days: float) -> Selection:
+    """The flow logs that begin within `days` of the newest, oldest first, or all tables if there are no logs."""
+    notes: list[str] = []
+    probes = _probe_usable(files, notes)
+    logs = sorted((each for each in probes if each.is_log), key=lambda log: log.start_s)
+    if not logs:
+        return Selection([each.path for each in probes], notes)
+    if flow_tables := [each.path for each in probes if each.first_flow is not None and not each.is_log]:
+        notes.append(_passed_over(flow_tables, "it is a table of flows among a sensor's logs"))
 
-
-def probe(path: Path) -> FileProbe:
-    batch = next(read_batches(path, may_be_growing=True, block_bytes=1 << 15))
-    table, sensor = batch.table, recognise(batch.table.column_names)
-    if sensor is None:
-        return FileProbe(path, batch.format, False, math.nan)
-    labels = _LABELS & set(table.column_names)
-    # A dataset that was made with Argus keeps its columns, gains a label that ra does not write, and is shuffled.
-    is_log = sensor.is_log and not (sensor is ARGUS and labels - {"label"} and Flaws.detect(table).is_shuffled)
-    try:
-        record = normalise.readable_flows(table, len(table) // 2).record
-    except InputError:
-        return FileProbe(path, batch.format, is_log, path.stat().st_mtime)
-    time_s = float(np.median(record["start_s"].to_numpy() + record["duration_s"].to_numpy()))
-    return FileProbe(path, batch.format, is_log, time_s, f"{flow_hashes(record.slice(0, 1))[0]:x}", bool(labels))
-
-
-def logs_among(files: Iterable[Path], days: float) -> tuple[list[Path], list[str]]:
-    """The flow logs of the last days, in order, or all tables if there are no logs. Also notes on the others."""
-    probes, failures = _probes(files)
-    notes = [f"Passed over {listed(names, 3)}: {why}." for why, names in failures.items()]
-    if not (logs := sorted((found for found in probes if found.is_log), key=lambda found: found.start_s)):
-        return [found.path for found in probes], notes
-    if tables := [found.path.name for found in probes if found.first_flow and not found.is_log]:
-        notes.append(f"Passed over {listed(tables, 3)}: it is a table of flows among a sensor's logs.")
     # A log from the future has a wrong clock, which must not make all the others look old.
-    newest_s = max((found.start_s for found in logs if found.start_s < time.time() + times.DAY_S), default=-math.inf)
-    recent = [found for found in logs if found.start_s >= newest_s - days * times.DAY_S]
-    if older := len(logs) - len(recent):
-        notes.append(f"{older:,} logs begin over {days:g} days before the newest, and are left out.")
-    if copies := copies_among(recent):
-        notes.append(f"Passed over {listed((path.name for path in copies), 3)}: it is a copy of another log.")
-    return [found.path for found in recent if found.path not in copies], notes
+    tomorrow_s = time.time() + DAY_S
+    newest_s = max((log.start_s for log in logs if log.start_s < tomorrow_s), default=-math.inf)
+    recent = [log for log in logs if log.start_s >= newest_s - days * DAY_S]
+    if len(recent) < len(logs):
+        notes.append(f"{len(logs) - len(recent):,} logs begin over {days:g} days before the newest, and are left out.")
+
+    copies = _find_copies(recent)
+    if copies:
+        notes.append(_passed_over(copies, "it is a copy of another log"))
+    return Selection([log.path for log in recent if log.path not in copies], notes)
 
 
-def copies_among(logs: Iterable[FileProbe]) -> list[Path]:
-    """The logs whose flows are all in another. Only those that begin alike are read."""
-    alike = defaultdict(list)
-    for found in logs:
-        alike[found.first_flow].append(found)
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))
+
+
+def _passed_over(files: list[Path], reason: str) -> str:
+    return f"Passed over {listed((file.name for file in files), _MAX_NAMED_FILES)}: {reason}."
+
+
+def _probe_usable(files: Iterable[Path], notes: list[str]) -> list[FileProbe]:
+    """The files that cannot be used are added to `notes`, grouped by the reason."""
+    probes = []
+    unusable = defaultdict[str, list[Path]](list)
+    for file in files:
+        try:
+            probes.append(_probe_unless_repeating(file))
+        except (InputError, OSError) as error:
+            reason = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+            if reason not in unusable and len(unusable) >= _MAX_REASONS:
+                reason = "for other reasons"
+            unusable[reason].append(file)
+    notes += [_passed_over(group, reason) for reason, group in unusable.items()]
+    return probes
+
+
+def _probe_unless_repeating(file: Path) -> FileProbe:
+    """In JSON, only the file's name may tell Zeek's conn log from those that repeat its connections."""
+    found = probe(file)
+    problem = file_name_problem(file.name)
+    if problem and found.format == jsonl.ZEEK_JSON:
+        raise InputError(problem)
+    return found
+
+
+def _find_copies(logs: Iterable[FileProbe]) -> list[Path]:
+    """The logs whose flows are all in another. Only those that begin with the same flow are read and compared."""
+    by_first_flow = defaultdict(list)
+    for log in logs:
+        if log.first_flow is not None:
+            by_first_flow[log.first_flow].append(log)
+    return [copy for group in by_first_flow.values() if len(group) > 1 for copy in _copies_in_group(group)]
+
+
+def _copies_in_group(logs: list[FileProbe]) -> list[Path]:
+    """The original is the longest log, and of equally long ones one with labels."""
+    hashes = {log.path: _all_flow_hashes(log.path) for log in logs}
+    original, *others = sorted(logs, key=lambda log: (-len(hashes[log.path]), not log.has_labels))
     copies = []
-    for group in (group for first_flow, group in alike.items() if first_flow and len(group) > 1):
-        flows = {found.path: _all_identities(found.path) for found in group}
-        best, *others = sorted(group, key=lambda found: (-len(flows[found.path]), not found.has_labels))
-        copies += [found.path for found in others if _share_in(flows[found.path], flows[best.path]) >= _COPIED_SHARE]
+    for log in others:
+        is_in_original = np.isin(hashes[log.path], hashes[original.path])
+        if len(is_in_original) and is_in_original.mean() >= _MIN_COPIED_FRACTION:
+            copies.append(log.path)
     return copies
 
 
-def _share_in(some: Array, others: Array) -> float:
-    return int(np.isin(some, others).sum()) / max(1, len(some))
-
-
-def _probes(files: Iterable[Path]) -> tuple[list[FileProbe], dict[str, list[str]]]:
-    """Also the names of the other files, by why they cannot be used."""
-    probes, failures = [], defaultdict[str, list[str]](list)
-    for file in files:
-        try:
-            found = probe(file)
-            if found.format == jsonl.ZEEK_JSON and is_named_as_other_log(file):
-                raise InputError("it repeats the connections of Zeek's 'conn' log")
-            probes.append(found)
-        except (InputError, OSError) as error:
-            reason = (error.strerror if isinstance(error, OSError) else None) or str(error)
-            is_told = reason in failures or len(failures) < _MAX_REASONS
-            failures[reason if is_told else "for other reasons"].append(file.name)
-    return probes, failures
-
-
-def _all_identities(path: Path) -> Array:
-    found = [np.zeros(0, np.uint64)]
+def _all_flow_hashes(path: Path) -> UInt64Array:
+    hashes = [np.zeros(0, np.uint64)]
     with suppress(InputError):  # Whoever reads its flows reports that.
         for batch in read_batches(path, may_be_growing=True):
-            found.append(flow_hashes(normalise.readable_flows(batch.table, len(batch.table)).record))
-    return np.concatenate(found)
-
-
-def flow_hashes(record: pa.Table) -> Array:
-    """By whole seconds, because the forms of a log differ in their precision."""
-    keys = record.select(_IDENTITY).to_pandas().assign(start_s=np.floor(record["start_s"].to_numpy()))
-    return np.asarray(pd.util.hash_pandas_object(keys, index=False).to_numpy())
+            record = normalise.readable_flows(batch.table, max_bad_rows=len(batch.table)).record
+            hashes.append(flow_hashes(record))
+    return np.concatenate(hashes)

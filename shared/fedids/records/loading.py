@@ -17,10 +17,12 @@ from fedids.features.versions import newest_version
 from fedids.limits import MAX_NAME_BYTES
 from fedids.parsing import cells
 from fedids.readers import discovery
+from fedids.readers.file_info import FileInfo
 from fedids.readers.flow_file import FlowFile
 from fedids.readers.formats.header import find_column
 from fedids.readers.formats.jsonl import EVE, ZEEK_JSON
-from fedids.readers.table_files import json_labels, read_table, skipped_line_notes
+from fedids.readers.probing import FileProbe, probe
+from fedids.readers.table_files import json_labels, read_table
 from fedids.records import known_datasets
 from fedids.records.column_filter import left_out, vetted
 from fedids.records.concat import check_alike, concat_records
@@ -63,10 +65,10 @@ class SiteFiles:
         self.name, self.notes = ", ".join(map(str, paths)), list[str]()
         self._choices, self._needs_labels, self._named = choices, needs_labels and not choices.unlabelled, set(paths)
         self.files = list(dict.fromkeys(file for path in paths for file in self._files(path)))
-        self._probes = probes = list[discovery.FileProbe]()
+        self._probes = probes = list[FileProbe]()
         for file in self.files:
             with error_context(file):
-                probes.append(discovery.probe(file))
+                probes.append(probe(file))
         is_table = choices.time or choices.entity
         self.has_flows = choices.as_flows or (any(found.is_log for found in probes) and not is_table)
         self.labeller = Labeller(choices, [found.path for found in probes if found.format == EVE])
@@ -93,10 +95,10 @@ class SiteFiles:
     def table_records(self, file: Path) -> Records:
         with error_context(file):
             table = read_table(file)
-            self.notes += [f"{file}: {note}" for note in skipped_line_notes(table)]
+            self.notes += [f"{file}: {note}" for note in FileInfo.from_table(table).notes()]
             input_spec = self._input_spec(table)
             labels = self.labeller.labels(table, input_spec)
-            if b"open_ended" in table.schema.metadata and labels.last_is_clipped():
+            if FileInfo.from_table(table).is_open_ended and labels.last_is_clipped():
                 raise InputError("it is cut off in the middle of its last row's label")
             if (order := input_spec.time_order(table)) is not None:
                 table, labels = table.take(order), labels.take(order)
@@ -111,7 +113,7 @@ class SiteFiles:
             candidates = discovery.files_in(path)
         elif path.exists() or not (candidates := list(map(Path, sorted(glob.glob(str(path)))))):  # noqa: PTH207
             return [path]
-        files, notes = discovery.logs_among(candidates, self._choices.days)
+        files, notes = discovery.select_files(candidates, self._choices.days)
         if not files:
             raise InputError(f"{path}: it holds no log or table. {' '.join(notes)}".strip())
         self.notes += [f"{path}: {note}" for note in notes]
@@ -151,7 +153,7 @@ class SiteFiles:
         kind = ", flows" if input_spec.kind == "flows" else f", {known.name}" if known else ""
         return Records(
             source=self.name,
-            format=table.schema.metadata[b"format"].decode() + kind,
+            format=FileInfo.from_table(table).format + kind,
             input_spec=input_spec,
             inputs=replace(inputs, columns=inputs.columns.select(usable)),
             label_column=label_column,

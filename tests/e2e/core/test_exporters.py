@@ -74,7 +74,7 @@ def assert_is_the_capture(flows):
 
 def test_the_page_has_a_command_for_each():
     assert [sum(f"{name} -" in block for block in DOCUMENTED) for name in ("nfdump", "ra")] == [2, 1]
-    assert sensors.RA_COMMAND.removeprefix("ra ") in DOCUMENTED[-1]
+    assert sensors.ARGUS.command.removeprefix("ra ") in DOCUMENTED[-1]
 
 
 @pytest.mark.parametrize("command", DOCUMENTED, ids=range(len(DOCUMENTED)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedids.errors import InputError
 from fedids.flows import normalise
-from fedids.readers import discovery
+from fedids.readers import probing
 from fedids.readers.formats import jsonl, zeek
 from fedids.readers.formats.base import Batch
 from fedids_detect.sources.tail.positions import FLOW_HASH_BYTES, Position, Positions
@@ -33,7 +33,7 @@ def _hashes(batch: Batch, most: int) -> bytes:
         record = normalise.readable_flows(table, len(table)).record
     except InputError:  # Zeek's other logs have no flows.
         return b""
-    return discovery.flow_hashes(record).astype(f"<u{FLOW_HASH_BYTES}").tobytes()
+    return probing.flow_hashes(record).astype(f"<u{FLOW_HASH_BYTES}").tobytes()
 
 
 def _agree(one: Position, other: Position) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fedids.errors import InputError
-from fedids.readers import compression, discovery
+from fedids.readers import compression, probing
 from fedids.readers.formats.base import Batch
 from fedids.storage.sqlite import StorageError
 from fedids_detect.model_choice import ModelChoice
@@ -291,6 +291,6 @@ def _bytes_before(path: Path, offset: int) -> bytes:
 
 def _start_s(path: Path, entry: Entry) -> float:
     with suppress(InputError, OSError):
-        if not math.isnan(start_s := discovery.probe(path).start_s):
+        if not math.isnan(start_s := probing.probe(path).start_s):
             return start_s
     return entry.written_s

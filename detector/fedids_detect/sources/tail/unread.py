@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedids.errors import InputError, listed, printable
-from fedids.readers import compression, discovery
+from fedids.flows.sensors.zeek import file_name_problem
+from fedids.readers import binary, compression
 from fedids.readers.decoder import Decoder
 from fedids_detect.model_choice import ModelChoice
 from fedids_detect.sources.base import SourceStatus, whole_lines, why_foreign
@@ -77,8 +78,8 @@ class Unread:
         """A quick test for Zeek's many other logs, which spares opening them in earnest."""
         if self._choice.model.input_spec.kind != "flows":
             return None
-        if discovery.is_named_as_other_log(path):
-            return "it repeats the connections of Zeek's 'conn' log"
+        if problem := file_name_problem(path.name):
+            return problem
         if path.name.startswith("json_streaming_conn.") and self._lies_beside_conn(path, entry):
             return "it is a copy of conn.log"  # It is rotated more often, so their beginnings differ.
         lines = whole_lines(_beginning(path))[0]
@@ -162,7 +163,7 @@ class Unread:
     def _seems_a_log(self, path: Path, reason: str, header: bytes) -> bool:
         """Whether it is named or laid out like the logs that are read, or is packed so that nobody can tell."""
         name, suffix = _kind(path)
-        if suffix in _UNKNOWN_PACKINGS or reason.startswith(("it is packed", "it is a zip", "it is an archive")):
+        if suffix in _UNKNOWN_PACKINGS or binary.is_archive(_beginning(path)):
             return True
         kinds = self._kinds | ({("conn", ".log")} if self._choice.model.input_spec.kind == "flows" else set())
         if (name, suffix) in kinds:

@@ -1,126 +1,116 @@
-"""CSV as people save it: any usual separator, titles above the header, empty rows, decimal commas."""
+"""CSV as sensors write it and as people save it: any usual separator, titles above the header, decimal commas."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Self
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from dataclasses import replace
 
 from fedids.errors import InputError
-from fedids.flows.sensors import ARGUS, NFDUMP, describe_unusable_output, recognise
-from fedids.parsing.cells import as_number, categories, normalise_text
+from fedids.flows.sensors import Output, describe_unusable_output, recognise
+from fedids.parsing.cells import as_number, normalise_text
 from fedids.readers.formats import totals
-from fedids.readers.formats.base import UNSET, Batch, Origin, line_end, split_fields
+from fedids.readers.formats.base import Batch, FoundHeader, Origin
+from fedids.readers.formats.csv_dialect import SAMPLE_ROWS, SEPARATOR_NAMES, Dialect, detect_dialect
+from fedids.readers.formats.fields import UNSET, split_fields
 from fedids.readers.formats.header import column_names
+from fedids.readers.formats.lines import line_end
 from fedids.readers.formats.number_format import NumberFormat
-from fedids.types import Array
 
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-_SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 1 << 20
-_NFDUMP_FOOTER = r"Summary|flows,bytes,packets,.*|(\d+,){5}\d+|No match\w+ flows"
-_NOT_IP = ("man", "evt", "arp", "rarp", "2054", "32821")  # With -nn, ra prints the last two by their numbers.
-_MAC_ADDRESS = r"^\s*([[:xdigit:]]{1,2}:){5}[[:xdigit:]]{1,2}\s*$"
-
-
-@dataclass(frozen=True)
-class _Start:
-    """The top of a file, as one separator splits it."""
-
-    separator: str
-    header: list[str]
-    lines_before_rows: int
-    fit: tuple[bool, float, int]  # Greater is likelier.
+_SAMPLE_LINES = 10 * SAMPLE_ROWS  # A row may span lines, and empty lines are no rows.
+_SEARCHED_NAMES = 2  # A repeated header is sought by its longest names. One of them may have been changed.
+# A name that occurs more often than this, within so many bytes, is also a common value.
+_MAX_NAME_REPEATS = 2
+_NAME_REPEAT_BYTES = 10_000
 
 
 class DelimitedLayout:
-    def __init__(self, header: bytes, separator: str, written: list[str], origin: Origin) -> None:
-        if all(as_number(normalise_text(name)) is not None for name in written):
-            raise InputError("its first row holds numbers, not the columns' names")
-        self.header, self.names, self._separator = header, column_names(written), separator
-        self._sensor = sensor = recognise(self.names)
-        is_log = sensor in (ARGUS, NFDUMP)
-        self._format = sensor.name if sensor and is_log else f"CSV with {_SEPARATORS[separator]}"
-        self._origin = Origin.LIVE if is_log else origin
-        self._harmless = re.compile(rf'[\s"{separator}\x1a]*' + f"|{_NFDUMP_FOOTER}" * (sensor is NFDUMP))
-        self._written = {name.strip() for name in written}
-        self._marks = [name.encode() for name in sorted(self._written, key=lambda name: (-len(name), name))[:2] if name]
-        self._notation = NumberFormat(separator)
+    """The separator and the columns of one CSV header.
 
-    @classmethod
-    def at_start(cls, block: bytes, origin: Origin) -> tuple[Self, int] | None:
-        """The layout, and where its rows begin."""
-        lines = _first_lines(block)
-        text = [line.decode() for line in lines]
-        if text and (reason := describe_unusable_output(text[0])):
-            raise InputError(reason)
-        if not (starts := [start for separator in _SEPARATORS if (start := _start(text, separator))]):
-            return None
-        start = max(starts, key=lambda start: start.fit)
-        top = lines[: start.lines_before_rows]
-        return cls(top[-1], start.separator, start.header, origin), sum(map(len, top))
+    Attributes:
+        header: The header's line.
+        names: The normalised column names.
+    """
+
+    def __init__(self, header: bytes, dialect: Dialect, origin: Origin) -> None:
+        if all(as_number(normalise_text(name)) is not None for name in dialect.header):
+            raise InputError("its first row holds numbers, not the columns' names")
+        self.header = header
+        self.names = column_names(dialect.header)
+        self._separator = dialect.separator
+        self._number_format = NumberFormat(dialect.separator)
+
+        self._written_names = {name.strip() for name in dialect.header} - {""}
+        longest_first = sorted(self._written_names, key=lambda name: (-len(name), name))
+        self._searched_names = [name.encode() for name in longest_first[:_SEARCHED_NAMES]]
+
+        ignorable = rf'[\s"{dialect.separator}\x1a]*'  # Empty cells, or the mark with which DOS ends a file.
+        sensor = recognise(self.names)
+        if sensor and sensor.output is Output.CSV:
+            self._format = sensor.name
+            self._origin = Origin.LIVE  # A sensor's format is fixed, so nothing is guessed about its numbers.
+            self._find_non_flows = sensor.find_non_flows
+            if sensor.footer:
+                ignorable += f"|{sensor.footer}"
+        else:
+            self._format = f"CSV with {SEPARATOR_NAMES[dialect.separator]}"
+            self._origin = origin
+            self._find_non_flows = None
+        self._ignorable = re.compile(ignorable)
 
     def next_header(self, block: bytes) -> int:
-        """Where files were joined, or a writer changed its columns, a line holds over half of the same names."""
-        for mark in self._marks:
-            end = 0
-            while (at := block.find(mark, end)) >= 0:
-                start, end = block.rfind(b"\n", 0, at) + 1, line_end(block, at)
-                cells = {cell.strip().strip('"') for cell in block[start:end].decode().split(self._separator)}
-                if 2 * len((cells & self._written) - {""}) > len(self.names):
+        """See `Layout`. A header comes again where files were joined, or where a writer changed its columns."""
+        for name in self._searched_names:
+            offset = block.find(name)
+            while offset >= 0:
+                start = block.rfind(b"\n", 0, offset) + 1
+                end = line_end(block, offset)
+                if self._is_header(block[start:end]):
                     return start
-                if block.count(mark, end, end + 10_000) > 2:  # The name is also a common value, so it is no sign.
+                if block.count(name, end, end + _NAME_REPEAT_BYTES) > _MAX_NAME_REPEATS:
                     break
+                offset = block.find(name, end)
         return len(block)
 
     def parse(self, block: bytes) -> Iterator[Batch]:
+        """See `Layout`."""
         batch = split_fields(
             block,
             self.names,
             self._separator,
             quoted=True,
-            harmless=lambda line: bool(self._harmless.fullmatch(line)),
-            unset=[""] if self._origin == Origin.TYPED else UNSET,
+            is_ignorable=lambda line: bool(self._ignorable.fullmatch(line)),
+            null_values=[""] if self._origin is Origin.TYPED else UNSET,
         )
         batch = replace(batch, format=self._format)
-        if self._sensor is ARGUS:
-            batch = batch.passing_over(_is_not_ip(batch.table))
-        elif self._origin == Origin.SAVED:
-            batch = replace(batch, table=self._notation.standardise(batch.table))
-            batch = batch.passing_over(totals.totals_in_sheet(batch.table))
-        elif self._origin == Origin.LIVE:
-            batch = batch.rejecting(totals.totals_anywhere(batch.table), "is a total, not a record", self._separator)
+        if self._find_non_flows:
+            batch = batch.skip_rows(self._find_non_flows(batch.table))
+        elif self._origin is Origin.SAVED:
+            batch = replace(batch, table=self._number_format.standardise(batch.table))
+            batch = batch.skip_rows(totals.totals_in_sheet(batch.table))
+        elif self._origin is Origin.LIVE:
+            batch = batch.reject_rows(totals.totals_anywhere(batch.table), "is a total, not a record", self._separator)
         yield batch
 
-
-def _is_not_ip(table: pa.Table) -> Array:
-    """Argus also writes records of its own state, and of traffic without IP, such as ARP and spanning tree."""
-    has_mac = pc.match_substring_regex(table["srcaddr"], _MAC_ADDRESS)
-    return np.asarray(categories(table["proto"]).isin(_NOT_IP) | pc.fill_null(has_mac, False).to_numpy())
-
-
-def _first_lines(block: bytes) -> list[bytes]:
-    return block[: line_end(block, _SAMPLE_BYTES)].splitlines(keepends=True)[: 10 * _SAMPLE_ROWS]
+    def _is_header(self, line: bytes) -> bool:
+        """Whether the line holds over half of this layout's names."""
+        cells = {cell.strip().strip('"') for cell in line.decode().split(self._separator)}
+        return len(cells & self._written_names) > len(self.names) / 2
 
 
-def _start(lines: list[str], separator: str) -> _Start | None:
-    reader = csv.reader(lines, delimiter=separator)
-    try:
-        rows = [(row, reader.line_num) for row in islice((row for row in reader if "".join(row).strip()), _SAMPLE_ROWS)]
-    except csv.Error:
+def find_header(block: bytes, origin: Origin) -> FoundHeader | None:
+    """The layout of a block that begins a CSV, or None if it holds no row.
+
+    Raises:
+        InputError: The header is faulty, or is that of a sensor's output that cannot be used.
+    """
+    sample = block[: line_end(block, _SAMPLE_BYTES)].splitlines(keepends=True)[:_SAMPLE_LINES]
+    lines = [line.decode() for line in sample]
+    if not lines:
         return None
-    if not rows:
+    if problem := describe_unusable_output(lines[0]):
+        raise InputError(problem)
+    dialect = detect_dialect(lines)
+    if dialect is None:
         return None
-    widths = Counter(len(row) for row, _ in rows)
-    width = max(widths, key=lambda width: (widths[width] * min(width, 4), width))
-    filled = [sum(bool(cell.strip()) for cell in row) if len(row) == width else 0 for row, _ in rows]
-    # A spreadsheet pads a title to the table's width, but leaves most of its cells empty.
-    top = next(position for position, cells in enumerate(filled) if 2 * cells > max(filled))
-    named = not any(cell.strip().lstrip("-").replace(",", "").replace(".", "").isdigit() for cell in rows[top][0])
-    return _Start(separator, *rows[top], (width > 1 and named, round(widths[width] / len(rows)), width))
+    above_rows = sample[: dialect.header_end]
+    return FoundHeader(DelimitedLayout(above_rows[-1], dialect, origin), sum(map(len, above_rows)))

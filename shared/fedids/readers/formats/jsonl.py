@@ -1,114 +1,152 @@
-"""One JSON object a line: Zeek's conn log, Suricata's EVE, or the rows of a table."""
+"""One JSON object a line: Zeek's conn log, Suricata's EVE, or the rows of any other table."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
 from fedids.errors import InputError
-from fedids.flows.sensors import SURICATA, ZEEK
+from fedids.flows.sensors import SENSORS, SURICATA, ZEEK, Output, Sensor, recognise
+from fedids.flows.sensors.zeek import is_conn
 from fedids.limits import MAX_COLUMNS
 from fedids.parsing.cells import as_column, normalise_text
 from fedids.readers.formats import zeek
-from fedids.readers.formats.base import Batch, Rejected, SchemaCheck
+from fedids.readers.formats.base import Batch, FoundHeader, Rejected, SchemaCheck
+from fedids.readers.formats.lines import is_blank_or_comment
 
-ZEEK_JSON, EVE, ROWS = "Zeek JSON", "Suricata EVE", "JSON lines"
-FORMATS = (ZEEK_JSON, EVE, ROWS)
-_LABELS = ("label", "Label", "detailed-label", "detailedlabel", "det_label")
-_DEEPEST = 8
+ZEEK_JSON = "Zeek JSON"
+EVE = "Suricata EVE"
+ROWS = "JSON lines"
+# In these formats a key may be absent from many rows, so the columns may differ from batch to batch.
+FORMATS = (ZEEK_JSON, EVE, ROWS, *(sensor.name for sensor in SENSORS if sensor.output is Output.JSON_LINES))
+
+_LABEL_KEYS = ("label", "Label", "detailed-label", "detailedlabel", "det_label")
+_LABEL_KEY_END = b'abel"'  # All of those end so, which one search of a block rules out.
+_MAX_DEPTH = 8  # Objects that are nested deeper are ignored.
 
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class _Kind:
+    """A kind of row. Of Zeek's and Suricata's only the known keys are taken, which is far faster than flattening.
+
+    Attributes:
+        format: Its name for users.
+        keys: The keys to take. None stands for all that the rows have.
+        nested: The keys whose values are objects. In `keys`, a dot leads into one.
+    """
+
     format: str
-    keys: tuple[str, ...] = ()  # Those of a sensor. A table's are whatever its rows have.
-    groups: tuple[str, ...] = ()  # Keys whose values are objects.
+    keys: tuple[str, ...] | None
+    nested: tuple[str, ...] = ()
 
 
-_ZEEK = _Kind(ZEEK_JSON, tuple(names.split()[0] for names in ZEEK.spellings.values()))
-_ZEEK_WITHOUT_DOTS = _Kind(ZEEK_JSON, tuple(key.replace(".", "_") for key in _ZEEK.keys))
-_EVE = _Kind(EVE, tuple(SURICATA.spellings.values()), ("flow", "tcp"))
-_TABLE = _Kind(ROWS)
+def _usual_keys(sensor: Sensor) -> tuple[str, ...]:
+    return tuple(usual for usual, *_ in sensor.column_names.values())
+
+
+_ZEEK = _Kind(ZEEK_JSON, _usual_keys(ZEEK))
+_ZEEK_WITHOUT_DOTS = _Kind(ZEEK_JSON, tuple(key.replace(".", "_") for key in _usual_keys(ZEEK)))
+_EVE = _Kind(EVE, _usual_keys(SURICATA), nested=("flow", "tcp"))
+_TABLE = _Kind(ROWS, keys=None)
 
 
 @dataclass
 class _Run:
-    """Rows of one kind that follow each other."""
+    """Consecutive rows of one kind, and the numbers of their lines."""
 
     kind: _Kind
     rows: list[Row] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
 
 
+class _ParsedLines(NamedTuple):
+    runs: list[_Run]
+    rejected: list[Rejected]
+    other_events: int
+
+
 class JsonLayout:
+    """JSON lines. Each line names its own keys, so each is checked by itself, and the header is only a marker."""
+
     header = b"{}\n"
 
-    def __init__(self, complaint: SchemaCheck) -> None:
-        self._complaint = complaint
-
-    @classmethod
-    def at_start(cls, block: bytes, complaint: SchemaCheck) -> tuple[Self, int] | None:
-        return (cls(complaint), 0) if block.startswith(b"{") else None
+    def __init__(self, check_schema: SchemaCheck) -> None:
+        self._check_schema = check_schema
 
     def next_header(self, block: bytes) -> int:
+        """See `Layout`."""
         return zeek.next_directive(block)
 
     def parse(self, block: bytes) -> Iterator[Batch]:
-        rejected: list[Rejected] = []
-        runs, others = self._runs(block, rejected)
+        """See `Layout`. Each run of one kind of row is a batch, and a last one without rows accounts for the rest."""
+        runs, rejected, other_events = self._parse_lines(block)
         labels = label_keys([block])
         for run in runs:
             try:
-                yield Batch(run.kind.format, _table(run, labels), lines=np.array(run.lines))
+                yield _to_batch(run, labels)
             except InputError as error:
                 rejected += [Rejected(orjson.dumps(row).decode(), str(error)) for row in run.rows]
-        if rejected or others:
-            yield Batch(runs[-1].kind.format if runs else ROWS, pa.table({}), rejected, other_events=others)
+        if rejected or other_events:
+            last_format = runs[-1].kind.format if runs else ROWS
+            yield Batch(last_format, pa.table({}), rejected, other_events=other_events)
 
-    def _runs(self, block: bytes, rejected: list[Rejected]) -> tuple[list[_Run], int]:
-        """Also how many lines are a sensor's other events."""
-        complaint = lru_cache(64)(self._complaint)  # For this block only, as the model may be swapped.
+    def _parse_lines(self, block: bytes) -> _ParsedLines:
+        check_schema = lru_cache(64)(self._check_schema)  # For this block only, as the model may be swapped.
         runs: list[_Run] = []
-        others = 0
+        rejected = []
+        other_events = 0
         for number, line in enumerate(block.splitlines(), 1):
             try:
                 row = orjson.loads(line)
             except orjson.JSONDecodeError:
                 row = None
             if not isinstance(row, dict):
-                if line.strip()[:1] not in (b"", b"#"):
+                if not is_blank_or_comment(line.decode()):
                     rejected.append(Rejected(line.decode(), "is not a JSON object", number))
                 continue
-            if (kind := _kind(row)) is None:
-                others += bool(row)
+            if not row:
+                continue
+            kind = _kind_of(row)
+            if kind is None:
+                other_events += 1
                 continue
             if kind is _TABLE:
-                row = dict(_flattened(row, "", _DEEPEST))
-                if reason := complaint(tuple(row)):
-                    rejected.append(Rejected(line.decode(), reason.removeprefix("it "), number))
+                row = dict(_flatten(row))
+                if problem := check_schema(tuple(row)):
+                    rejected.append(Rejected.for_problem(line.decode(), problem, number))
                     continue
             if not runs or runs[-1].kind is not kind:
                 runs.append(_Run(kind))
             runs[-1].rows.append(row)
             runs[-1].lines.append(number)
-        return runs, others
+        return _ParsedLines(runs, rejected, other_events)
+
+
+def find_header(block: bytes, check_schema: SchemaCheck) -> FoundHeader | None:
+    """The layout of a block that begins with a JSON object, or None for any other. That object is the first row."""
+    if not block.lstrip().startswith(b"{"):
+        return None
+    return FoundHeader(JsonLayout(check_schema), rows_start=0)
 
 
 def label_keys(blocks: Iterable[bytes]) -> list[str]:
     """The keys that labelled copies of a sensor's log add. Like Zeek's own, they may be on only some lines."""
-    labelled = (block for block in blocks if b'abel"' in block)
-    return sorted({key for block in labelled for key in _LABELS if f'"{key}"'.encode() in block})
+    found = set()
+    for block in blocks:
+        if _LABEL_KEY_END in block:
+            found |= {key for key in _LABEL_KEYS if f'"{key}"'.encode() in block}
+    return sorted(found)
 
 
-def _kind(row: Row) -> _Kind | None:
-    """None for what is no record: shippers join all of Zeek's logs in one stream, and EVE has many kinds of event."""
-    if "_path" in row and not zeek.is_conn(row["_path"]):
+def _kind_of(row: Row) -> _Kind | None:
+    """None for a sensor's other events: shippers join all of Zeek's logs in one stream, and EVE has many types."""
+    if "_path" in row and not is_conn(row["_path"]):
         return None
     if "conn_state" in row:
         if "id.orig_h" in row:
@@ -117,7 +155,7 @@ def _kind(row: Row) -> _Kind | None:
             return _ZEEK_WITHOUT_DOTS
     if "event_type" in row and "timestamp" in row and _is_eve(row):
         return _EVE if row["event_type"] == "flow" else None
-    return _TABLE if row else None
+    return _TABLE
 
 
 def _is_eve(row: Row) -> bool:
@@ -125,27 +163,58 @@ def _is_eve(row: Row) -> bool:
     return "flow_id" in row or "src_ip" in row or isinstance(row.get(str(row["event_type"])), dict)
 
 
-def _flattened(row: Row, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
+def _flatten(row: Row, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Each scalar, under its normalised keys joined with dots. Lists are left out."""
     for key, value in row.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.", levels - 1) if levels else ()
+            if depth < _MAX_DEPTH:
+                yield from _flatten(value, f"{prefix}{key}.", depth + 1)
         elif not isinstance(value, list):
             yield normalise_text(prefix + key), value
 
 
-def _table(run: _Run, labels: list[str]) -> pa.Table:
-    kind, rows = run.kind, run.rows
-    keys = [*kind.keys, *labels] if kind.keys else list({key: None for row in rows for key in row})
+def _to_batch(run: _Run, labels: list[str]) -> Batch:
+    batch = Batch(run.kind.format, _to_table(run, labels), lines=np.array(run.lines))
+    sensor = recognise(batch.table.column_names)
+    if sensor is None or sensor.output is not Output.JSON_LINES:
+        return batch
+    if sensor.find_non_flows:
+        batch = batch.skip_rows(sensor.find_non_flows(batch.table))
+    return replace(batch, format=sensor.name)
+
+
+def _to_table(run: _Run, labels: list[str]) -> pa.Table:
+    keys = _all_keys(run.rows) if run.kind.keys is None else [*run.kind.keys, *labels]
     if len(keys) > MAX_COLUMNS:
         raise InputError(f"is among rows with {len(keys):,} keys, and the limit is {MAX_COLUMNS:,}")
-    inner = {name: [part if isinstance(part := row.get(name), dict) else {} for row in rows] for name in kind.groups}
+
+    nested_objects = {key: _objects_under(key, run.rows) for key in run.kind.nested}
     columns = {}
     for key in keys:
-        group, _, rest = key.partition(".")
-        values = [part.get(rest) for part in inner[group]] if group in inner else [row.get(key) for row in rows]
-        column = as_column(values)
-        if pa.types.is_nested(column.type):
-            column = pa.array([None if value is None else str(value) for value in values], pa.string())
-        if key not in labels or column.null_count < len(column):
+        outer_key, _, inner_key = key.partition(".")
+        if outer_key in nested_objects:
+            column = _to_column([each.get(inner_key) for each in nested_objects[outer_key]])
+        else:
+            column = _to_column([row.get(key) for row in run.rows])
+        is_absent_label = key in labels and column.null_count == len(column)
+        if not is_absent_label:
             columns[normalise_text(key)] = column
     return pa.table(columns)
+
+
+def _all_keys(rows: list[Row]) -> list[str]:
+    """In the order in which they first appear."""
+    return list({key: None for row in rows for key in row})
+
+
+def _objects_under(key: str, rows: list[Row]) -> list[Row]:
+    values = [row.get(key) for row in rows]
+    return [value if isinstance(value, dict) else {} for value in values]
+
+
+def _to_column(values: list[Any]) -> pa.Array:
+    """A list or an object, where a sensor should have a scalar, becomes text."""
+    column = as_column(values)
+    if pa.types.is_nested(column.type):
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return column

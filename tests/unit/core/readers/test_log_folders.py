@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from fedids import InputError
-from fedids.readers import discovery
+from fedids.readers import probing
 from fedids.records import Choices
 from fedids.records.loading import read_records
 from flow_logs import as_json, as_tabs, connections
@@ -64,7 +64,7 @@ def test_every_form_of_a_log_has_the_same_first_flow(tmp_path):
     texts = [as_tabs(ROWS[:3]), as_json(ROWS), as_tabs(ROWS[1:])]
     for at, text in enumerate(texts):
         (tmp_path / str(at)).write_text(text)
-    first, same, other = (discovery.probe(tmp_path / str(at)).first_flow for at in range(3))
+    first, same, other = (probing.probe(tmp_path / str(at)).first_flow for at in range(3))
     assert first == same != other
 
 

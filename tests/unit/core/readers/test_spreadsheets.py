@@ -217,7 +217,7 @@ def database():
         ("t.pcap.gz", gzip.compress(b"\xa1\xb2\x3c\x4d" + bytes(20)), "packet capture"),
         ("t.xlsx", workbook("[Content_Types].xml"), "workbook"),
         ("t.zip", workbook("other.xml"), "workbook"),
-        ("t.log", pa.compress(b"a,b\n1,2\n", "zstd", asbytes=True), "packed with zstd"),
+        ("t.log", pa.compress(b"a,b\n1,2\n", "zstd", asbytes=True), "compressed with zstd"),
         ("t.db", database(), "SQLite"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
