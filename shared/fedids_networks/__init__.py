@@ -1,4 +1,7 @@
-"""The networks. Each is one file, and can join a recipe once it is listed here."""
+"""The neural members. Each is one file, and can join a recipe once it is listed in `ENCODERS`.
+
+The names of a network's layers and parameters become part of its ONNX graph, and so of a seeded model's bytes.
+"""
 
 import pkgutil
 from collections.abc import Collection
@@ -31,7 +34,7 @@ __all__ = ["ENCODERS", "Classifier", "Encoder", "build", "installed"]
 
 
 def installed(path: str) -> Any:
-    """What `package.module:Class` names. Nothing is ever fetched."""
+    """Import what `package.module:Class` names, or raise `InputError`. Nothing is ever downloaded."""
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError) as error:
@@ -41,17 +44,34 @@ def installed(path: str) -> Any:
 def build(
     name: str, member: Member, feature_schema: FeatureSchema, classes: int, history_summaries: Collection[str] = ()
 ) -> Encoder:
-    uses = member.uses or name
-    if ":" not in uses and uses not in ENCODERS:
-        raise InputError(f"no network is called {uses!r}; there are {', '.join(ENCODERS)}, and package.module:Class")
-    kind = ENCODERS.get(uses) or installed(uses)
+    """An untrained network for a recipe's member. Its weights come from torch's global random generator.
+
+    Args:
+        name: The member's name, which is also that of its network unless `member.uses` names another.
+        member: Its settings.
+        feature_schema: The columns that it reads.
+        classes: How many there are.
+        history_summaries: The columns that fedids computed from several earlier records. The LSTM is not shown them.
+
+    Raises:
+        InputError: There is no such network, or it does not take the member's options.
+    """
+    network_class = _network_class(member.uses or name)
     try:
-        if isinstance(kind, type) and issubclass(kind, Encoder):
-            network = kind(feature_schema, classes, **member.options)
+        if isinstance(network_class, type) and issubclass(network_class, Encoder):
+            network = network_class(feature_schema, classes, **member.options)
         else:
-            network = UserModule(feature_schema, classes, kind, member.options)
+            network = UserModule(feature_schema, classes, network_class, member.options)
     except (TypeError, ValueError) as error:
         raise InputError(f"the member {name!r} cannot be made: {error}") from error
     if isinstance(network, Lstm):
         network.hide_columns(history_summaries)
     return network
+
+
+def _network_class(name: str) -> Any:
+    if name in ENCODERS:
+        return ENCODERS[name]
+    if ":" in name:
+        return installed(name)
+    raise InputError(f"no network is called {name!r}; there are {', '.join(ENCODERS)}, and package.module:Class")

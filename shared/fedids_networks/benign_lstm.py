@@ -1,14 +1,14 @@
-"""Learns which record follows a benign run, so that a large error marks a strange one (Widia and Anwar, 2026)."""
+"""An LSTM that predicts a benign host's next record. A large error marks an anomaly (Widia and Anwar, 2026)."""
 
 import torch
 from torch import Tensor, nn
 
 from fedids.features.schema import FeatureSchema
-from fedids_networks.base import Encoder, log_error
+from fedids_networks.base import Encoder, log_mean_square
 
 
 class BenignLstm(Encoder):
-    """Gives only the logarithm of its error."""
+    """Predicts a window's last record from those before it. `width` is that of the LSTM's state."""
 
     reads_history = True
     benign_only = True
@@ -19,11 +19,14 @@ class BenignLstm(Encoder):
         self.predict = nn.Linear(width, self.inputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return log_error(self._miss(inputs))
+        """(rows, 1) the logarithm of the prediction error."""
+        return log_mean_square(self._prediction_errors(inputs))
 
     def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        return torch.mean(self._miss(inputs) ** 2)
+        """The mean squared prediction error."""
+        return torch.mean(self._prediction_errors(inputs) ** 2)
 
-    def _miss(self, inputs: Tensor) -> Tensor:
-        predicted: Tensor = self.predict(self.recur(inputs[:, :-1])[0][:, -1])
+    def _prediction_errors(self, inputs: Tensor) -> Tensor:
+        states, _ = self.recur(inputs[:, :-1])
+        predicted: Tensor = self.predict(states[:, -1])
         return predicted - inputs[:, -1]

@@ -1,4 +1,4 @@
-"""Classifies a record by the run of its host's records that ends with it."""
+"""An LSTM that classifies a record by the sequence of its host's records that ends with it."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,13 @@ from fedids_networks.base import Classifier
 
 
 class Lstm(Classifier):
-    """It is not shown the fixed summaries of a host's past: it learns its own, and so errs in other places."""
+    """One LSTM layer of this `width`, after a linear embedding.
+
+    It is not shown the features that sum up a host's past. It learns its own, and so errs on other rows than the GBDT.
+
+    Attributes:
+        shown: (inputs,) 1 for the inputs that it sees, and 0 for the others.
+    """
 
     reads_history = True
     shown: Tensor
@@ -27,5 +33,7 @@ class Lstm(Classifier):
         self.shown.copy_(torch.tensor([name not in names for name in self._input_names]))
 
     def hidden(self, inputs: Tensor) -> Tensor:
-        states: Tensor = self.recur(self.embed(inputs * self.shown))[0]
+        """(rows, width) the state after the last record."""
+        states: Tensor
+        states, _ = self.recur(self.embed(inputs * self.shown))
         return states[:, -1]

@@ -1,4 +1,4 @@
-"""A plain network of two hidden layers, as most federated papers use."""
+"""A multilayer perceptron, as most federated papers use."""
 
 from torch import Tensor, nn
 
@@ -7,6 +7,8 @@ from fedids_networks.base import Classifier
 
 
 class Mlp(Classifier):
+    """Two hidden layers, of twice `width` and of `width`."""
+
     def __init__(self, feature_schema: FeatureSchema, classes: int, width: int = 64) -> None:
         super().__init__(feature_schema, classes, width)
         self.layers = nn.Sequential(
@@ -14,5 +16,6 @@ class Mlp(Classifier):
         )
 
     def hidden(self, inputs: Tensor) -> Tensor:
+        """(rows, width) the second hidden layer."""
         values: Tensor = self.layers(inputs)
         return values

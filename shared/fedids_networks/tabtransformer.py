@@ -1,4 +1,4 @@
-"""Embeds numbers and categories alike, and lets them attend to each other."""
+"""A small transformer for tables, which embeds numbers and categories alike."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,10 @@ _TOKEN_WIDTH = 16
 
 
 class TabTransformer(Classifier):
-    """Each token is a learned mix of the columns' embeddings, so attention costs the same however many there are."""
+    """One layer of self-attention over a fixed number of tokens, and then a hidden layer of this `width`.
+
+    Each token is a learned mix of the columns' embeddings, so attention costs the same however many columns there are.
+    """
 
     def __init__(self, feature_schema: FeatureSchema, classes: int, width: int = 48) -> None:
         super().__init__(feature_schema, classes, width)
@@ -22,6 +25,7 @@ class TabTransformer(Classifier):
         self.feed = nn.Sequential(nn.Flatten(), nn.Linear(_TOKENS * _TOKEN_WIDTH, self.width), nn.GELU())
 
     def hidden(self, inputs: Tensor) -> Tensor:
+        """(rows, width) the hidden layer."""
         tokens = self.embed(inputs).reshape(-1, _TOKENS, _TOKEN_WIDTH)
         query, key, value = self.project(tokens).split(_TOKEN_WIDTH, dim=2)
         attention = torch.softmax(query @ key.transpose(1, 2) * _TOKEN_WIDTH**-0.5, dim=2)

@@ -1,4 +1,4 @@
-"""How many cores one party computes on."""
+"""The limit on the threads that a site or the coordinator computes with."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,9 @@ from threadpoolctl import threadpool_limits
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Faster on such small matrices, and a deployment then repeats its simulation exactly.
+    """Limit torch and BLAS to one thread within the block.
+
+    That is faster on such small matrices, and a deployment then repeats its simulation exactly.
 
     OpenMP is left alone: its limit holds only for the thread that sets it, which a simulation's workers are not.
     """

@@ -1,1 +1,1 @@
-"""A run's results as tables, plots and one HTML file."""
+"""How results are shown: the tables that the terminal prints, report.html, and the coordinator's console page."""

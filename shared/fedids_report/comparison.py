@@ -2,9 +2,10 @@
 
 import csv
 import io
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,23 +16,52 @@ from fedids.storage.versioned_json import Stored
 from fedids_report import charts
 from fedids_report.summary import Table
 
-MEASURES = {  # Name: heading, and how it is written.
-    "macro_f1": ("macro-F1", ".3f"),
-    "accuracy": ("accuracy", ".2%"),
-    "mcc": ("MCC", ".3f"),
-    "caught": ("TPR", ".2%"),
-    "false_alarms": ("FPR", ".2%"),
-    "caught_at_1_percent": ("TPR at 1% FPR", ".2%"),
-    "seconds": ("seconds", ".1f"),
-    "caught_at_threshold": ("caught at its threshold", ".2%"),
-    "false_alarms_at_threshold": ("false alarms there", ".2%"),
+
+class Measure(NamedTuple):
+    """A column of the table: its heading, and the format of its numbers."""
+
+    heading: str
+    format_spec: str
+
+
+MEASURES = {
+    "macro_f1": Measure("macro-F1", ".3f"),
+    "accuracy": Measure("accuracy", ".2%"),
+    "mcc": Measure("MCC", ".3f"),
+    "caught": Measure("TPR", ".2%"),
+    "false_alarms": Measure("FPR", ".2%"),
+    "caught_at_1_percent": Measure("TPR at 1% FPR", ".2%"),
+    "seconds": Measure("seconds", ".1f"),
+    "caught_at_threshold": Measure("caught at its threshold", ".2%"),
+    "false_alarms_at_threshold": Measure("false alarms there", ".2%"),
 }
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "±": r"$\pm$",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # At the start of a row, these two would be read as part of the line break before it.
+        "[": "{[}",
+        "*": "{*}",
+    }
+)
 
 
 class Measured(Stored):
-    """One method on one split."""
+    """One run: a method on one split of the data.
+
+    Attributes:
+        method: A recipe or a baseline.
+        partition: How the rows were divided among the sites.
+        repeat: Which of the runs with different seeds it is.
+        is_recipe: Whether the method is a federated training by fedids, as against a baseline.
+        figures: By the names in `MEASURES`. None where the method has no such measure.
+    """
 
     method: str
     partition: str
@@ -40,52 +70,109 @@ class Measured(Stored):
     figures: dict[str, float | None]
 
 
+class _Case(NamedTuple):
+    """A row of the table. Its runs differ only in their seeds."""
+
+    method: str
+    partition: str
+
+    def __str__(self) -> str:
+        return f"{self.method}, {self.partition}"
+
+
+class _Estimate(NamedTuple):
+    """A measure over a case's runs. A mean needs one value, and a standard deviation two."""
+
+    mean: float | None
+    deviation: float | None
+
+    def __format__(self, format_spec: str) -> str:
+        return " ± ".join(format(value, format_spec) for value in self if value is not None) or "n/a"
+
+
+_Estimates = dict[_Case, dict[str, _Estimate]]
+
+
 def table(runs: Sequence[Measured], measures: Sequence[str] = tuple(MEASURES)) -> Table:
-    rows = [
-        [method, partition, *(_written(found[name], MEASURES[name][1]) for name in measures)]
-        for (method, partition), found in _spreads(runs).items()
-    ]
-    repeats = len({run.repeat for run in runs})
+    """A row for each method and partition, with these of the `MEASURES`."""
+    rows = []
+    for case, estimates in _estimates(runs).items():
+        cells = [format(estimates[name], MEASURES[name].format_spec) for name in measures]
+        rows.append([case.method, case.partition, *cells])
     title = "On test rows, with macro-F1, TPR and FPR by the likeliest class"
+    repeats = len({run.repeat for run in runs})
     if repeats > 1:
         title += f": mean ± standard deviation of {repeats} runs"
-    return Table(title, ["method", "partition", *(MEASURES[name][0] for name in measures)], rows)
+    return Table(title, ["method", "partition", *(MEASURES[name].heading for name in measures)], rows)
 
 
 def save(folder: Path, runs: Sequence[Measured]) -> None:
-    spreads, text = _spreads(runs), io.StringIO()
-    header = ["method", "partition", *(name + part for name in MEASURES for part in ("", "_sd"))]
-    rows = ([*map(as_text_cell, key), *(n for name in MEASURES for n in found[name])] for key, found in spreads.items())
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    scores = {f"{method}, {partition}": found["macro_f1"] for (method, partition), found in spreads.items()}
-    recipes = {f"{run.method}, {run.partition}" for run in runs if run.is_recipe}
-    chart = charts.bars(
-        {name: mean or 0 for name, (mean, _) in scores.items()},
-        "macro-F1",
-        ours=recipes.__contains__,
-        errors=[deviation or 0 for _, deviation in scores.values()],
+    """Write table.csv, table.tex and chart.svg to a folder."""
+    estimates = _estimates(runs)
+    recipes = {_Case(run.method, run.partition) for run in runs if run.is_recipe}
+    files = {
+        "table.csv": _as_csv(estimates).encode(),
+        "table.tex": _as_latex(table(runs)).encode(),
+        "chart.svg": _macro_f1_chart(estimates, recipes),
+    }
+    write_files(folder, files)
+
+
+def _estimates(runs: Sequence[Measured]) -> _Estimates:
+    runs_by_case = defaultdict[_Case, list[Measured]](list)
+    for run in runs:
+        runs_by_case[_Case(run.method, run.partition)].append(run)
+    return {case: {name: _estimate(repeats, name) for name in MEASURES} for case, repeats in runs_by_case.items()}
+
+
+def _estimate(runs: Sequence[Measured], measure: str) -> _Estimate:
+    figures = [run.figures[measure] for run in runs]
+    values = [figure for figure in figures if figure is not None]
+    return _Estimate(
+        mean=float(np.mean(values)) if values else None,
+        deviation=float(np.std(values, ddof=1)) if len(values) > 1 else None,
     )
-    write_files(folder, {"table.csv": text.getvalue().encode(), "table.tex": _latex(table(runs)), "chart.svg": chart})
 
 
-def _spreads(runs: Sequence[Measured]) -> dict[tuple[str, str], dict[str, tuple[float | None, float | None]]]:
-    def spread(key: tuple[str, str], name: str) -> tuple[float | None, float | None]:
-        values = [v for run in runs if (run.method, run.partition) == key and (v := run.figures[name]) is not None]
-        return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if len(values) > 1 else None
+def _as_csv(estimates: _Estimates) -> str:
+    header = ["method", "partition"]
+    for name in MEASURES:
+        header += [name, f"{name}_sd"]
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(header)
+    for case, by_measure in estimates.items():
+        row: list[str | float | None] = [as_text_cell(case.method), as_text_cell(case.partition)]
+        for estimate in by_measure.values():
+            row += [estimate.mean, estimate.deviation]
+        writer.writerow(row)
+    return output.getvalue()
 
-    keys = dict.fromkeys((run.method, run.partition) for run in runs)
-    return {key: {name: spread(key, name) for name in MEASURES} for key in keys}
+
+def _macro_f1_chart(estimates: _Estimates, recipes: set[_Case]) -> bytes:
+    macro_f1s = {str(case): by_measure["macro_f1"] for case, by_measure in estimates.items()}
+    return charts.bars(
+        {name: estimate.mean or 0 for name, estimate in macro_f1s.items()},
+        "macro-F1",
+        highlighted=set(map(str, recipes)),
+        errors=[estimate.deviation or 0 for estimate in macro_f1s.values()],
+    )
 
 
-def _written(spread: tuple[float | None, float | None], form: str) -> str:
-    return " ± ".join(format(value, form) for value in spread if value is not None) or "n/a"
+def _as_latex(content: Table) -> str:
+    alignments = "ll".ljust(len(content.header), "r")  # The method and the partition are text, and the rest numbers.
+    lines = [
+        f"% {content.title}. Needs booktabs.",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        _latex_row(content.header),
+        r"\midrule",
+        *map(_latex_row, content.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
-def _latex(content: Table) -> bytes:
-    def line(cells: list[str]) -> str:
-        escaped = (re.sub(r"[\\~^±<>|[*&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), printable(c)) for c in cells)
-        return " & ".join(escaped) + r" \\"
-
-    start = rf"\begin{{tabular}}{{ll{'r' * (len(content.header) - 2)}}}"
-    body = [r"\toprule", line(content.header), r"\midrule", *map(line, content.rows), r"\bottomrule"]
-    return "\n".join([f"% {content.title}. Needs booktabs.", start, *body, r"\end{tabular}", ""]).encode()
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(printable(cell).translate(_LATEX_ESCAPES) for cell in cells) + r" \\"

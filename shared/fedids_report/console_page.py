@@ -1,31 +1,42 @@
-"""The console's one page, from the facts that `fedids status --json` gives."""
+"""The console's one page. It shows the document that `fedids status --json` prints for a coordinator."""
 
 import time
-from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedids_report import summary
 from fedids_report.templates import TEMPLATES
 
-_HOURS = 24
+_HOUR_S = 3600
+_SHOWN_HOURS = 24
 _MAX_SERIES = 200
 
 
-def render(facts: dict[str, Any]) -> str:
-    series: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * _HOURS)
-    for count in facts["alerts_by_hour"]:
-        if 0 <= (hours_ago := int(time.time() // 3600 - count["hour_s"] // 3600)) < _HOURS:
-            series[count["site"], count["class"]][-1 - hours_ago] = count["alerts"]
-    busiest = sorted(series.items(), key=lambda pair: -sum(pair[1]))[:_MAX_SERIES]
-    waits_at = [site for model in facts["models"] for site in model["waits_at"]]
+class _Series(NamedTuple):
+    """One site's alerts of one class."""
+
+    site: str
+    class_name: str
+
+
+def render(status: Mapping[str, Any]) -> str:
+    """The page's HTML."""
     return TEMPLATES.get_template("console.html.jinja").render(
-        facts, series=sorted(busiest), waits_at=waits_at, summary=summary, when=_when, model_state=model_state
+        status,
+        series=_hourly_alerts(status["alerts_by_hour"]).items(),
+        waits_at=[site for model in status["models"] for site in model["waits_at"]],
+        summary=summary,
+        when=_format_time,
+        model_state=model_state,
     )
 
 
-def model_state(model: dict[str, Any]) -> str:
-    states = ["adopted"] if model["adopted"] else []
+def model_state(model: Mapping[str, Any]) -> str:
+    """What the sites have decided about one of the status document's `models`, in words."""
+    states = []
+    if model["adopted"]:
+        states.append("adopted")
     if model["waits_at"]:
         states.append(f"waits for approval at {', '.join(model['waits_at'])}")
     if model["refused_by"]:
@@ -33,5 +44,18 @@ def model_state(model: dict[str, Any]) -> str:
     return "; ".join(states) or "not adopted"
 
 
-def _when(time_s: float) -> str:
+def _hourly_alerts(counts: Iterable[Mapping[str, Any]]) -> dict[_Series, list[int]]:
+    """The busiest series in the order of their names, each with its alerts in each hour up to the current one."""
+    first_hour = int(time.time() // _HOUR_S) - _SHOWN_HOURS + 1
+    hourly: dict[_Series, list[int]] = {}
+    for count in counts:
+        position = int(count["hour_s"] // _HOUR_S) - first_hour
+        if 0 <= position < _SHOWN_HOURS:
+            series = _Series(count["site"], count["class"])
+            hourly.setdefault(series, [0] * _SHOWN_HOURS)[position] = count["alerts"]
+    busiest = sorted(hourly, key=lambda series: sum(hourly[series]), reverse=True)[:_MAX_SERIES]
+    return {series: hourly[series] for series in sorted(busiest)}
+
+
+def _format_time(time_s: float) -> str:
     return f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d %H:%M} UTC"

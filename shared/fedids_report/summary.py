@@ -1,4 +1,4 @@
-"""The tables that the terminal and the report both show.
+"""The tables and sentences that the terminal and the report both show.
 
 "Caught", "missed" and "false alarms" always mean at the model's alarm threshold.
 """
@@ -6,58 +6,73 @@
 from dataclasses import dataclass
 
 from fedids.evaluation.metrics import ClassificationMetrics, RankingMetrics
-from fedids.evaluation.results import Results
+from fedids.evaluation.results import Results, SimulatedSite
 
 FEDERATION = "federation"
-_MEASURES = ["macro-F1", "MCC", "AUC", "TPR at 1% FPR"]
+_METRIC_HEADINGS = ["macro-F1", "MCC", "AUC", "TPR at 1% FPR"]
+_NOT_AVAILABLE = "n/a"
+_SMALLEST_PERCENT = 0.0001  # As a fraction.
 
 
 @dataclass(frozen=True)
 class Table:
+    """Text in rows and columns. One without rows is not shown."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
 def number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3f}"
+    """A metric, to three decimals."""
+    return _NOT_AVAILABLE if value is None else f"{value:.3f}"
 
 
-def percent(value: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
-    if value is None:
-        return "n/a"
-    return "<0.01%" if 0 < value < 0.0001 else ">99.99%" if 0.9999 < value < 1 else f"{value:.2%}"
+def percent(fraction: float | None) -> str:
+    """A fraction as a percentage. Only all is 100%, and only none is 0%."""
+    if fraction is None:
+        return _NOT_AVAILABLE
+    if 0 < fraction < _SMALLEST_PERCENT:
+        return "<0.01%"
+    if 1 - _SMALLEST_PERCENT < fraction < 1:
+        return ">99.99%"
+    return f"{fraction:.2%}"
 
 
-def contenders(results: Results) -> dict[str, ClassificationMetrics]:
+def compared_models(results: Results) -> dict[str, ClassificationMetrics]:
     """Each site alone, the federation, and pooled XGBoost, as far as they were measured."""
-    simulation = results.simulation
-    alone = {f"{site.name} alone": site.alone for site in simulation.sites if site.alone} if simulation else {}
-    pooled = {"pooled XGBoost": simulation.pooled} if simulation and simulation.pooled else {}
-    return alone | {FEDERATION: results.evaluation.fused} | pooled
+    models = {f"{site.name} alone": site.alone for site in _simulated_sites(results) if site.alone}
+    models[FEDERATION] = results.evaluation.fused
+    if results.simulation and results.simulation.pooled:
+        models["pooled XGBoost"] = results.simulation.pooled
+    return models
 
 
 def caught(results: Results) -> Table:
-    evaluation, rows = results.evaluation, []
+    """How much of each class of attack passes the threshold."""
+    evaluation = results.evaluation
+    rows = []
     for name in results.classes[1:]:
-        attacks, alerts = evaluation.fused.classes[name].rows, evaluation.alerts_by_class[name]
-        share = percent(alerts / attacks if attacks else None)
-        rows.append([name, f"{attacks:,}", f"{alerts:,}", f"{attacks - alerts:,}", share])
+        attacks = evaluation.fused.classes[name].rows
+        alarms = evaluation.alerts_by_class[name]
+        recall = alarms / attacks if attacks else None
+        rows.append([name, f"{attacks:,}", f"{alarms:,}", f"{attacks - alarms:,}", percent(recall)])
     return Table(
-        f"Each attack at the alarm threshold, on {_rows_judged(results)}",
+        f"Each attack at the alarm threshold, on {_evaluated_rows(results)}",
         ["attack", "rows", "caught", "missed", "share caught"],
         rows if evaluation.alerts.attack_rows else [],
     )
 
 
 def sites(results: Results) -> Table:
-    simulated, rows = results.simulation.sites if results.simulation else [], []
-    is_dealt = len(simulated) > 1 and len({site.source for site in simulated}) == 1
+    """What each simulated site catches among its own rows."""
+    simulated = _simulated_sites(results)
+    is_one_file_split = len(simulated) > 1 and len({site.source for site in simulated}) == 1
+    rows = []
     for site in simulated:
         alerts = site.federated.alerts
+        name = site.name if is_one_file_split else f"{site.name}: {site.source}"
         false_alarms = f"{alerts.false_alarms:,} of {alerts.benign_rows:,}"
-        name = site.name if is_dealt else f"{site.name}: {site.source}"
         rows.append([name, f"{alerts.caught:,}", f"{alerts.misses:,}", false_alarms])
     return Table(
         f"Each site at the alarm threshold, on its own {results.evaluation.rows} rows",
@@ -67,11 +82,13 @@ def sites(results: Results) -> Table:
 
 
 def gains(results: Results) -> Table:
+    """Each simulated site's own model against the federation's."""
     rows = []
-    for site in results.simulation.sites if results.simulation else ():
+    for site in _simulated_sites(results):
         if site.alone:
-            on_own_rows = _gain(site.alone_on_own_rows, site.federated.fused)
-            rows.append([site.name, *on_own_rows, *_gain(site.alone, results.evaluation.fused)])
+            on_own_rows = _gain_cells(site.alone_on_own_rows, site.federated.fused)
+            on_all_rows = _gain_cells(site.alone, results.evaluation.fused)
+            rows.append([site.name, *on_own_rows, *on_all_rows])
     return Table(
         "What each site gains by joining, in macro-F1: on its own test rows, and on those of all sites",
         ["site", "own rows: alone", "federated", "gain", "all rows: alone", "federated", "gain"],
@@ -80,37 +97,44 @@ def gains(results: Results) -> Table:
 
 
 def comparison(results: Results) -> Table:
-    rows = [[name, *_measures(found)] for name, found in contenders(results).items()]
+    """The metrics of the `compared_models`, which do not depend on a threshold."""
+    rows = [[name, *_metric_cells(metrics)] for name, metrics in compared_models(results).items()]
     return Table(
-        f"Quality apart from the threshold, on {_rows_judged(results)}",
-        ["", *_MEASURES],
+        f"Quality apart from the threshold, on {_evaluated_rows(results)}",
+        ["", *_METRIC_HEADINGS],
         rows if results.evaluation.alerts.attack_rows else [],
     )
 
 
 def members(results: Results) -> Table:
-    named = results.evaluation.members | results.evaluation.anomaly_members
-    rows = [[name, *_measures(found), number(results.fusion_weights[name])] for name, found in named.items()]
-    return Table("Members", ["", *_MEASURES, "weight"], rows)
+    """Each member's metrics on its own, and its weight in the fusion."""
+    by_member = results.evaluation.members | results.evaluation.anomaly_members
+    rows = []
+    for name, metrics in by_member.items():
+        rows.append([name, *_metric_cells(metrics), number(results.fusion_weights[name])])
+    return Table("Members", ["", *_METRIC_HEADINGS, "weight"], rows)
 
 
 def classes(results: Results) -> Table:
+    """Each class's metrics, with each row's likeliest class as its prediction."""
     rows = [
-        [name, f"{found.rows:,}", *map(number, (found.precision, found.recall, found.f1))]
-        for name, found in results.evaluation.fused.classes.items()
+        [name, f"{metrics.rows:,}", number(metrics.precision), number(metrics.recall), number(metrics.f1)]
+        for name, metrics in results.evaluation.fused.classes.items()
     ]
     return Table("Classes", ["class", "rows", "precision", "recall", "F1"], rows)
 
 
 def left_out(reasons: dict[str, str]) -> Table:
-    return Table("Columns left out", ["column", "reason"], [list(pair) for pair in reasons.items()])
+    """The columns that are not features, from the reason for each."""
+    return Table("Columns left out", ["column", "reason"], [[column, reason] for column, reason in reasons.items()])
 
 
 def headline(results: Results) -> str:
+    """What the model catches, and with how many false alarms, in one or two sentences."""
     alerts = results.evaluation.alerts
-    is_vote = results.settings.get("fusion") == "vote"  # Its quorum takes the place of a budget.
-    budget = "" if is_vote else f"; the budget is {results.alarm_budget * 100:g}%"
-    rate = percent(alerts.false_alarm_rate) + budget
+    rate = percent(alerts.false_alarm_rate)
+    if results.settings.get("fusion") != "vote":  # A vote's quorum takes the place of a budget.
+        rate += f"; the budget is {results.alarm_budget * 100:g}%"
     if not alerts.attack_rows:
         return (
             f"At the alarm threshold, {alerts.false_alarms:,} of {alerts.benign_rows:,} held-back rows raise an alarm"
@@ -124,8 +148,9 @@ def headline(results: Results) -> str:
 
 
 def cautions(results: Results) -> list[str]:
+    """The reasons, if there are any, not to take the results at face value."""
     lines = []
-    if results.simulation and results.simulation.synthetic:
+    if _is_synthetic(results):
         lines.append(
             "This traffic is synthetic. The figures show how the parts work, not how well real attacks are caught."
         )
@@ -138,6 +163,7 @@ def cautions(results: Results) -> list[str]:
 
 
 def cost(results: Results) -> str:
+    """The training's rounds, time and bytes, in sentences."""
     spent = results.cost
     return (
         f"{spent.round_trips} round trips in {spent.seconds:.0f} s. Each of {results.sites} sites sent"
@@ -145,18 +171,32 @@ def cost(results: Results) -> str:
     )
 
 
-def _rows_judged(results: Results) -> str:
+def _simulated_sites(results: Results) -> list[SimulatedSite]:
+    return results.simulation.sites if results.simulation else []
+
+
+def _is_synthetic(results: Results) -> bool:
+    return results.simulation is not None and results.simulation.synthetic
+
+
+def _evaluated_rows(results: Results) -> str:
+    """Such as "1,200 synthetic test rows"."""
     alerts = results.evaluation.alerts
-    synthetic = "synthetic " if results.simulation and results.simulation.synthetic else ""
-    return f"{alerts.benign_rows + alerts.attack_rows:,} {synthetic}{results.evaluation.rows} rows"
+    kind = f"synthetic {results.evaluation.rows}" if _is_synthetic(results) else results.evaluation.rows
+    return f"{alerts.benign_rows + alerts.attack_rows:,} {kind} rows"
 
 
-def _measures(found: RankingMetrics) -> list[str]:
-    """An anomaly member only ranks rows, and predicts no class."""
-    by_class = [number(found.macro_f1), number(found.mcc)] if isinstance(found, ClassificationMetrics) else ["", ""]
-    return [*by_class, number(found.auc), percent(found.caught_at_1_percent)]
+def _metric_cells(metrics: RankingMetrics) -> list[str]:
+    """The cells under `_METRIC_HEADINGS`. An anomaly member only ranks rows, and predicts no class."""
+    ranking_cells = [number(metrics.auc), percent(metrics.caught_at_1_percent)]
+    if not isinstance(metrics, ClassificationMetrics):
+        return ["", "", *ranking_cells]
+    return [number(metrics.macro_f1), number(metrics.mcc), *ranking_cells]
 
 
-def _gain(alone: ClassificationMetrics | None, federated: ClassificationMetrics) -> list[str]:
-    before, after = alone.macro_f1 if alone else None, federated.macro_f1
-    return [number(before), number(after), "n/a" if before is None or after is None else f"{after - before:+.3f}"]
+def _gain_cells(alone: ClassificationMetrics | None, federated: ClassificationMetrics) -> list[str]:
+    """Macro-F1 alone, macro-F1 in the federation, and their difference."""
+    before = alone.macro_f1 if alone else None
+    after = federated.macro_f1
+    gain = _NOT_AVAILABLE if before is None or after is None else f"{after - before:+.3f}"
+    return [number(before), number(after), gain]

@@ -1,4 +1,4 @@
-"""The pages' templates, in which every value is escaped."""
+"""The Jinja environment of the HTML pages. It escapes every value, since names may come from the data."""
 
 import jinja2
 

@@ -65,7 +65,7 @@ def test_adaboosts_learner_weights_match_a_worked_example():
 
 def test_the_neural_trees_leaf_probabilities_sum_to_one():
     tree, inputs = ENCODERS["neural_tree"](SPACE, 4, depth=3), 3 * torch.randn(50, 3)
-    reach = tree.reach(inputs).detach()
+    reach = tree.leaf_probs(inputs).detach()
     assert reach.shape == (50, 8)
     assert reach.std(dim=0).min() > 0.005, "rows take different ways"
     np.testing.assert_allclose(reach.sum(dim=1), 1, atol=1e-5)
