@@ -74,6 +74,8 @@ def become_fedids(line, streams, *, arguments, cwd, environment, first):
 if __name__ == "__main__":
     sys.path[:0] = sys.argv[1:]
     sys.path.append(str(Path(__file__).with_name("inputs")))  # For the test files that `first` runs.
+    gc.disable()
     import_everything()
     gc.freeze()  # Or a child's first collection would copy every page.
+    gc.enable()
     serve()

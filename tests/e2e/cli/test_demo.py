@@ -2,17 +2,16 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 
 import fedids
+from processes import FEDIDS
 
 
 def test_the_demo_trains_a_model_that_scores_its_logs(tmp_path):
     def command(*arguments):
-        return subprocess.check_output([Path(sys.executable).with_name("fedids"), *arguments], cwd=tmp_path, text=True)
+        return subprocess.check_output([FEDIDS, *arguments], cwd=tmp_path, text=True)
 
     printed = command("demo", "--out", "demo")
     assert all(

@@ -8,6 +8,7 @@ import torch
 from fedids.model import model_file
 from fedids.model.onnx_network import Network
 from fedids.records import Choices
+from fedids_client.dispatch import Site
 from fedids_networks import ENCODERS
 from fedids_protocol.queries.begin import Begin
 from fedids_protocol.settings import Settings, overlaid
@@ -34,24 +35,29 @@ def settings_for(member, **changes):
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory):
+def marked_sites(tmp_path_factory):
     """With markers at one site. The first site has no spoofing, and the last no attack at all."""
     tables = [timed(table) for table in planted(1200)]
     tables = [tables[0][tables[0]["Label"] != "Spoof"], tables[1], tables[2][tables[2]["Label"] == "Normal"]]
     folder = tmp_path_factory.mktemp("contract")
     for at, table in enumerate(tables):
         table.to_csv(folder / f"{at}.csv", index=False)
-    return sorted(folder.iterdir())
+    return make_sites(sorted(folder.iterdir()), TIMED, None, None, 0, 0)
 
 
-def train(files, member, seed=0):
-    return federate(make_sites(files, TIMED, None, None, 0, 0), settings_for(member, seed=seed))[0]
+def afresh(sites):
+    """The same records, at sites that have answered nothing yet."""
+    return [Site(site.name, site.records, site.is_test) for site in sites]
+
+
+def train(sites, member, seed=0):
+    return federate(afresh(sites), settings_for(member, seed=seed))[0]
 
 
 @pytest.mark.parametrize("member", [*ENCODERS, *FORESTS])
-def test_the_contract(files, member):
+def test_the_contract(marked_sites, member):
     with overhearing() as seen:
-        outcome = train(files, member)
+        outcome = train(marked_sites, member)
     seen.add_model(outcome.model_bytes)
     assert seen.finds_word("udp")
     assert [kind for kind, word in WORDS.items() if seen.finds_word(word)] == []
@@ -65,15 +71,20 @@ def test_the_contract(files, member):
     if loaded.ensemble.classifiers:
         assert (scores["prediction"] == rows["Label"]).groupby(rows["Label"]).mean().min() > 0.8
 
-    assert train(files, member).model_bytes == outcome.model_bytes
-    assert member == "adaboost" or train(files, member, seed=1).model_bytes != outcome.model_bytes, (
+    assert train(marked_sites, member).model_bytes == outcome.model_bytes
+    assert member == "adaboost" or train(marked_sites, member, seed=1).model_bytes != outcome.model_bytes, (
         "AdaBoost draws no lots"
     )
 
 
 @pytest.fixture(scope="module")
-def sites(flow_files):
+def flow_sites(flow_files):
     return make_sites(flow_files, Choices(), None, None, test_share=0, seed=0)
+
+
+@pytest.fixture
+def sites(flow_sites):
+    return afresh(flow_sites)
 
 
 @pytest.fixture(scope="module")

@@ -41,7 +41,7 @@ class Seen:
         digests = [hashlib.new(name, word.encode()) for name in ("md5", "sha1", "sha256")]
         forms = [word.encode(), hashed.to_bytes(6), hashed.to_bytes(6, "little"), str(hashed).encode()]
         forms += [form for digest in digests for form in (digest.digest()[:8], digest.hexdigest()[:16].encode())]
-        return any(form in blob for form in forms for blob in self.everything())
+        return any(form in blob for blob in self.everything() for form in forms)
 
     def finds_number(self, number):
         forms = [struct.pack("<d", number), struct.pack(">d", number), str(int(number)).encode()]
@@ -51,7 +51,7 @@ class Seen:
             for edges, rows in zip(query.edges.values(), parts, strict=False):
                 if rows[1:-1][(edges[:-1] > number / 2) & (edges[:-1] < number * 2)].any():
                     return True
-        return any(form in blob for form in forms for blob in self.everything())
+        return any(form in blob for blob in self.everything() for form in forms)
 
     def everything(self):
         for query, totals in self.sums:
