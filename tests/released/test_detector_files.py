@@ -24,7 +24,7 @@ DETECT = "detect run/model.fedids logs --state state --out eve.json --scores sco
 FIRST_LINES = 3000
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def made(released, tmp_path_factory):
     """The released detector has read the first part of a log, and two of its alerts have verdicts."""
     folder = tmp_path_factory.mktemp("stored") / "site"

@@ -1,6 +1,7 @@
 """The program behind `processes.py`: it imports everything once, and forks a `fedids` for each request.
 
-Its standard input is a socket. A request is four descriptors: a socket of its own, and the three standard streams.
+Its arguments are the descriptor of a datagram socket, and any folders to import fedids from. A request on that socket
+is four descriptors: a socket of its own, and the three standard streams.
 """
 
 import gc
@@ -10,6 +11,7 @@ import json
 import multiprocessing
 import os
 import pkgutil
+import select
 import signal
 import socket
 import sys
@@ -29,10 +31,10 @@ def import_everything():
         importlib.import_module(library)
 
 
-def serve():
-    """Until the tests' process closes the socket, or dies."""
-    requests = socket.socket(fileno=os.dup(0))
-    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+def serve(requests):
+    """Until standard input ends, as it does when the process that started the server exits or dies."""
+    while sys.stdin not in select.select([requests, sys.stdin], [], [])[0]:
+        descriptors = socket.recv_fds(requests, 1, 4)[1]
         _FORK.Process(target=supervise, args=(requests, *descriptors)).start()
         for descriptor in descriptors:
             os.close(descriptor)
@@ -72,10 +74,10 @@ def become_fedids(line, streams, *, arguments, cwd, environment, first):
 
 
 if __name__ == "__main__":
-    sys.path[:0] = sys.argv[1:]
+    sys.path[:0] = sys.argv[2:]
     sys.path.append(str(Path(__file__).with_name("inputs")))  # For the test files that `first` runs.
     gc.disable()
     import_everything()
     gc.freeze()  # Or a child's first collection would copy every page.
     gc.enable()
-    serve()
+    serve(socket.socket(fileno=int(sys.argv[1])))

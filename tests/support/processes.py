@@ -9,6 +9,7 @@ import inspect
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -18,6 +19,13 @@ import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+
+from filelock import FileLock
+
+_SOCKETS_VARIABLE = "FORK_SERVER_SOCKETS"
+if _SOCKETS_VARIABLE not in os.environ:  # Workers inherit the folder from pytest's first process.
+    os.environ[_SOCKETS_VARIABLE] = tempfile.mkdtemp(prefix="fork-servers-")
+    atexit.register(shutil.rmtree, os.environ[_SOCKETS_VARIABLE])
 
 FEDIDS = str(Path(sys.executable).with_name("fedids"))
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
@@ -92,10 +100,14 @@ class Process:
 
 
 class ForkServer:
-    """Starts on first use. `sources` are folders of another version of fedids, to import in place of this one."""
+    """Starts on first use, and serves all of pytest's workers that know it by this name.
 
-    def __init__(self, sources=()):
-        self._sources, self._requests = sources, None
+    `sources` are folders of another version of fedids, to import in place of this one.
+    """
+
+    def __init__(self, name, sources=()):
+        self._address = Path(os.environ[_SOCKETS_VARIABLE], name)
+        self._sources = sources
 
     def start(self, *arguments, cwd=".", env=None, stdin=None, stdout=None, stderr=None, first=""):
         """Start `fedids` with these arguments.
@@ -112,9 +124,9 @@ class ForkServer:
             "first": first if isinstance(first, str) else _call_as_source(partial(first)),
         }
         line, far_end = socket.socketpair()
-        with far_end, Path(os.devnull).open() as empty:
+        with far_end, self._connect() as requests, Path(os.devnull).open() as empty:
             streams = [far_end, stdin or empty, stdout or 1, stderr or 2]
-            socket.send_fds(self._socket(), [b"+"], [s if isinstance(s, int) else s.fileno() for s in streams])
+            socket.send_fds(requests, [b"+"], [s if isinstance(s, int) else s.fileno() for s in streams])
         line.sendall(json.dumps(request).encode() + b"\n")
         return Process(arguments, line)
 
@@ -130,15 +142,26 @@ class ForkServer:
             stderr.seek(0)
             return subprocess.CompletedProcess(process.args, process.returncode, stdout.read(), stderr.read())
 
-    def _socket(self):
-        if not self._requests:
-            self._requests, far_end = socket.socketpair()
-            with far_end:
-                program = [sys.executable, Path(__file__).with_name("fork_server.py"), *self._sources]
-                server = subprocess.Popen(program, stdin=far_end, stdout=subprocess.DEVNULL, env=ENVIRONMENT)
-            atexit.register(server.wait)
-            atexit.register(self._requests.close)  # This runs first, and the server then kills what is left.
-        return self._requests
+    def _connect(self):
+        with FileLock(self._address.with_suffix(".lock")):
+            if not self._address.exists():
+                self._launch()
+        requests = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        requests.connect(str(self._address))
+        return requests
+
+    def _launch(self):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
+            requests.bind(str(self._address))
+            program = [sys.executable, Path(__file__).with_name("fork_server.py"), str(requests.fileno())]
+            server = subprocess.Popen(
+                [*program, *self._sources],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                env=ENVIRONMENT,
+                pass_fds=[requests.fileno()],
+            )
+        atexit.register(server.communicate)  # This closes its input, and it then kills what is left.
 
 
 def start_afresh(*arguments, program=(FEDIDS,), env=None, **options):
@@ -161,5 +184,5 @@ def _call_as_source(call):
     return f"import runpy; {function}(*{call.args!r}, **{call.keywords!r})"
 
 
-_server = ForkServer()
+_server = ForkServer("current")
 start, run = _server.start, _server.run

@@ -23,7 +23,7 @@ class Released:
         paths = [str(folder / name) for name in _SOURCES]
         start = f"import sys; sys.path[:0] = {paths!r}; from fedids_cli.main import main; main()"
         self.program = (sys.executable, "-c", start)
-        self.server = ForkServer(paths)
+        self.server = ForkServer("released", paths)
 
     def run(self, *arguments, cwd="."):
         """What the command printed. It must succeed."""

@@ -7,7 +7,7 @@ import fedids
 from detector_rig import Running, append, count
 from fedids.storage.atomic import write_files
 from fedids_sim.simulation import simulate
-from samples import QUICK, meters
+from samples import TINY, meters
 
 
 def with_amps(rows):
@@ -23,7 +23,7 @@ def wider(tmp_path_factory):
     """A model that needs one more column."""
     file = tmp_path_factory.mktemp("wider") / "meters.csv"
     with_amps(meters(1500)).to_csv(file, index=False)
-    return simulate([file], sites=2, settings=QUICK)
+    return simulate([file], sites=2, settings=TINY)
 
 
 @pytest.mark.parametrize("form", ["csv", "json"])

@@ -9,7 +9,9 @@ from fedids_client.privacy import shared_values, suggestions, suppression
 from fedids_sim.simulation import simulate
 from fedids_sim.synthetic.traffic import generate
 from markers import OUTLIER, WORDS, overhearing, planted
-from samples import QUICK, meters, written
+from samples import QUICK, TINY, meters, written
+
+SETTINGS = QUICK.replace(networks=TINY.networks)  # Further network rounds would send only more of the same.
 
 
 @pytest.fixture
@@ -19,7 +21,7 @@ def seen():
 
 
 def train(files, seen, **choices):
-    run = simulate(files, Choices(**choices), test_share=0, settings=QUICK)
+    run = simulate(files, Choices(**choices), test_share=0, settings=SETTINGS)
     seen.add_model(run.model_bytes)
     return run
 

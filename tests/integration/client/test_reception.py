@@ -34,13 +34,13 @@ def judged(folder, offer, table, number=2):
 def test_a_late_site_tests_a_model_on_its_own_spellings(tmp_path, offer):
     table = meters(2000, 7).query("Label != 'Spoof'")
     found = judged(tmp_path, offer, table.assign(Label=table["Label"].str.upper()))
-    assert (found.verdict, found.caught > 0.8, found.false_alarm_rate < 0.05) == ("taken", True, True)
+    assert (found.decision, found.caught > 0.8, found.false_alarm_rate < 0.05) == ("taken", True, True)
 
 
 def test_a_late_site_tests_a_model_on_attacks_that_the_training_lacked(tmp_path, offer, table_run):
     (tmp_path / "model.fedids").write_bytes(table_run.model_bytes)
     found = judged(tmp_path, offer, meters(2000, 7))
-    assert (found.verdict, "fewer attacks" in found.reason) == ("refused", True)
+    assert (found.decision, "fewer attacks" in found.reason) == ("refused", True)
 
 
 def test_an_equal_model_leaves_the_threshold_that_the_site_has_set(tmp_path, offer):

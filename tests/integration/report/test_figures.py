@@ -12,7 +12,7 @@ from fedids_sim.baselines.learners import xgboost_logits
 from fedids_sim.baselines.pool import Pool
 from fedids_sim.simulation import simulate
 from fedids_sim.splits.sites import make_sites
-from samples import QUICK, meters
+from samples import QUICK, TINY, meters
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_the_report_says_which_file_each_site_is(plants, plant_run):
 
 def test_a_partition_by_a_column_says_which_value_each_site_is(run):
     meters(900).assign(Plant=["north"] * 500 + ["south"] * 400).to_csv("meters.csv", index=False)
-    results = simulate(["meters.csv"], partition="by:Plant", settings=QUICK, test_share=0).results
+    results = simulate(["meters.csv"], partition="by:Plant", settings=TINY, test_share=0).results
     assert [row[0] for row in summary.sites(results).rows] == ["site-0: 'north'", "site-1: 'south'"]
     assert "optimistic" in summary.cautions(results)[0]
 

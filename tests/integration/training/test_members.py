@@ -50,8 +50,8 @@ def afresh(sites):
     return [Site(site.name, site.records, site.is_test) for site in sites]
 
 
-def train(sites, member, seed=0):
-    return federate(afresh(sites), settings_for(member, seed=seed))[0]
+def train(sites, member, **changes):
+    return federate(afresh(sites), settings_for(member, **changes))[0]
 
 
 @pytest.mark.parametrize("member", [*ENCODERS, *FORESTS])
@@ -71,10 +71,9 @@ def test_the_contract(marked_sites, member):
     if loaded.ensemble.classifiers:
         assert (scores["prediction"] == rows["Label"]).groupby(rows["Label"]).mean().min() > 0.8
 
-    assert train(marked_sites, member).model_bytes == outcome.model_bytes
-    assert member == "adaboost" or train(marked_sites, member, seed=1).model_bytes != outcome.model_bytes, (
-        "AdaBoost draws no lots"
-    )
+    again, other = (train(marked_sites, member, seed=seed).model_bytes for seed in (0, 1))
+    assert again == outcome.model_bytes
+    assert member == "adaboost" or other != again, "AdaBoost draws no lots"
 
 
 @pytest.fixture(scope="module")
@@ -88,8 +87,8 @@ def sites(flow_sites):
 
 
 @pytest.fixture(scope="module")
-def global_schema(sites):
-    return in_the_clear(discover_schema(), sites).global_schema
+def global_schema(flow_sites):
+    return in_the_clear(discover_schema(), afresh(flow_sites)).global_schema
 
 
 def losses(sites, global_schema, member, **changes):

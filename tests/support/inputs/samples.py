@@ -1,5 +1,7 @@
 """Small made-up inputs that several tests share."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
 
@@ -16,6 +18,7 @@ QUICK = Settings(
 QUICK_TOML = "[networks]\nrounds = 10\nlocal_steps = 6\n[heads]\ngenerations = 2\ntrees = 12\nsteps = 6\ndepth = 5\n"
 # Every stage runs, but learns little.
 TINY_TOML = "[networks]\nrounds = 2\nlocal_steps = 2\n[heads]\ngenerations = 1\ntrees = 4\nsteps = 2\ndepth = 3\n"
+TINY = Settings(**tomllib.loads(TINY_TOML))
 
 
 def meters(rows, seed=0):

@@ -16,6 +16,12 @@ from guides import ROOT, blocks, commands
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
 
 
+def anchors(file):
+    """Those that GitHub gives a page's headings."""
+    headings = re.findall("^#+ (.*)$", file.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_every_other_command_parses_and_every_link_leads_somewhere(page):
     for line in commands(page, "sh|text"):
@@ -28,9 +34,7 @@ def test_every_other_command_parses_and_every_link_leads_somewhere(page):
     ):
         file = (ROOT / page).parent / target if target else ROOT / page
         assert file.exists(), target
-        assert not anchor or re.search(
-            f"^#+ {anchor.replace('-', '[ -]')}$", file.read_text(), re.MULTILINE | re.IGNORECASE
-        )
+        assert not anchor or anchor in anchors(file)
 
 
 def test_the_documented_settings_are_the_defaults():
