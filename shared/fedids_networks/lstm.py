@@ -34,6 +34,6 @@ class Lstm(Classifier):
 
     def hidden(self, inputs: Tensor) -> Tensor:
         """(rows, width) the state after the last record."""
-        states: Tensor
         states, _ = self.recur(self.embed(inputs * self.shown))
-        return states[:, -1]
+        last_state: Tensor = states[:, -1]
+        return last_state
