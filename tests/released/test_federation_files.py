@@ -13,8 +13,8 @@ SITES = {"north": ["scan"], "east": ["flood"], "south": ["scan", "password"]}
 
 
 def old(released):
-    """Options that start a process on the released code, as it is."""
-    return {"server": released.server, "first": ""}
+    """Options that start a process on the released code. It leaves the slow charts out of its reports."""
+    return {"server": released.server, "first": "from fedids_report import page; page._charts = lambda results: {}"}
 
 
 def set_up(rig, released):
@@ -68,7 +68,8 @@ def test_an_upgraded_federation_finishes_its_training_updates_and_rolls_back(tmp
         for site in SITES:
             rig.start(site)
         start_coordinator(rig)
-        rig.wait_for(lambda: versions(rig) == [2, 2, 2, 2])
+        rig.wait_for(lambda: folders.TrainingFolder(rig.folder, 2).report.is_over)
+        assert versions(rig) == [2, 2, 2, 2]
         assert "Resuming after" in (rig.folder / "trainings/2/progress.json").read_text()
         rig.train("--update")
         assert versions(rig) == [3, 3, 3, 3]

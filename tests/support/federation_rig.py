@@ -20,7 +20,7 @@ TINY_TOML = "[networks]\nrounds = 2\nlocal_steps = 3\n[heads]\ngenerations = 1\n
 
 def without_charts():
     """A patch. The charts of one report take longer than a tiny training, and every site draws its own."""
-    return patch.object(page, "_charts", lambda results: {})
+    return patch.object(page, "_draw_charts", lambda results: {})
 
 
 def skip_charts():

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from detector_rig import count
+from federation_rig import QUICK_TOML
 from processes import ENVIRONMENT, FEDIDS, wait_for
 
 DOCKER = Path(__file__).parents[3] / "docker"
@@ -71,10 +72,10 @@ def test_compose_trains_and_then_detects_and_nobody_calls_anyone_else(network, t
     health_check = yaml.safe_load(re.search(r"HEALTHCHECK .* CMD (.*)", (DOCKER / "Dockerfile").read_text())[1])
     processes = {}
 
-    def up(name):
+    def up(name, *flags):
         calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
         watch = ["strace", "--seccomp-bpf", "-f", "-qq", "-s0", "-e", calls, "-o", f"{tmp_path}/{name}.calls"]
-        processes[name] = start(tmp_path, name, SERVICES[name]["command"], watch)
+        processes[name] = start(tmp_path, name, [*SERVICES[name]["command"], *flags], watch)
 
     try:
         for name in SERVICES["train"]["depends_on"]:
@@ -83,12 +84,13 @@ def test_compose_trains_and_then_detects_and_nobody_calls_anyone_else(network, t
         for name in SERVICES["train"]["depends_on"]:
             wait_for(lambda name=name: start(tmp_path, name, health_check).wait() == 0)
         up("broker")
-        up("train")
+        (tmp_path / "coordinator/quick.toml").write_text(QUICK_TOML)  # test_demo.py trains with the default settings.
+        up("train", "--settings", "quick.toml")
         assert processes["train"].wait(600) == 0
         up("detector")
         wait_for(lambda: count(tmp_path / "campus/state") == 0)
         up("replay")
-        wait_for(lambda: count(tmp_path / "campus/state") == 4000)
+        wait_for(lambda: count(tmp_path / "campus/state") == 4000, 600)
         listening = {
             name: subprocess.check_output(["ip", "netns", "exec", namespace(name), "ss", "-Hltun"], text=True).split()[
                 4::6

@@ -1,16 +1,14 @@
 """The real coordinator, sites and commands on a simulated machine.
 
-Every call goes through the real Fleet client, auth and SuperLink. Only sockets and TLS are left out.
+Every call goes through the site's Fleet client, the coordinator's authentication and Flower's handlers.
 """
 
-import asyncio
 import logging
 import sys
 from contextlib import ExitStack, chdir
 from functools import partial
 from unittest.mock import patch
 
-import httpx
 from filelock import FileLock
 
 from federation_rig import BaseRig, without_charts
@@ -20,12 +18,12 @@ from fedids_client.service.daemon import SiteDaemon
 from fedids_networks.threads import one_thread
 from fedids_protocol import transport
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.transport import paths
 from fedids_server.service.jobs import folders
 from fedids_server.service.jobs.schedule import Schedule
 from fedids_server.service.listener import follow_files
 from fedids_server.service.main import Coordinator
-from simulated.machine import TICK_S, Machine, SimulatedProcess
+from simulated.machine import Machine, SimulatedProcess
+from simulated.network import Network, skip_web_framework
 
 
 class SimulatedRig(BaseRig):
@@ -51,7 +49,7 @@ class SimulatedRig(BaseRig):
         def serve():
             with FileLock(self.folder / "running.lock"):
                 coordinator = self.coordinator = Coordinator(self.folder, Schedule(**schedule), self.machine)
-                _drop_idle_middleware(coordinator.superlink.app)
+                skip_web_framework(coordinator.superlink)
                 follow = partial(follow_files, coordinator.auth, coordinator.authority, lambda certificate: None)
                 self.machine.spawn(self.processes["coordinator"], follow)
                 try:
@@ -68,7 +66,7 @@ class SimulatedRig(BaseRig):
         def run():
             with FileLock(self.root / name / "running.lock"):
                 approvals.migrate(self.root / name)
-                loop = SiteDaemon(self.root / name, self.machine, _Network(self, name))
+                loop = SiteDaemon(self.root / name, self.machine, Network(self, name))
                 self.machine.spawn(self.processes[name], loop.send_heartbeats)
                 try:
                     loop.answer_messages()
@@ -127,42 +125,6 @@ class SimulatedRig(BaseRig):
         """Flower keeps one identity for a whole process. A site takes its own whenever it receives a message."""
         if self.coordinator:
             transport.act_as(self.coordinator.superlink.run.run_id, transport.COORDINATOR_NODE)
-
-
-class _Network(httpx.BaseTransport):
-    """Carries one site's calls to the auth, which answers each on a thread of the coordinator's process."""
-
-    def __init__(self, rig, site):
-        self._rig, self._site = rig, site
-
-    def handle_request(self, request):
-        rig, machine = self._rig, self._rig.machine
-        if request.url.path == paths.REPLY:
-            rig.freeze_if_due(self._site)
-        if not rig.coordinator:
-            raise httpx.ConnectError("connection refused")
-        until_s = machine.monotonic() + request.extensions["timeout"]["read"]
-        if self._site not in rig.cut_off:
-            auth = rig.coordinator.auth
-            call = machine.spawn(rig.processes["coordinator"], lambda: asyncio.run(_answer(auth, request)))
-            while not call.is_done and machine.monotonic() < until_s:
-                machine.sleep(TICK_S)
-            if call.is_done and self._site not in rig.cut_off:
-                if call.result is None:
-                    raise httpx.ReadError("connection reset")
-                return call.result
-        machine.sleep(until_s - machine.monotonic())
-        raise httpx.ReadTimeout("timed out")
-
-
-async def _answer(auth, request):
-    response = await httpx.ASGITransport(auth).handle_async_request(request)
-    return httpx.Response(response.status_code, stream=httpx.ByteStream(await response.aread()))
-
-
-def _drop_idle_middleware(app):
-    """These pass every call of a site on unchanged, and take half of its time."""
-    app.user_middleware = [m for m in app.user_middleware if not m.cls.__name__.startswith(("Control", "FleetEvent"))]
 
 
 class _CurrentStderr(logging.Handler):
