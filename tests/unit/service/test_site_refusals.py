@@ -187,3 +187,7 @@ def test_a_site_loads_only_the_modules_that_its_policy_lists(table_run):
     check_request(
         Policy(data=Data(files=["x"]), limits={"modules": ["my_ids:Wide"]}), asked, earlier_rounds=0, rows=100
     )
+
+
+def test_the_default_policy_allows_the_default_settings(rig, begin):
+    assert put(rig, messages.TRAIN, request(1, begin.replace(settings=Settings()))).masked
