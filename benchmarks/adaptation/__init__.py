@@ -1,0 +1,1 @@
+"""How the detector notices change, and how a model follows it."""

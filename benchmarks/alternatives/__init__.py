@@ -1,0 +1,1 @@
+"""fedids beside what a user would choose instead. These need `pip install ".[benchmarks]"`."""

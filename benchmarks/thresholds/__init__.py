@@ -1,0 +1,1 @@
+"""How well the alarm threshold holds its budget."""
