@@ -1,7 +1,8 @@
-"""The Flower ClientApp."""
+"""The Flower ClientApp, through which every reply leaves a site: answers masked, and failures without their data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from fedids.errors import InputError
 from fedids_certs.documents import IdentityError
@@ -9,19 +10,34 @@ from fedids_client.dispatch import Site
 from fedids_protocol import messages, transport
 from fedids_protocol.errors import OutOfStepError, ProtocolError
 from fedids_protocol.messages import MAX_REASON_CHARS, MaskedAnswers, Refusal, RefusalCause, Reply, RoundRequest
+from fedids_protocol.query import Query
 from fedids_protocol.secagg.masking import Masker
 
 Handler = Callable[[bytes], Reply]
 
 
-def masked_answers(site: Site, masker: Masker, packed: bytes, request: RoundRequest | None = None) -> Reply:
-    request = request or messages.unpack(RoundRequest, packed)
-    answers = [values for query in request.queries for values in site.answer(query)]
-    return MaskedAnswers(masked=masker.mask(request, packed, answers))
+def masked_answers(site: Site, masker: Masker, serialised: bytes, request: RoundRequest | None = None) -> MaskedAnswers:
+    """Answer a round's queries in their order, and mask the answers.
+
+    Args:
+        site: The site's state.
+        masker: Its keys.
+        serialised: The request as it arrived.
+        request: The same, if the caller has already deserialised it to check it.
+    """
+    request = request or messages.unpack(RoundRequest, serialised)
+    queries: Sequence[Query[Any]] = request.queries
+    arrays = [array for query in queries for array in query.to_arrays(site.answer(query))]
+    return MaskedAnswers(masked=masker.mask(request, serialised, arrays))
 
 
 def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception], None]) -> transport.ClientApp:
-    """`handlers` are by type of message. `on_refusal` hears the whole cause, which may quote the site's data."""
+    """An app that replies to every message, with a `Refusal` if the handler raises.
+
+    Args:
+        handlers: By Flower's type of message. Each is given the serialised request.
+        on_refusal: Is given the whole exception, which may quote the site's data and so must stay at the site.
+    """
 
     def respond(handler: Handler, message: transport.Message, context: transport.Context) -> transport.Message:
         try:
@@ -38,7 +54,7 @@ def client_app(handlers: Mapping[str, Handler], on_refusal: Callable[[Exception]
 
 
 def refusal(error: Exception) -> Refusal:
-    """Only causes that are known not to quote the site's data are passed on."""
+    """The reply for a failure. Only messages that are known not to quote the site's data are passed on."""
     if isinstance(error, ProtocolError | IdentityError):
         cause = RefusalCause.OUT_OF_STEP if isinstance(error, OutOfStepError) else RefusalCause.REJECTED
         return Refusal(cause=cause, reason=str(error)[:MAX_REASON_CHARS])

@@ -1,1 +1,1 @@
-"""The coordinator: it asks for sums, and builds a model from them."""
+"""The coordinator: it sends queries to the sites, and builds a model from the totals of their answers."""

@@ -1,13 +1,16 @@
-"""The Flower ServerApp."""
+"""The Flower ServerApp, which runs one training and reports on it."""
 
 import time
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from fedids.evaluation.results import Cost, Results
-from fedids_protocol import transport
+from fedids_protocol import messages, transport
+from fedids_protocol.messages import Reply
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
-from fedids_server.rounds import RoundRunner, Sites
+from fedids_server.rounds import RoundRunner
+from fedids_server.sites import Sites
 from fedids_server.stages.incremental.update import BaseModelState
 from fedids_server.training import Listener, Training, TrainingResult
 
@@ -20,22 +23,45 @@ def train(
     listener: Listener,
     earlier: BaseModelState | None = None,
 ) -> tuple[TrainingResult, Results]:
-    """Run the ServerApp on a Grid, whether that is simulated or real."""
-    outcomes: list[TrainingResult] = []
-    start = time.monotonic()
+    """Run a training on a Grid, whether that is simulated or real.
+
+    Args:
+        grid: What carries the messages.
+        sites: How to reach the checkpoint's cohort on it.
+        settings: The training's settings.
+        checkpoint: Where to go on from. It is changed as the training advances.
+        listener: What is told of the progress.
+        earlier: The model to update, or None for a full training.
+
+    Returns:
+        The model with what goes with it, and the contents of its metrics.json.
+
+    Raises:
+        InputError: The recipe or the sites' data cannot be trained on.
+        ProtocolError: A site refuses or misbehaves, or too few are left.
+    """
+    outcomes: list[TrainingResult] = []  # A ServerApp's main function cannot return anything.
+    start_s = time.monotonic()
     app = transport.ServerApp()
 
     @app.main()
     def coordinate(grid: transport.Grid, context: transport.Context) -> None:
-        outcomes.append(Training(RoundRunner(grid, sites, checkpoint), checkpoint, settings, listener).run(earlier))
+        def send_round(cohort: Sequence[str], request: bytes, /) -> Iterator[tuple[str, Reply | None]]:
+            return sites.replies(grid, cohort, messages.TRAIN, request)
+
+        training = Training(RoundRunner(send_round, checkpoint), checkpoint, settings, listener)
+        outcomes.append(training.run(earlier))
 
     app(grid, transport.context_for(grid.run.run_id, transport.COORDINATOR_NODE))
-    return outcomes[0], _results(outcomes[0], checkpoint, settings, time.monotonic() - start)
+    (outcome,) = outcomes
+    return outcome, _results(outcome, checkpoint, settings, time.monotonic() - start_s)
 
 
 def _results(outcome: TrainingResult, checkpoint: Checkpoint, settings: Settings, seconds: float) -> Results:
-    model, discovered = outcome.model, outcome.discovered
-    notes = outcome.notes + [f"Finished without {', '.join(checkpoint.dropped)}."] * bool(checkpoint.dropped)
+    model = outcome.model
+    notes = list(outcome.notes)
+    if checkpoint.dropped:
+        notes.append(f"Finished without {', '.join(checkpoint.dropped)}.")
     members = (*model.ensemble.classifiers, *model.ensemble.anomaly_members)
     return Results(
         versions={name: version(name) for name in ("fedids", "flwr", "torch", "onnxruntime")},
@@ -43,7 +69,7 @@ def _results(outcome: TrainingResult, checkpoint: Checkpoint, settings: Settings
         sites=len(checkpoint.cohort),
         classes=model.classes,
         columns=model.feature_schema.names,
-        left_out=discovered.left_out,
+        left_out=outcome.discovered.left_out,
         notes=notes,
         evaluation=outcome.evaluation,
         fusion_weights=dict(zip(members, (*model.fusion.weights, *model.fusion.anomaly_weights), strict=True)),

@@ -17,13 +17,34 @@ def _at_first_versions(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 class Checkpoint(Stored):
+    """A training's checkpoint.json. Unlike other stored documents it is mutable: the training advances it in place.
+
+    Attributes:
+        run: The training's random name. It never comes from the seed, because it keeps the masks fresh.
+        attempt: How often the training has been interrupted.
+        protocol: The protocol number that the whole cohort speaks.
+        feature_version: That of a full training. An update keeps its model's.
+        cohort: The sites that take part.
+        unlabelled: Those of them that have no labels.
+        dropped: The sites that have left the cohort.
+        rounds: The rounds that have ended, over all attempts.
+        bytes_to_a_site: The size of their requests.
+        bytes_from_a_site: The size of one site's masked answers to them.
+        discovered: The result of schema discovery.
+        split_rows: (splits, classes): the total for the first `Begin`.
+        members: The trained members, as a model file whose fusion and thresholds are not final.
+        losses: Each member's training loss as it went.
+        incremental_state: What a later update goes on from.
+        notes: For the user, from the training of the members.
+    """
+
     migrations = (_at_first_versions,)
     model_config = ConfigDict(frozen=False, ser_json_bytes="base64", val_json_bytes="base64")
 
-    run: str = Field(default_factory=lambda: secrets.token_hex(16))  # Never from the seed: it keeps masks fresh.
+    run: str = Field(default_factory=lambda: secrets.token_hex(16))
     attempt: int = 0
-    protocol: int = Field(default_factory=lambda: version.PROTOCOL)  # The whole cohort speaks it.
-    feature_version: int = Field(default_factory=newest_version)  # For a full training. An update keeps its model's.
+    protocol: int = Field(default_factory=lambda: version.PROTOCOL)
+    feature_version: int = Field(default_factory=newest_version)
     cohort: list[str]
     unlabelled: list[str] = Field(default_factory=list)
     dropped: list[str] = Field(default_factory=list)
@@ -34,7 +55,7 @@ class Checkpoint(Stored):
 
     discovered: Annotated[DiscoveredSchema | None, Field(alias="surveyed")] = None
     split_rows: Annotated[list[list[int]] | None, Field(alias="part_rows")] = None
-    members: bytes | None = None  # A model file without its fusion and alarm.
+    members: bytes | None = None
     losses: dict[str, list[float]] = Field(default_factory=dict)
     incremental_state: Annotated[IncrementalState | None, Field(alias="memory")] = None
     notes: list[str] = Field(default_factory=list)
@@ -44,12 +65,20 @@ class Checkpoint(Stored):
         return [site for site in self.cohort if site not in self.unlabelled]
 
     def start_over(self) -> None:
-        """From the survey on. The trips go on being counted, which keeps the masks fresh."""
-        self.discovered = self.split_rows = self.members = self.incremental_state = None
-        self.losses, self.notes = {}, []
+        """Forget everything from schema discovery on. The rounds go on being counted, which keeps the masks fresh."""
+        self.discovered = None
+        self.split_rows = None
+        self.members = None
+        self.losses = {}
+        self.incremental_state = None
+        self.notes = []
 
     def start_attempt(self, gone: list[str]) -> None:
-        """Members are learned afresh without a site that has gone, so that no question about them is put twice."""
+        """Go on after an interruption, without the sites that have gone.
+
+        If any has, the members are learned afresh. The same query about the same members, with and without a site,
+        would give away that site's answer.
+        """
         self.attempt += 1
         if gone:
             self.cohort = [site for site in self.cohort if site not in gone]

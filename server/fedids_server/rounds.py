@@ -1,88 +1,78 @@
-"""Round trips over a Flower Grid."""
+"""One round: the same queries go to the whole cohort, and only the totals of their answers come back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
-from fedids.types import Array
-from fedids_protocol import messages, transport
-from fedids_protocol.clock import SYSTEM_CLOCK, Clock
+from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import MaskedAnswers, Refusal, RefusalCause, Reply, RoundRequest
-from fedids_protocol.query import Query
 from fedids_protocol.secagg import masking
 from fedids_server.checkpoint import Checkpoint
+from fedids_server.engine.stage import Queries, Totals
 
 
 class RoundInterruptedError(Exception):
-    """A trip cannot end, but the training can go on: without the sites that have gone, or with one that restarted."""
+    """A round cannot end, but the training can go on: without some sites, or with one that has restarted.
+
+    Attributes:
+        gone: The sites to go on without.
+    """
 
     def __init__(self, cause: str, gone: Sequence[str] = ()) -> None:
         super().__init__(cause)
         self.gone = list(gone)
 
 
-@dataclass(frozen=True)
-class Sites:
-    nodes: Mapping[str, int]
-    is_gone: Callable[[str, float], bool] = lambda site, waited_s: False
-    max_bytes: dict[str, int] = field(default_factory=dict)
-    poll_s: float = 0.005
-    clock: Clock = SYSTEM_CLOCK
+class RoundTransport(Protocol):
+    """All that a training needs of the network. `fedids_server.app` provides it on a Flower Grid."""
 
-    def replies(
-        self, grid: transport.Grid, names: Sequence[str], kind: str, packed: bytes
-    ) -> Iterator[tuple[str, Reply | None]]:
-        """Each site's reply as it arrives, or None once the site has gone."""
-        for site in names:
-            if len(packed) > self.max_bytes.get(site, len(packed)):
-                raise ProtocolError(f"a message of {len(packed) / 1e6:.1f} MB is above the max_message_mb of {site}")
-        sent = [transport.Message(transport.carrying(packed), self.nodes[site], kind) for site in names]
-        waiting, start = dict(zip(grid.push_messages(sent), names, strict=True)), self.clock.monotonic()
-        while waiting:
-            for message in grid.pull_messages(list(waiting)):
-                site = waiting.pop(message.metadata.reply_to_message_id)
-                try:
-                    reply = messages.unpack_reply(transport.blob_of(message))
-                except ProtocolError as error:
-                    raise ProtocolError(f"{site}: {error}") from error
-                yield site, reply
-            waited_s = self.clock.monotonic() - start
-            for message_id in [key for key, site in waiting.items() if self.is_gone(site, waited_s)]:
-                yield waiting.pop(message_id), None
-            if waiting:
-                self.clock.sleep(self.poll_s)
+    def __call__(self, sites: Sequence[str], request: bytes, /) -> Iterable[tuple[str, Reply | None]]:
+        """Send a serialised `RoundRequest`, and give each site's reply as it arrives, or None once it has gone."""
 
 
 class RoundRunner:
-    """Puts the same questions to the whole cohort, and returns only their totals."""
+    """Runs a training's rounds with the checkpoint's cohort, and counts them and their bytes in the checkpoint."""
 
-    def __init__(self, grid: transport.Grid, sites: Sites, checkpoint: Checkpoint) -> None:
-        self._grid, self._sites, self._at = grid, sites, checkpoint
+    def __init__(self, transport: RoundTransport, checkpoint: Checkpoint) -> None:
+        self._transport = transport
+        self._checkpoint = checkpoint
 
-    def run_round(self, queries: list[Query]) -> list[list[Array]]:
-        at = self._at
+    def run_round(self, queries: Queries) -> Totals:
+        """The total of each query.
+
+        Raises:
+            RoundInterruptedError: A site has gone, has restarted, or cannot use its data.
+            ProtocolError: A site refuses, or its reply is malformed or does not unmask.
+        """
+        checkpoint = self._checkpoint
         request = RoundRequest.model_validate(
-            at.model_dump(include={"protocol", "run", "attempt", "cohort", "unlabelled"})
-            | {"round": at.rounds, "queries": queries}
+            checkpoint.model_dump(include={"protocol", "run", "attempt", "cohort", "unlabelled"})
+            | {"round": checkpoint.rounds, "queries": queries}
         )
-        packed, masked = messages.pack(request), []
-        for site, reply in self._sites.replies(self._grid, at.cohort, messages.TRAIN, packed):
-            match reply:
-                case None:
-                    raise RoundInterruptedError(f"{site} has gone, so the others go on without it.", [site])
-                case Refusal(cause=RefusalCause.OUT_OF_STEP):
-                    raise RoundInterruptedError(f"{site} has restarted, so the stage starts again.")
-                case Refusal(cause=RefusalCause.BAD_DATA):
-                    raise RoundInterruptedError(f"{site} refused: {reply.reason}. The others go on without it.", [site])
-                case Refusal():
-                    raise ProtocolError(f"{site} refused: {reply.reason}")
-                case MaskedAnswers() if list(map(len, reply.masked)) == masking.reply_sizes(request.sums()):
-                    masked.append(reply.masked)
-                case _:
-                    cause = "it does not have the size that was asked for"
-                    raise ProtocolError(f"{site}: a message is malformed ({cause})")
-        at.rounds += 1
-        at.bytes_to_a_site += len(packed)
-        at.bytes_from_a_site += sum(map(len, masked[0]))
-        totals = iter(masking.unmask(request.sums(), masked))
-        return [[next(totals) for _ in query.sums()] for query in queries]
+        request_bytes = messages.pack(request)
+        specs = request.sums()
+        sizes = masking.reply_sizes(specs)
+        replies = self._transport(checkpoint.cohort, request_bytes)
+        masked = [_masked_arrays(site, reply, sizes) for site, reply in replies]
+
+        checkpoint.rounds += 1
+        checkpoint.bytes_to_a_site += len(request_bytes)
+        checkpoint.bytes_from_a_site += sum(sizes)
+        arrays = iter(masking.unmask(specs, masked))
+        return [query.from_arrays([next(arrays) for _ in query.sums()]) for query in queries]
+
+
+def _masked_arrays(site: str, reply: Reply | None, sizes: list[int]) -> list[bytes]:
+    match reply:
+        case None:
+            raise RoundInterruptedError(f"{site} has gone, so the others go on without it.", gone=[site])
+        case Refusal(cause=RefusalCause.OUT_OF_STEP):
+            raise RoundInterruptedError(f"{site} has restarted, so the stage starts again.")
+        case Refusal(cause=RefusalCause.BAD_DATA):
+            raise RoundInterruptedError(f"{site} refused: {reply.reason}. The others go on without it.", gone=[site])
+        case Refusal():
+            raise ProtocolError(f"{site} refused: {reply.reason}")
+        case MaskedAnswers() if list(map(len, reply.masked)) == sizes:
+            return reply.masked
+        case _:
+            raise ProtocolError(f"{site}: a message is malformed (it does not have the size that was asked for)")

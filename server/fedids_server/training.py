@@ -1,51 +1,90 @@
-"""A whole training, stage after stage, and what it does when a site is lost."""
+"""A whole training, stage after stage, and what it does when a round is interrupted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum
 
 import numpy as np
 
-from fedids.errors import InputError, listed
+from fedids.errors import listed
 from fedids.evaluation.results import Evaluation
 from fedids.model import Model, model_file
-from fedids.model.predictions import UNKNOWN
 from fedids.model.thresholds import AlertThresholds
-from fedids.types import Array
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.queries.begin import Begin, Split
-from fedids_protocol.queries.evaluation import Evaluate, TryModel
-from fedids_protocol.queries.schema import GlobalSchema
-from fedids_protocol.query import Query
+from fedids_protocol.queries.begin import Begin, Split, SplitCounts
+from fedids_protocol.queries.evaluation import Evaluate
 from fedids_protocol.settings import Settings
 from fedids_server.checkpoint import Checkpoint
-from fedids_server.engine.stage import Stage, ask, drive, together
-from fedids_server.ensemble.members import Members
-from fedids_server.ensemble.spec import EnsembleSpec, check_recipe, for_anomalies
+from fedids_server.engine.context import TrainingContext
+from fedids_server.engine.stage import Queries, Stage, Totals, ask, drive, starting_with
+from fedids_server.ensemble.members import MemberTraining
+from fedids_server.ensemble.spec import EnsembleSpec, check_recipe
 from fedids_server.rounds import RoundInterruptedError, RoundRunner
 from fedids_server.stages import fusion
-from fedids_server.stages.incremental import adaptation, update
+from fedids_server.stages.begin import attempt_settings, begin_query, trainable_schema
+from fedids_server.stages.evaluation import Evaluated, evaluate
+from fedids_server.stages.incremental import update
 from fedids_server.stages.incremental.state import IncrementalState
 from fedids_server.stages.schema.discovery import DiscoveredSchema, discover_schema
 from fedids_server.stages.thresholds import set_early_exits
 
-_USUAL_ROUNDS, _EVALUATION_ROUNDS = 88, 11
-_MIN_BENIGN_ROWS = 200
-_MAX_RESTARTS = 20
+# These only scale the progress bar.
+_DEFAULT_RECIPE_ROUNDS = 99
+_ROUNDS_AFTER_MEMBERS = 11
+_CLASS_DISCOVERY_ROUNDS = 2
+_EVALUATION_ROUNDS = 1
 
-# Hears the stage's name, the round trips so far, and how many there will be.
+_MAX_RESTARTS = 20
+_DRAFT_THRESHOLDS = AlertThresholds(budget=0.5, log_odds=0)
+
+# Is given the phase's name, the rounds so far, and how many are expected in all.
 Progress = Callable[[str, int, int], None]
+
+
+class Phase(Enum):
+    """What a training is doing, as users are shown it."""
+
+    SCHEMA = "schema discovery"
+    MEMBERS = "networks and trees"
+    UPDATE = "update"
+    FUSION = "fusion"
+    THRESHOLDS = "threshold"
+    EVALUATION = "evaluation"
 
 
 @dataclass(frozen=True)
 class Listener:
-    progress: Progress = lambda stage, rounds, expected: None
+    """What a training calls as it goes.
+
+    Attributes:
+        progress: Before each round.
+        notify: With a sentence for the user, when a round is interrupted.
+        save: With the checkpoint, whenever a restart could go on from it.
+        review: With the schema, before anything is learned. It may raise to stop the training.
+    """
+
+    progress: Progress = lambda phase, rounds, expected: None
     notify: Callable[[str], None] = lambda line: None
     save: Callable[[Checkpoint], None] = lambda checkpoint: None
-    review: Callable[[DiscoveredSchema], None] = lambda discovered: None  # It may raise, before anything is learned.
+    review: Callable[[DiscoveredSchema], None] = lambda discovered: None
 
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """A trained model, and what goes with it.
+
+    Attributes:
+        model: The model.
+        model_bytes: Its file, without a signature.
+        discovered: The schema that it was trained by.
+        begin: With this, a site that is offered the model finds the rows that it held back.
+        query: With this, such a site evaluates the model for its own report.
+        evaluation: The federation's metrics.
+        unsure_share: The fraction of validation rows that do not exit early. An update does not measure it.
+        notes: For the user.
+        incremental_state: What an update goes on from, if the model can be updated.
+    """
+
     model: Model
     model_bytes: bytes
     discovered: DiscoveredSchema
@@ -58,146 +97,151 @@ class TrainingResult:
 
 
 class Training:
+    """One full training or update. It goes on from its checkpoint, and keeps that up to date."""
+
     def __init__(
         self, round_runner: RoundRunner, checkpoint: Checkpoint, settings: Settings, listener: Listener
     ) -> None:
-        self._round_runner, self._at, self._settings, self._listener = round_runner, checkpoint, settings, listener
-        self._stage, self._expected_rounds, self._restarts = "", 0, 0
+        self._round_runner = round_runner
+        self._checkpoint = checkpoint
+        self._settings = settings
+        self._listener = listener
+        self._phase = Phase.SCHEMA
+        self._expected_rounds = 0
+        self._restarts = 0
 
     def run(self, earlier: update.BaseModelState | None = None) -> TrainingResult:
-        """Train afresh, or update an earlier model."""
-        if self._at.discovered is None and earlier:
-            self._enter("survey", adaptation.rounds(self._settings))
-            self._at.discovered = drive(update.discover_classes(earlier), self._round_with_retries)
-        elif self._at.discovered is None:
-            check_recipe(self._settings)
-            self._enter("survey", _USUAL_ROUNDS)
-            self._at.discovered = _trainable(
-                drive(discover_schema(self._settings.scaling, self._at.feature_version), self._round_with_retries)
-            )
-            self._listener.save(self._at)
-        self._listener.review(self._at.discovered)
+        """Train afresh, or update an earlier model.
+
+        After an interrupted round, everything from `Begin` on is tried again, but for members that are checkpointed.
+
+        Raises:
+            InputError: The recipe or the sites' data cannot be trained on.
+            ProtocolError: A site refuses or misbehaves, or too few are left.
+        """
+        discovered = self._checkpoint.discovered or self._discover(earlier)
+        self._listener.review(discovered)
         while True:
+            attempt = self._update(discovered, earlier) if earlier else self._train(discovered)
             try:
-                discovered = self._at.discovered
-                return drive(
-                    self._update(discovered, earlier) if earlier else self._train_and_evaluate(discovered),
-                    self._run_round,
-                )
+                return drive(attempt, self._run_round)
             except RoundInterruptedError as interruption:
                 self._start_attempt(interruption)
 
-    def _settings_for(self, global_schema: GlobalSchema) -> Settings:
-        settings = self._settings.model_copy(update={"seed": (self._settings.seed + len(self._at.dropped)) % 2**32})
-        return settings if global_schema.is_supervised else for_anomalies(settings)
+    def _discover(self, earlier: update.BaseModelState | None) -> DiscoveredSchema:
+        checkpoint = self._checkpoint
+        if earlier:
+            rounds = _CLASS_DISCOVERY_ROUNDS + update.update_rounds(self._settings) + _EVALUATION_ROUNDS
+            self._enter(Phase.SCHEMA, rounds)
+            checkpoint.discovered = drive(update.discover_classes(earlier), self._run_round_with_retries)
+            return checkpoint.discovered
+        check_recipe(self._settings)
+        self._enter(Phase.SCHEMA, _DEFAULT_RECIPE_ROUNDS)
+        discovering = discover_schema(self._settings.scaling, checkpoint.feature_version)
+        checkpoint.discovered = trainable_schema(drive(discovering, self._run_round_with_retries))
+        self._listener.save(checkpoint)
+        return checkpoint.discovered
 
-    def _begin(self, global_schema: GlobalSchema, max_class_rows: int | None = None) -> Stage[Begin]:
-        at = self._at
-        if global_schema.is_supervised and not at.labelled_sites:
-            raise ProtocolError("every site that has labels has gone")
-        settings = self._settings_for(global_schema)
-        begin = Begin(
-            global_schema=global_schema,
-            settings=settings,
-            with_counts=at.split_rows is None,
-            max_class_rows=max_class_rows,
+    def _train(self, discovered: DiscoveredSchema) -> Stage[TrainingResult]:
+        checkpoint = self._checkpoint
+        context = self._context(discovered)
+        spec = EnsembleSpec.for_schema(context.settings, context.global_schema)
+        begin = begin_query(context, with_counts=checkpoint.split_rows is None)
+        self._phase = Phase.FUSION if checkpoint.members else Phase.MEMBERS
+        self._keep_split_counts((yield from ask(begin)))
+        draft_bytes = checkpoint.members or (yield from self._train_members(discovered, spec, context))
+
+        self._enter(Phase.FUSION, _ROUNDS_AFTER_MEMBERS)
+        draft = model_file.from_bytes(draft_bytes)  # Also when just trained, so that a resumed training ends the same.
+        chosen = yield from fusion.fit_fusion(draft, draft_bytes, context)
+
+        self._phase = Phase.THRESHOLDS
+        exits = yield from set_early_exits(chosen.fusion, chosen.alert_thresholds)
+        model = replace(draft, fusion=exits.fusion, alert_thresholds=chosen.alert_thresholds)
+
+        evaluated = yield from self._evaluate(model, with_importance=True, forecaster=spec.forecaster)
+        notes = [*spec.notes, *checkpoint.notes]
+        return self._result(model, discovered, begin, evaluated, notes, exits.unsure_fraction)
+
+    def _train_members(
+        self, discovered: DiscoveredSchema, spec: EnsembleSpec, context: TrainingContext
+    ) -> Stage[bytes]:
+        """Returns the members as a model file, which is also checkpointed."""
+        members = MemberTraining(spec, context)
+        self._enter(Phase.MEMBERS, members.expected_rounds() + _ROUNDS_AFTER_MEMBERS)
+        trained = yield from members.train()
+        schema = context.global_schema
+        equal = fusion.equal_fusion(trained.ensemble, len(schema.classes))
+        draft = Model(
+            discovered.input_spec, schema.classes, schema.feature_schema, trained.ensemble, equal, _DRAFT_THRESHOLDS
         )
-        counts = yield from ask(begin)
-        at.split_rows = at.split_rows or counts[0].tolist()
-        return begin
+        checkpoint = self._checkpoint
+        checkpoint.members = model_file.to_bytes(draft)
+        checkpoint.losses = trained.losses
+        checkpoint.notes = trained.notes
+        checkpoint.incremental_state = trained.incremental_state
+        self._listener.save(checkpoint)
+        return checkpoint.members
 
     def _update(self, discovered: DiscoveredSchema, earlier: update.BaseModelState) -> Stage[TrainingResult]:
-        self._stage, self._expected_rounds = "update", self._at.rounds + 2 + adaptation.rounds(self._settings)
-        begin, (model, step) = yield from together(
-            self._begin(discovered.global_schema, update.MAX_CLASS_ROWS),
-            update.update(
-                earlier, discovered.global_schema, self._at.labelled_sites, self._settings_for(discovered.global_schema)
-            ),
-        )
-        self._at.incremental_state, new = step.incremental_state, model.classes[len(earlier.model.classes) :]
-        notes = [f"An update of model {earlier.model.version}." + f" New classes: {listed(new)}." * bool(new)]
-        rows = np.sum(self._at.split_rows or (), axis=0)
-        if absent := [name for name, count in zip(model.classes, rows, strict=True) if not count]:
-            notes.append(f"No site had rows of {listed(absent)}. The model keeps it, and the figures do not cover it.")
-        return (yield from self._evaluate(model, discovered, begin, notes, with_importance=False))
+        checkpoint = self._checkpoint
+        context = self._context(discovered)
+        begin = begin_query(context, with_counts=checkpoint.split_rows is None, max_class_rows=update.MAX_CLASS_ROWS)
+        self._enter(Phase.UPDATE, update.update_rounds(context.settings) + _EVALUATION_ROUNDS)
+        updated = yield from starting_with(begin, update.update(earlier, context), on_total=self._keep_split_counts)
+        checkpoint.incremental_state = updated.incremental_state
 
-    def _train_and_evaluate(self, discovered: DiscoveredSchema) -> Stage[TrainingResult]:
-        at, global_schema = self._at, discovered.global_schema
-        ensemble_spec = EnsembleSpec.of(self._settings, global_schema)
-        self._stage = "fusion" if at.members else "encoders and heads"
-        begin = yield from self._begin(global_schema)
-        settings = begin.settings
-        members = Members(global_schema, ensemble_spec, at.cohort, at.labelled_sites, settings)
-        self._enter(self._stage, 0 if at.members else members.rounds())
+        evaluated = yield from self._evaluate(updated.model, with_importance=False)
+        notes = _update_notes(earlier.model, updated.model, np.sum(checkpoint.split_rows or (), axis=0).tolist())
+        return self._result(updated.model, discovered, begin, evaluated, notes, unsure_share=None)
 
-        if at.members is None:
-            learned = yield from members.learn()
-            at.losses, at.notes, at.incremental_state = learned.losses, learned.notes, learned.incremental_state
-            vote, alert_thresholds = (
-                fusion.equal_vote(learned.ensemble, len(global_schema.classes)),
-                AlertThresholds(budget=0.5, log_odds=0),
-            )
-            draft = Model(
-                discovered.input_spec,
-                global_schema.classes,
-                global_schema.feature_schema,
-                learned.ensemble,
-                vote,
-                alert_thresholds,
-            )
-            at.members = model_file.to_bytes(draft)
-            self._listener.save(at)
+    def _evaluate(self, model: Model, *, with_importance: bool, forecaster: str | None = None) -> Stage[Evaluated]:
+        self._phase = Phase.EVALUATION
+        split_rows = self._checkpoint.split_rows
+        has_test_rows = split_rows is not None and any(split_rows[Split.TEST])
+        return evaluate(model, has_test_rows=has_test_rows, with_importance=with_importance, forecaster=forecaster)
 
-        self._enter("fusion", 0)
-        model = model_file.from_bytes(at.members)
-        (anomaly_score,) = yield from ask(
-            TryModel(model=at.members, anomaly_members=len(ensemble_spec.anomaly_members))
-        )
-        equal = fusion.equal_vote(model.ensemble, len(global_schema.classes), anomaly_score)
-        settled, alert_thresholds = yield from fusion.settle_fusion(model.ensemble, equal, global_schema, settings)
-        self._stage = "threshold"
-        settled, unsure_share = yield from set_early_exits(settled, alert_thresholds)
-        model, notes = (
-            replace(model, fusion=settled, alert_thresholds=alert_thresholds),
-            [*ensemble_spec.notes, *at.notes],
-        )
-        outcome = yield from self._evaluate(model, discovered, begin, notes, forecaster=ensemble_spec.forecaster)
-        return replace(outcome, unsure_share=unsure_share)
-
-    def _evaluate(
+    def _result(
         self,
         model: Model,
         discovered: DiscoveredSchema,
         begin: Begin,
+        evaluated: Evaluated,
         notes: list[str],
-        *,
-        forecaster: str | None = None,
-        with_importance: bool = True,
-    ) -> Stage[TrainingResult]:
-        self._stage, split_rows = "evaluation", np.array(self._at.split_rows)
-        query = Evaluate(
-            fusion=model.fusion,
-            alert_thresholds=model.alert_thresholds,
-            part=Split.TEST if split_rows[Split.TEST].any() else Split.VALIDATION,
-            classes=len(model.classes),
-            columns=len(model.feature_schema.columns) * with_importance,
-            forecaster=forecaster,
+        unsure_share: float | None,
+    ) -> TrainingResult:
+        model_bytes = model_file.to_bytes(model)
+        return TrainingResult(
+            model=replace(model, sha256=model_file.manifest_sha256(model_bytes), number=None),
+            model_bytes=model_bytes,
+            discovered=discovered,
+            begin=begin,
+            query=evaluated.query,
+            evaluation=evaluated.figures,
+            unsure_share=unsure_share,
+            notes=[*discovered.notes(), *notes, *model.alert_thresholds.caveats()],
+            incremental_state=self._checkpoint.incremental_state,
         )
-        figures, notes = query.figures((yield from ask(query)), model), [*discovered.notes(), *notes]
-        notes += model.alert_thresholds.caveats()
-        packed = model_file.to_bytes(model)
-        model = replace(model, sha256=model_file.manifest_sha256(packed), number=None)
-        return TrainingResult(model, packed, discovered, begin, query, figures, None, notes, self._at.incremental_state)
 
-    def _enter(self, stage: str, rounds_before_evaluation: int) -> None:
-        self._stage, self._expected_rounds = stage, self._at.rounds + rounds_before_evaluation + _EVALUATION_ROUNDS
+    def _context(self, discovered: DiscoveredSchema) -> TrainingContext:
+        checkpoint = self._checkpoint
+        settings = attempt_settings(self._settings, discovered.global_schema, len(checkpoint.dropped))
+        return TrainingContext(discovered.global_schema, settings, checkpoint.cohort, checkpoint.labelled_sites)
 
-    def _run_round(self, queries: list[Query]) -> list[list[Array]]:
-        self._listener.progress(self._stage, self._at.rounds, self._expected_rounds)
+    def _keep_split_counts(self, total: SplitCounts) -> None:
+        if total.rows is not None:
+            self._checkpoint.split_rows = total.rows.tolist()
+
+    def _enter(self, phase: Phase, remaining_rounds: int) -> None:
+        self._phase = phase
+        self._expected_rounds = self._checkpoint.rounds + remaining_rounds
+
+    def _run_round(self, queries: Queries) -> Totals:
+        self._listener.progress(self._phase.value, self._checkpoint.rounds, self._expected_rounds)
         return self._round_runner.run_round(queries)
 
-    def _round_with_retries(self, queries: list[Query]) -> list[list[Array]]:
-        """The survey goes on from where it is, so that no total is asked for a second time."""
+    def _run_round_with_retries(self, queries: Queries) -> Totals:
+        """Schema discovery goes on from where it is, so that no total that it has is asked for a second time."""
         while True:
             try:
                 return self._run_round(queries)
@@ -206,30 +250,21 @@ class Training:
 
     def _start_attempt(self, interruption: RoundInterruptedError) -> None:
         self._listener.notify(str(interruption))
-        self._at.start_attempt(interruption.gone)
-        self._restarts += not interruption.gone
-        if not self._at.cohort or self._restarts > _MAX_RESTARTS:
-            raise ProtocolError("the sites keep restarting" if self._at.cohort else "every site has gone")
-        self._listener.save(self._at)
+        self._checkpoint.start_attempt(interruption.gone)
+        if not interruption.gone:
+            self._restarts += 1
+        if not self._checkpoint.cohort:
+            raise ProtocolError("every site has gone")
+        if self._restarts > _MAX_RESTARTS:
+            raise ProtocolError("the sites keep restarting")
+        self._listener.save(self._checkpoint)
 
 
-def _trainable(discovered: DiscoveredSchema) -> DiscoveredSchema:
-    """Without labels of both kinds, the plan becomes one for an anomaly detector."""
-    global_schema = discovered.global_schema
-    benign, attacks = global_schema.class_rows[0], sum(global_schema.class_rows[1:])
-    if not benign and not global_schema.unlabelled_rows:
-        names = [*global_schema.classes[1:], *discovered.folded]
-        raise InputError(f"no training row is benign; name the benign class with --benign (there are {listed(names)})")
-    if not global_schema.feature_schema.columns:
-        reasons = ", ".join(f"{name!r} ({reason})" for name, reason in list(discovered.left_out.items())[:8])
-        raise InputError(f"no column can be a feature{reasons and ': '}{reasons}")
-    if attacks and benign >= (_MIN_BENIGN_ROWS if global_schema.unlabelled_rows else 1):
-        return discovered
-    changes = {
-        "classes": [global_schema.classes[0], UNKNOWN],
-        "class_of": {label: min(position, 1) for label, position in global_schema.class_of.items()},
-        "class_rows": [benign + global_schema.unlabelled_rows, attacks],
-        "unlabelled_rows": 0,
-        "is_supervised": False,
-    }
-    return discovered.model_copy(update={"global_schema": global_schema.model_copy(update=changes), "folded": []})
+def _update_notes(earlier: Model, model: Model, class_rows: list[int]) -> list[str]:
+    summary = f"An update of model {earlier.version}."
+    if new := model.classes[len(earlier.classes) :]:
+        summary += f" New classes: {listed(new)}."
+    notes = [summary]
+    if absent := [name for name, rows in zip(model.classes, class_rows, strict=True) if not rows]:
+        notes.append(f"No site had rows of {listed(absent)}. The model keeps it, and the figures do not cover it.")
+    return notes

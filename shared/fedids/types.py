@@ -32,4 +32,4 @@ class Strict(BaseModel):
 
     def replace(self, **changes: object) -> Self:
         """A copy with these fields changed. Unlike `model_copy`, it validates their names and values."""
-        return self.model_validate(dict(self) | changes)
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)

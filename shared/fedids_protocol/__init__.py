@@ -1,1 +1,1 @@
-"""What the coordinator and the sites must agree on: questions, sums, masks and members."""
+"""What the coordinator and the sites must agree on: messages, queries, secure aggregation and settings."""

@@ -72,6 +72,7 @@ class RoundRequest(Request):
     Attributes:
         attempt: Rises whenever a stage starts again. With `run` and `round`, it is the nonce of the masks.
         cohort: The sites whose answers are summed.
+        queries: A site answers them in order, so one may prepare its state for the next.
         unlabelled: Those of them that have no labels, and so do not count towards the minimum of labelled sites.
     """
 
@@ -95,7 +96,7 @@ class RoundRequest(Request):
 
     def sums(self) -> list[AggregateSpec]:
         """How each array of a reply is summed, in the order of the queries."""
-        return [total for query in self.queries for total in query.sums()]
+        return [spec for query in self.queries for spec in query.sums().values()]
 
 
 class Offer(Request):

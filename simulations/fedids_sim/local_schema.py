@@ -7,10 +7,9 @@ import numpy as np
 from fedids.errors import error_context
 from fedids.records import Records
 from fedids.types import Array
-from fedids_client.handlers.schema.discovery import SchemaHandler
-from fedids_protocol.queries import SchemaQuery
-from fedids_protocol.query import Query
-from fedids_server.engine.stage import drive
+from fedids_client.engine.site_state import SiteState
+from fedids_client.handlers import schema
+from fedids_server.engine.stage import Queries, Totals, drive
 from fedids_server.stages.schema.discovery import DiscoveredSchema, discover_schema
 
 
@@ -20,13 +19,10 @@ def discover_alone(records: Records) -> DiscoveredSchema:
 
 def discover_together(sites: Sequence[tuple[Records, Array]]) -> DiscoveredSchema:
     """Each site's records, and which of them are for testing."""
-    surveys = [SchemaHandler(*site) for site in sites]
+    states = [SiteState("", records, is_test) for records, is_test in sites]
 
-    def totals(query: SchemaQuery) -> list[Array]:
-        return [sum(parts[1:], parts[0]) for parts in zip(*(each.answer(query) for each in surveys), strict=True)]
-
-    def answers(queries: list[Query]) -> list[list[Array]]:
-        return [totals(query) for query in queries if isinstance(query, SchemaQuery)]
+    def answers(queries: Queries) -> Totals:
+        return [query.add_up([schema.HANDLERS.answer(state, query) for state in states]) for query in queries]
 
     with error_context(sites[0][0].source):
         return drive(discover_schema(), answers)

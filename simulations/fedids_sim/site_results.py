@@ -6,7 +6,7 @@ from fedids.errors import listed
 from fedids.evaluation.results import Results, SimulatedSite, Simulation
 from fedids.records import Records
 from fedids_client.dispatch import Site
-from fedids_client.handlers import forecasts
+from fedids_client.handlers.evaluation import forecasts
 from fedids_protocol.queries.begin import Split
 from fedids_server.training import TrainingResult
 from fedids_sim.baselines.methods import Alone, AloneAndPooled, alone_and_pooled
@@ -41,11 +41,9 @@ def with_site_results(
 
 
 def _site_result(site: Site, training: TrainingResult, alone: Alone | None) -> SimulatedSite:
-    if not (site.evaluator and site.evaluator.evaluation):
-        raise RuntimeError(f"{site.name} has not evaluated the model")
     counts = trained_rows(site).counts()
     class_rows = counts[Split.TRAINING] + counts[Split.VALIDATION]
-    own_figures = training.query.figures(site.evaluator.evaluation, training.model)
+    own_figures = training.query.figures(site.own_evaluation, training.model)
     return SimulatedSite(
         name=site.name,
         source=_source(site.records),

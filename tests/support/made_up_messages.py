@@ -5,7 +5,7 @@ from fedids_protocol.clock import SYSTEM_CLOCK
 from fedids_protocol.messages import Hello, RoundRequest
 from fedids_protocol.queries.schema import ListNames
 from fedids_protocol.secagg.iblt import IBLT
-from fedids_server.rounds import Sites
+from fedids_server.sites import Sites
 
 NAMES = ListNames(iblt=IBLT(capacity=50, item_bytes=121))
 

@@ -12,7 +12,7 @@ from fedids_client.dispatch import Site
 from fedids_client.policy.site_data import read_training_records
 from fedids_client.policy.site_policy import Policy
 from fedids_protocol.queries.schema import CountValues
-from fedids_server.stages.schema.discovery import list_names
+from fedids_server.stages.schema.names import list_names
 from samples import in_the_clear, meters
 
 PLANT = Path("plant")
@@ -38,7 +38,7 @@ def class_names():
 
 def counted(column, words):
     """Those of the words that the site counts, if a coordinator guesses their hashes."""
-    (rows,) = site().answer(CountValues(hashes={column: [value_hash(word.lower()) for word in words]}))
+    rows = site().answer(CountValues(hashes={column: [value_hash(word.lower()) for word in words]})).rows
     return [word for word, count in zip(words, rows, strict=True) if count]
 
 

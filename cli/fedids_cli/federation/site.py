@@ -62,7 +62,7 @@ def init(
 def _new_policy(files: list[Path], choices: Choices, *, send_digests: bool) -> "Policy":
     """Paths are made absolute, because site.toml would take them as relative to its own folder."""
     from fedids_client.policy.site_policy import Policy
-    from fedids_protocol.settings import validated
+    from fedids_protocol.toml_files import validated
 
     data = asdict(choices) | {
         "files": [str(file.absolute()) for file in files],

@@ -13,8 +13,8 @@ from fedids.records import Records
 from fedids.types import BoolArray
 from fedids_client.acceptance.checks import AcceptanceTest, Regression
 from fedids_client.data.splits import SiteRows
-from fedids_client.handlers import forecasts
-from fedids_client.handlers.evaluation import Evaluator
+from fedids_client.engine.loaded_model import LoadedModel
+from fedids_client.handlers.evaluation import evaluation_counts, forecasts
 from fedids_client.policy.site_policy import Acceptance
 from fedids_client.state import models
 from fedids_client.state.model_registry import AcceptanceResult
@@ -96,8 +96,8 @@ class ModelReview:
 
     def _write_report(self, offer: Offer, model: Model, rows: SiteRows, number: int) -> None:
         """Write metrics.json and report.html with the figures of this site's validation rows."""
-        query = offer.query.model_copy(update={"part": Split.VALIDATION})
-        figures = query.figures(Evaluator(rows, model).answer(query), model)
+        query = offer.query.replace(split=Split.VALIDATION)
+        figures = query.figures(evaluation_counts(LoadedModel(rows, model), query), model)
         evaluation = forecasts.with_example(figures, model, rows, self.records)
         notes = [f"These figures are for model {number} on the rows of {rows.name} alone.", *offer.results.notes]
         save_results(self.folder, offer.results.replace(evaluation=evaluation, notes=notes))

@@ -1,4 +1,4 @@
-"""A site's rows in the federation's feature space, split for training, validation and testing."""
+"""A site's rows, binned by the global schema and split for training, validation and testing."""
 
 import zlib
 from dataclasses import dataclass
@@ -11,140 +11,188 @@ from fedids.features.schema import BinnedBatch
 from fedids.model.trees.forest import Forest
 from fedids.records import Records
 from fedids.records.labels.labels import BENIGN_KEY, Labels, label_key
-from fedids.types import Array
-from fedids_client.data.duplicates import row_identities
-from fedids_client.data.smote import synthetic_rows
+from fedids.types import BoolArray, FloatArray, IntArray
+from fedids_client.data.duplicates import MergedRows, is_repeat, merge_equal_rows, rank_in_class, row_identities
+from fedids_client.data.smote import SyntheticRows, synthetic_rows
 from fedids_client.privacy.shared_values import shared_bins
 from fedids_protocol.queries.begin import Begin, Split
-from fedids_protocol.queries.schema import GlobalSchema
+from fedids_protocol.queries.schema import GlobalSchema, untagged
 from fedids_protocol.query import MIN_ROWS
+
+BENIGN = 0
+NO_CLASS = -1
+NO_SPLIT = -1
+_MIN_GROUPS_HELD_BACK = 3  # Equal rows stay together only if this many such groups would fit in the validation rows.
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Rows with their classes and sample weights.
+
+    Attributes:
+        rows: The binned features.
+        classes: (rows,): positions in the global schema's classes.
+        sample_weight: (rows,): each row's fraction of the whole federation's weight.
+    """
+
     rows: BinnedBatch
-    classes: Array
-    sample_weight: Array  # Of the federation's total weight.
+    classes: IntArray
+    sample_weight: FloatArray
 
     def __len__(self) -> int:
         return len(self.classes)
 
-    def take(self, rows: Array) -> "Examples":
+    def take(self, rows: IntArray) -> "Examples":
+        """The rows at these positions."""
         return Examples(self.rows.take(rows), self.classes[rows], self.sample_weight[rows])
+
+    def merged(self) -> MergedRows:
+        """With the equal rows of a class merged."""
+        return merge_equal_rows(self.rows.bin_ids, self.classes, self.sample_weight)
 
 
 class SiteRows:
-    def __init__(self, name: str, records: Records, is_test: Array, begin: Begin) -> None:
-        self.name, self.global_schema, self.settings = name, begin.global_schema, begin.settings
-        binned = shared_bins(
-            records, is_test, self.global_schema.feature_schema, with_history=self.global_schema.has_history
-        )
-        classes = _classes(records.labels, self.global_schema)
-        if not self.global_schema.is_supervised:
-            classes[records.is_unlabelled] = 0
-        sample_weight = self.global_schema.row_weights(self.settings.weight_power)
-        self.everything = Examples(binned, classes, sample_weight[classes])
+    """What `Begin` makes of a site's records.
 
-        self.splits = np.where(is_test, Split.TEST, Split.TRAINING)
-        self.splits[classes < 0] = -1
+    Attributes:
+        name: The site's name.
+        global_schema: The training's features and classes.
+        settings: The training's settings.
+        everything: All the records in their order. Those without a class in the schema have `NO_CLASS`.
+        splits: (rows,): each record's `Split`, or `NO_SPLIT` if it has no class or is a repeat that is left out.
+        training: The training rows, or a sample of them if `Begin` asks for one.
+        validation: The validation rows.
+        test: The test rows.
+    """
+
+    def __init__(self, name: str, records: Records, is_test: BoolArray, begin: Begin) -> None:
+        self.name = name
+        self.global_schema = begin.global_schema
+        self.settings = begin.settings
+        self.everything = self._examples(records, is_test)
+        classes = self.everything.classes
+
+        self.splits: IntArray = np.where(is_test, Split.TEST, Split.TRAINING)
+        self.splits[classes == NO_CLASS] = NO_SPLIT
         learnable = np.flatnonzero(self.splits == Split.TRAINING)
-        # Chance comes from the rows, not from the site's name, so that a deployment repeats its simulation.
         identities = row_identities(records, self.global_schema.feature_schema.sources)[learnable]
-        self._salt = int(identities.sum())
+        # Randomness is seeded by the rows, not by the site's name, so that a deployment repeats its simulation.
+        self._rows_seed = int(identities.sum())
+
         times_s = records.inputs.times_s
         ranks = identities if times_s is None else -np.nan_to_num(times_s[learnable])
-        held = _validation(ranks, classes[learnable], self.settings.validation_share, self.random("split"))
-        self.splits[learnable[held]] = Split.VALIDATION
+        is_held_back = _hold_back(ranks, classes[learnable], self.settings.validation_share, self.random("split"))
+        self.splits[learnable[is_held_back]] = Split.VALIDATION
         if self.settings.distinct_rows:
-            is_repeat = pd.DataFrame({"row": identities, "class": classes[learnable]}).duplicated().to_numpy()
-            self.splits[learnable[is_repeat & ~held]] = -1
-        self.training, self.validation, self.test = (
-            self.everything.take(np.flatnonzero(self.splits == p)) for p in Split
-        )
+            self.splits[learnable[is_repeat(identities, classes[learnable]) & ~is_held_back]] = NO_SPLIT
+
+        self.training = self._of_split(Split.TRAINING)
+        self.validation = self._of_split(Split.VALIDATION)
+        self.test = self._of_split(Split.TEST)
         if begin.max_class_rows:
-            self.training = _sampled(self.training, begin.max_class_rows, self.random("sample"))
-        self._is_unlabelled = records.is_unlabelled & (classes < 0)
-        self._is_benign = (self.splits == Split.TRAINING) & (classes == 0)
+            self.training = _sample_classes(self.training, begin.max_class_rows, self.random("sample"))
+        self._is_unlabelled = records.is_unlabelled & (classes == NO_CLASS)
+        self._is_benign = (self.splits == Split.TRAINING) & (classes == BENIGN)
+
+    def random(self, purpose: str, turn: int = 0) -> np.random.Generator:
+        """A generator that depends only on the settings' seed, the site's rows, and these two arguments."""
+        return np.random.default_rng([self.settings.seed, self._rows_seed, zlib.crc32(purpose.encode()), turn])
+
+    def counts(self) -> IntArray:
+        """(splits, classes): the number of rows, indexed by `Split`."""
+        class_count = len(self.global_schema.classes)
+        splits = (self.training, self.validation, self.test)
+        return np.array([np.bincount(split.classes, minlength=class_count) for split in splits])
 
     def set_aside(self, forest: Forest) -> int:
-        """Unlabelled rows count as benign unless the forest calls them attacks. Returns how many it does."""
-        rows = np.flatnonzero(self._is_unlabelled)
-        is_attack = forest.margins(self.everything.rows.bin_ids[rows]).argmax(axis=1) > 0 if len(rows) else rows > 0
-        self._is_benign[rows[~is_attack]] = True
+        """Count unlabelled rows as benign unless the forest calls them attacks, and return how many it does."""
+        unlabelled = np.flatnonzero(self._is_unlabelled)
+        if not len(unlabelled):
+            return 0
+        is_attack = forest.margins(self.everything.rows.bin_ids[unlabelled]).argmax(axis=1) != BENIGN
+        self._is_benign[unlabelled[~is_attack]] = True
         return int(is_attack.sum())
 
     def benign(self) -> Examples:
-        """What the benign-only members learn from."""
+        """What the anomaly members learn from: benign training rows, and unlabelled ones that `set_aside` kept."""
         rows = self.everything.rows.take(np.flatnonzero(self._is_benign))
-        share = 1 / (sum(self.global_schema.class_rows) + self.global_schema.unlabelled_rows)
-        return Examples(rows, np.zeros(len(rows), int), np.full(len(rows), share))
-
-    def random(self, purpose: str, turn: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, self._salt, zlib.crc32(purpose.encode()), turn])
-
-    def counts(self) -> Array:
-        parts = (self.training, self.validation, self.test)
-        return np.array([np.bincount(part.classes, minlength=len(self.global_schema.classes)) for part in parts])
+        row_weight = 1 / (self.global_schema.labelled_rows + self.global_schema.unlabelled_rows)
+        return Examples(rows, np.full(len(rows), BENIGN), np.full(len(rows), row_weight))
 
     @cached_property
     def synthetic(self) -> Examples:
-        """Rows made for the small classes. Together they weigh less than their class's real rows."""
-        real, count = self.training, len(self.global_schema.classes)
-        bin_ids, classes = real.rows.bin_ids[:0], real.classes[:0]
+        """SMOTE's rows, if the settings ask for it. Together they weigh less than their class's real rows."""
+        real = self.training
         if self.settings.balancing == "smote":
-            bin_ids, classes = synthetic_rows(real.rows, real.classes, self.random("smote"))
-        rows = np.bincount(np.concatenate([real.classes, classes]), minlength=count)
-        sample_weight = np.bincount(real.classes, real.sample_weight, count)[classes] / rows[classes]
-        return Examples(BinnedBatch(self.global_schema.feature_schema, bin_ids), classes, sample_weight)
+            made = synthetic_rows(real.rows, real.classes, self.random("smote"))
+        else:
+            made = SyntheticRows(real.rows.bin_ids[:0], real.classes[:0])
+        class_count = len(self.global_schema.classes)
+        class_weight = np.bincount(real.classes, real.sample_weight, class_count)
+        class_rows = np.bincount(np.concatenate([real.classes, made.classes]), minlength=class_count)
+        sample_weight = class_weight[made.classes] / class_rows[made.classes]
+        return Examples(BinnedBatch(self.global_schema.feature_schema, made.bin_ids), made.classes, sample_weight)
 
     def balanced(self) -> Examples:
-        """The training rows and the synthetic ones, without their history."""
-        real, made = self.training, self.synthetic
+        """The training rows and the synthetic ones, without their hosts' history."""
+        both = (self.training, self.synthetic)
         return Examples(
-            BinnedBatch(self.global_schema.feature_schema, np.vstack([real.rows.bin_ids, made.rows.bin_ids])),
-            np.concatenate([real.classes, made.classes]),
-            np.concatenate([real.sample_weight, made.sample_weight]),
+            BinnedBatch(self.global_schema.feature_schema, np.vstack([each.rows.bin_ids for each in both])),
+            np.concatenate([each.classes for each in both]),
+            np.concatenate([each.sample_weight for each in both]),
         )
 
+    def _examples(self, records: Records, is_test: BoolArray) -> Examples:
+        schema = self.global_schema
+        binned = shared_bins(records, is_test, schema.feature_schema, with_history=schema.has_history)
+        classes = _schema_classes(records.labels, schema)
+        if not schema.is_supervised:
+            classes[records.is_unlabelled] = BENIGN
+        return Examples(binned, classes, schema.row_weights(self.settings.weight_power)[classes])
 
-def _classes(labels: Labels, global_schema: GlobalSchema) -> Array:
-    """Each row's class in the plan, however a site that the survey missed spells it. -1 if the plan has none for it."""
-    positions = {label_key(name): position for position, name in enumerate(global_schema.classes) if position}
-    positions |= {label_key(name[1:]): position for name, position in global_schema.class_of.items() if position}
-    positions[BENIGN_KEY] = 0
-    return labels.per_row([positions.get(label.key, -1) for label in labels.distinct])
+    def _of_split(self, split: Split) -> Examples:
+        return self.everything.take(np.flatnonzero(self.splits == split))
 
 
-def _sampled(examples: Examples, most: int, random: np.random.Generator) -> Examples:
-    """At most so many rows of each class, which together weigh what all did."""
-    counts = np.bincount(examples.classes)
+def _schema_classes(labels: Labels, global_schema: GlobalSchema) -> IntArray:
+    """(rows,): each row's class, or `NO_CLASS`. A site that missed schema discovery may spell a class its own way."""
+    spellings = [(name, position) for position, name in enumerate(global_schema.classes)]
+    spellings += [(untagged(label), position) for label, position in global_schema.class_of.items()]
+    positions = {label_key(name): position for name, position in spellings if position != BENIGN}
+    positions[BENIGN_KEY] = BENIGN
+    return labels.per_row([positions.get(label.key, NO_CLASS) for label in labels.distinct])
+
+
+def _sample_classes(examples: Examples, max_class_rows: int, random: np.random.Generator) -> Examples:
+    """At most this many rows of each class, which together weigh what all of its rows did."""
     shuffled = random.permutation(len(examples))
-    rank = pd.Series(examples.classes[shuffled]).groupby(examples.classes[shuffled]).cumcount().to_numpy()
-    kept = examples.take(np.sort(shuffled[rank < most]))
-    return Examples(kept.rows, kept.classes, kept.sample_weight * np.maximum(counts / most, 1)[kept.classes])
+    is_drawn = rank_in_class(examples.classes[shuffled]) < max_class_rows
+    sample = examples.take(np.sort(shuffled[is_drawn]))
+    scale = np.maximum(np.bincount(examples.classes) / max_class_rows, 1)
+    return Examples(sample.rows, sample.classes, sample.sample_weight * scale[sample.classes])
 
 
-def equal_rows(bin_ids: Array) -> Array:
-    """Numbers from 0 that equal rows share, in order of first appearance."""
-    return np.asarray(pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(bin_ids), index=False))[0])
+def _hold_back(
+    ranks: IntArray | FloatArray, classes: IntArray, fraction: float, random: np.random.Generator
+) -> BoolArray:
+    """(rows,): the validation rows, which are each class's fraction with the lowest ranks. Ties stay on one side.
 
-
-def _validation(ranks: Array, classes: Array, share: float, random: np.random.Generator) -> Array:
-    """Hold back each class's share of rows with the lowest ranks. Rows of equal rank stay on one side.
-
-    Rows with times are ranked latest first, so that fusion and threshold meet some drift, as the detector will.
+    Rows with times are ranked latest first, so that fusion and thresholds meet some drift, as the detector will.
     Others are ranked by a hash of their content. Either way, an earlier model has hardly learned from any of the rows
     that a later training holds back, so a site can compare the two fairly.
     """
-    held = np.zeros(len(ranks), bool)
-    for members in pd.Series(classes).groupby(classes).indices.values():
-        if len(members) < MIN_ROWS:
+    is_held_back = np.zeros(len(ranks), bool)
+    for class_rows in pd.Series(classes).groupby(classes).indices.values():
+        if len(class_rows) < MIN_ROWS:
             continue
-        # A pattern that makes up much of its class must be both learned and checked, so it is split by row.
-        _, group, sizes = np.unique(ranks[members], return_inverse=True, return_counts=True)
-        is_bulk = sizes[group] > max(1, len(members) * share / 3)
-        bulk, rest = members[is_bulk], members[~is_bulk]
-        held[random.permutation(bulk)[: round(len(bulk) * share)]] = True
+        # A tie that makes up much of its class must be both learned and checked, so it is split by row.
+        _, tie_of_row, tie_sizes = np.unique(ranks[class_rows], return_inverse=True, return_counts=True)
+        is_in_large_tie = tie_sizes[tie_of_row] > max(1, len(class_rows) * fraction / _MIN_GROUPS_HELD_BACK)
+        tied = class_rows[is_in_large_tie]
+        is_held_back[random.permutation(tied)[: round(len(tied) * fraction)]] = True
+
+        rest = class_rows[~is_in_large_tie]
         if len(rest):
-            held[rest] = ranks[rest] < np.sort(ranks[rest])[round(len(rest) * share)]
-    return held
+            first_training_rank = np.sort(ranks[rest])[round(len(rest) * fraction)]
+            is_held_back[rest] = ranks[rest] < first_training_rank
+    return is_held_back

@@ -1,9 +1,22 @@
 """The checks that a site makes before it answers the queries of a round."""
 
+from typing import Any
+
 from fedids_client.policy.site_policy import Limits, Policy
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import RoundRequest
-from fedids_protocol.queries import adaboost, begin, evaluation, gbdt, neural, schema
+from fedids_protocol.queries import (
+    adaboost,
+    begin,
+    evaluation,
+    fusion,
+    gbdt,
+    incremental,
+    isolation_forest,
+    neural,
+    schema,
+    thresholds,
+)
 from fedids_protocol.query import Query
 from fedids_protocol.secagg.masking import reply_sizes
 from fedids_protocol.settings import Settings
@@ -22,22 +35,25 @@ ANSWERED = frozenset(
         begin.Begin,
         neural.TrainNetwork,
         neural.UseEncoders,
+        neural.StartReadoutFit,
         neural.FitReadout,
+        gbdt.StartGbdt,
         gbdt.ProposeTrees,
         gbdt.AddTrees,
         gbdt.FitLeaves,
-        gbdt.ResumeGbdt,
-        gbdt.WeighLeaves,
         gbdt.SetAside,
-        gbdt.CountLeaves,
         adaboost.WeighBins,
         adaboost.WeighPatterns,
-        evaluation.TryModel,
-        evaluation.TryEarlyExits,
-        evaluation.FitFusion,
-        evaluation.TryFusions,
-        evaluation.ViewScores,
+        isolation_forest.CountLeaves,
+        fusion.TryModel,
+        fusion.StartFusionFit,
+        fusion.FitFusion,
+        fusion.TryFusions,
+        thresholds.CountScores,
+        thresholds.TryEarlyExits,
         evaluation.Evaluate,
+        incremental.ResumeGbdt,
+        incremental.WeighLeaves,
     }
 )
 
@@ -78,7 +94,7 @@ def _check_cohort(policy: Policy, request: RoundRequest) -> None:
         raise ProtocolError(f"only {labelled} sites have labels, and those without do not hide its own: {limit}")
 
 
-def _check_query(limits: Limits, query: Query, cohort: list[str], rows: int) -> None:
+def _check_query(limits: Limits, query: Query[Any], cohort: list[str], rows: int) -> None:
     match query:
         case begin.Begin():
             _check_settings(limits, query.settings, rows)
@@ -87,7 +103,7 @@ def _check_query(limits: Limits, query: Query, cohort: list[str], rows: int) -> 
                 raise ProtocolError(f"too few sites take part in a round for min_sites = {limits.min_sites}")
         case gbdt.ProposeTrees():
             _check_limit("max_trees", limits.max_trees, asked=sum(query.trees.values()))
-        case gbdt.AddTrees() | gbdt.ResumeGbdt() | gbdt.CountLeaves():
+        case gbdt.WithTrees():
             _check_limit("max_trees", limits.max_trees, asked=len(query.column))
 
 

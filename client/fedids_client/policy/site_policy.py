@@ -16,7 +16,7 @@ from fedids.storage.versioned_json import migrated
 from fedids.types import Strict
 from fedids_client.policy.data_table import Data, data_fields
 from fedids_client.policy.sharing import Sharing
-from fedids_protocol.settings import toml_values, validated
+from fedids_protocol.toml_files import toml_values, validated
 
 FILE_NAME = "site.toml"
 _TEMPLATE = Path(__file__).with_name("site.toml.template")

@@ -34,33 +34,36 @@ _STATES = """
 acc clo con eco ecr fin int mas nrs oth par rej req rsp rst rsto rstos0 rstr rstrh s0 s1 s2 s3 sf sh shr tim tst txd
 urh urn urp
 """
+# HTTP's methods, and plain words for a status or a switch.
 _OTHERS = """
 closed connect delete down error f failed get head high low n no off ok on open options other patch post put read t
 trace unknown up write y yes
 """
 _PROTOCOL_WORDS = frozenset(f"{_PROTOCOLS} {_SERVICES} {_STATES}".split())
 _WORDS = _PROTOCOL_WORDS.union(_OTHERS.split())
+# Services with a port, versions of TLS, its cipher suites, and media types.
 _PATTERNS = re.compile(
     r"(http|pop)_\d{1,4}|(d?tls|ssl) ?v?[\d.]{1,3}"
     r"|tls(_(ecdhe?|dhe|rsa|ecdsa|with|aes|128|256|gcm|cbc|chacha20|poly1305|sha|sha256|sha384))+"
     r"|(application|audio|font|image|text|video)/[a-z+-]{2,30}"
 )
-_MAX_JOINED = 6
+_MAX_JOINED = 6  # Zeek joins a connection's services with commas.
 _MAX_NUMBER_LENGTH = 6
 
 
 def is_standard(word: str) -> bool:
-    """`word` is in canonical spelling. Zeek joins a connection's services with commas."""
+    """Whether a value, in canonical spelling, is one of these public names or a short list of them."""
     parts = re.split("[,;]", word)
     return len(parts) <= _MAX_JOINED and all(map(_is_standard_part, parts))
 
 
 def is_protocol_word(word: str) -> bool:
+    """Whether a value, in canonical spelling, names a protocol, a service or the state of a connection."""
     return word in _PROTOCOL_WORDS
 
 
 def is_plain_number(word: str) -> bool:
-    """A gap, or a number as short as a port's. A column's numbers are counted in any case, in ranges."""
+    """Whether a value is missing, or a number as short as a port's. Histograms count such numbers in any case."""
     return len(word) <= _MAX_NUMBER_LENGTH and as_number(word) is not None
 
 

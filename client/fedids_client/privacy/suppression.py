@@ -1,4 +1,4 @@
-"""What a site holds back even from a masked sum, whatever its policy approves. docs/privacy.md explains each."""
+"""What a site holds back even from a masked sum, whatever its policy approves. docs/privacy.md explains each rule."""
 
 from collections.abc import Mapping
 
@@ -6,21 +6,32 @@ import numpy as np
 
 from fedids.features.binning import BINS
 from fedids.parsing.private_text import is_address
-from fedids.types import Array
+from fedids.types import FloatArray
 from fedids_protocol.query import MIN_ROWS
+
+_MAX_CATEGORIES = BINS - 1  # The last bin is `other`.
 
 
 def is_rare(rows: int) -> bool:
+    """Whether a value that this many of a site's rows have is too rare to be counted."""
     return rows < MIN_ROWS
 
 
 def countable(rows_by_value: Mapping[str, int]) -> list[str]:
-    """The first values that are neither rare nor addresses, as many as a column has codes for."""
-    return [word for word, rows in rows_by_value.items() if not is_rare(rows) and not is_address(word)][: BINS - 1]
+    """The first values that are neither rare nor addresses, as many as a column has bins for."""
+    values = [value for value, rows in rows_by_value.items() if not is_rare(rows) and not is_address(value)]
+    return values[:_MAX_CATEGORIES]
 
 
-def without_tails(values: Array) -> Array:
-    """Pull the few lowest and highest numbers in to the next ones. Too few numbers become gaps."""
+def without_tails(values: FloatArray) -> FloatArray:
+    """Clip a column so that `MIN_ROWS` rows share its lowest number, and as many its highest.
+
+    Args:
+        values: (rows,), with NaN where a number is missing.
+
+    Returns:
+        The clipped numbers. If there are too few for both tails, all are missing.
+    """
     present = np.sort(values[~np.isnan(values)])
     if len(present) < 2 * MIN_ROWS:
         return np.full_like(values, np.nan)

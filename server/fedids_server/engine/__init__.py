@@ -1,1 +1,1 @@
-"""What stages are built from: generators of queries, and an optimiser over summed gradients."""
+"""What stages are built from: generators of queries, an optimiser over summed gradients, and the export of networks."""

@@ -1,65 +1,134 @@
-"""Fitting weights by summed gradients: L-BFGS, with one round trip for each step."""
+"""L-BFGS on summed gradients, with one round for each step.
+
+SciPy's cannot be used, because it cannot yield between steps. There is no line search, since each point that is tried
+costs a round: a step that raises the objective is rejected, and the next is half as long.
+
+Weights are (blocks, block size) throughout, and the preconditioner is block-diagonal.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fedids.types import Array
+from fedids.types import FloatArray
+from fedids_protocol.gradients import LossGradient
 from fedids_protocol.query import Query
 from fedids_server.engine.stage import Stage, ask
 
+Total = TypeVar("Total", bound=LossGradient)
 
-def minimise(
-    query: Callable[[Array], Query],
-    start: Array,
-    opening: list[Array],
-    *,
-    steps: int,
-    penalty: float | Array,
-    anchor: float | Array = 0.0,
-    first_step: float = 1.0,
-) -> Stage[tuple[Array, Array]]:
-    """Minimise the sites' first loss plus `penalty / 2 * (weights - anchor) ** 2`. Returns the weights and losses.
+_MIN_CURVATURE = 1e-14
 
-    `question` asks for the losses and the gradient. `opening` holds those at the start, and then the curvature there,
-    which preconditions every step.
+
+@dataclass(frozen=True)
+class L2Penalty:
+    """The term `sum(strength * (weights - centre) ** 2) / 2`. Each field is a number, or one for each weight."""
+
+    strength: float | FloatArray
+    centre: float | FloatArray = 0.0
+
+
+@dataclass(frozen=True)
+class Point(Generic[Total]):
+    """Some weights, and what is known there.
+
+    Attributes:
+        weights: (blocks, block size).
+        total: The sites' answer for them.
+        objective: Its loss plus the penalty.
+        gradient: The objective's.
     """
 
-    def penalised(weights: Array, losses: Array, gradient: Array) -> tuple[float, Array]:
-        pull = penalty * (weights - anchor)
-        return losses[0] + np.vdot(pull, weights - anchor) / 2, gradient + pull
+    weights: FloatArray
+    total: Total
+    objective: float
+    gradient: FloatArray
 
-    weights = start
-    losses, gradient, hessian = opening
-    objective, gradient = penalised(weights, losses, gradient)
-    damped = hessian + np.broadcast_to(penalty, start.shape)[:, :, None] * np.eye(start.shape[1])
-    inverse = 1 / damped if start.shape[1] == 1 else np.linalg.inv(damped)
-    memory: list[tuple[Array, Array]] = []
-    length = 1.0
+
+class _CurvaturePair(NamedTuple):
+    step: FloatArray
+    gradient_change: FloatArray
+
+
+def minimise(
+    query_at: Callable[[FloatArray], Query[Total]],
+    start: FloatArray,
+    total_at_start: Total,
+    hessian: FloatArray,
+    *,
+    penalty: L2Penalty,
+    steps: int,
+    first_step: float = 1.0,
+) -> Stage[Point[Total]]:
+    """Minimise the sites' summed loss plus a penalty.
+
+    Args:
+        query_at: Makes the query for the loss and its gradient at some weights.
+        start: The first weights. Later ones keep their precision.
+        total_at_start: The loss and its gradient there.
+        hessian: (blocks, block size, block size): the loss's second derivatives there, which precondition every step.
+        penalty: What is added to the loss.
+        steps: The number of rounds.
+        first_step: The fraction of the preconditioned Newton step to try first.
+
+    Returns:
+        The best point that was tried.
+    """
+    block_size = start.shape[1]
+    damped = hessian + np.broadcast_to(penalty.strength, start.shape)[:, :, None] * np.eye(block_size)
+    preconditioner = 1 / damped if block_size == 1 else np.linalg.inv(damped)
+
+    best = _penalised(start, total_at_start, penalty)
+    history: list[_CurvaturePair] = []
+    step_length = 1.0
     for _ in range(steps):
-        move = -length * _direction(gradient, memory, inverse, first_step)
-        trial = (weights + move).astype(start.dtype)
-        trial_losses, trial_gradient = yield from ask(query(trial))
-        trial_objective, trial_gradient = penalised(trial, trial_losses, trial_gradient)
-        if np.vdot(move, trial_gradient - gradient) > 1e-14:  # Even a step that went too far shows the curvature.
-            memory.append((move, trial_gradient - gradient))
-        if trial_objective <= objective:
-            weights, losses, objective, gradient, length = trial, trial_losses, trial_objective, trial_gradient, 1.0
+        step = -step_length * _newton_direction(best.gradient, history, preconditioner, first_step)
+        weights = (best.weights + step).astype(start.dtype)
+        total = yield from ask(query_at(weights))
+        tried = _penalised(weights, total, penalty)
+        gradient_change = tried.gradient - best.gradient
+        if np.vdot(step, gradient_change) > _MIN_CURVATURE:  # Even a step that went too far shows the curvature.
+            history.append(_CurvaturePair(step, gradient_change))
+        if tried.objective <= best.objective:
+            best = tried
+            step_length = 1.0
         else:
-            length /= 2
-    return weights, losses
+            step_length /= 2
+    return best
 
 
-def _direction(gradient: Array, memory: list[tuple[Array, Array]], inverse: Array, first_step: float) -> Array:
-    def preconditioned(vector: Array) -> Array:
-        return np.asarray(np.einsum("bij,bj->bi", inverse, vector))
+def _penalised(weights: FloatArray, total: Total, penalty: L2Penalty) -> Point[Total]:
+    offset = weights - penalty.centre
+    penalty_gradient = penalty.strength * offset
+    objective = total.loss + float(np.vdot(penalty_gradient, offset)) / 2
+    return Point(weights, total, objective, total.gradient + penalty_gradient)
 
-    direction, alphas = gradient.copy(), []
-    for move, change in reversed(memory):
-        alphas.append(np.vdot(move, direction) / np.vdot(move, change))
-        direction -= alphas[-1] * change
-    scale = np.vdot(*memory[-1]) / np.vdot(memory[-1][1], preconditioned(memory[-1][1])) if memory else first_step
+
+def _newton_direction(
+    gradient: FloatArray, history: list[_CurvaturePair], preconditioner: FloatArray, first_step: float
+) -> FloatArray:
+    """The estimated inverse Hessian times the gradient, by the two-loop recursion."""
+
+    def preconditioned(vector: FloatArray) -> FloatArray:
+        return np.asarray(np.einsum("bij,bj->bi", preconditioner, vector))
+
+    if not history:
+        return first_step * preconditioned(gradient)
+
+    direction = gradient.copy()
+    alphas = []
+    for step, change in reversed(history):
+        alpha = np.vdot(step, direction) / np.vdot(step, change)
+        direction -= alpha * change
+        alphas.append(alpha)
+
+    last_step, last_change = history[-1]
+    scale = np.vdot(last_step, last_change) / np.vdot(last_change, preconditioned(last_change))
     direction = scale * preconditioned(direction)
-    for (move, change), alpha in zip(memory, reversed(alphas), strict=True):
-        direction += (alpha - np.vdot(change, direction) / np.vdot(move, change)) * move
+
+    for (step, change), alpha in zip(history, reversed(alphas), strict=True):
+        beta = np.vdot(change, direction) / np.vdot(step, change)
+        direction += (alpha - beta) * step
     return direction

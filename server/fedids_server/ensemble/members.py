@@ -1,150 +1,165 @@
-"""Stages 2 and 3 side by side: forests on the plain features grow while the networks, and then their head, train."""
+"""Training all of an ensemble's members, in as few rounds as their dependencies allow.
+
+    forests on the features ----------------------------------------------->
+    networks ---------------> encoder head, readouts and isolation forest ->
+
+The two rows share their rounds. With unlabelled rows they run one after the other instead: that traffic may be mostly
+attacks, so a forest must sift it before any member learns it as normal.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from fedids.features.schema import BinnedBatch
 from fedids.model.ensemble import ENCODER_HEAD, PLAIN_HEAD, Ensemble
-from fedids.types import Array
-from fedids_protocol.queries.gbdt import SetAside
-from fedids_protocol.queries.neural import UseEncoders
-from fedids_protocol.queries.schema import GlobalSchema
-from fedids_protocol.settings import Settings
-from fedids_server.engine.stage import Stage, ask, by_name, together
-from fedids_server.ensemble.spec import ADABOOST, ISOLATION_FOREST, LIGHTGBM, EnsembleSpec, gbdt_settings
+from fedids.types import Float64Array
+from fedids_server.engine.context import TrainingContext
+from fedids_server.engine.onnx_export import embedding_width
+from fedids_server.engine.stage import Stage, by_name, together
+from fedids_server.ensemble.spec import (
+    ADABOOST,
+    ISOLATION_FOREST,
+    LIGHTGBM,
+    EnsembleSpec,
+    forest_options,
+    gbdt_settings,
+)
 from fedids_server.stages import adaboost, gbdt, isolation_forest, neural
+from fedids_server.stages.gbdt import FittedForest
 from fedids_server.stages.incremental import adaptation
 from fedids_server.stages.incremental.state import IncrementalState
-from fedids_server.strategies import strategy_of
+from fedids_server.strategies import new_strategy
 
 
 @dataclass(frozen=True)
-class Learned:
+class TrainedMembers:
+    """The result of `MemberTraining.train`.
+
+    Attributes:
+        ensemble: The members.
+        losses: Each member's training loss as it went.
+        notes: For the user.
+        incremental_state: What an update goes on from, if the model can be updated.
+    """
+
     ensemble: Ensemble
-    losses: dict[str, list[float]]  # Each member's, as it went.
+    losses: dict[str, list[float]]
     notes: list[str]
-    incremental_state: IncrementalState | None  # If the model can be updated.
+    incremental_state: IncrementalState | None
 
 
-class Members:
-    def __init__(
-        self,
-        global_schema: GlobalSchema,
-        ensemble_spec: EnsembleSpec,
-        cohort: list[str],
-        labelled_sites: list[str],
-        settings: Settings,
-    ) -> None:
-        self._global_schema, self._ensemble_spec, self._settings = global_schema, ensemble_spec, settings
-        self._cohort, self._labelled_sites = cohort, labelled_sites
-        self._plain = [name for name in ensemble_spec.forests if name not in (ENCODER_HEAD, ISOLATION_FOREST)]
-        # Unlabelled traffic may be mostly attacks, so a head must sift it before anything learns it as normal.
-        self._sifts = bool(global_schema.unlabelled_rows and self._plain)
+@dataclass(frozen=True)
+class _NetworksAndLaterMembers:
+    networks: dict[str, neural.TrainedNetwork]
+    readouts: dict[str, Float64Array]
+    forests: dict[str, FittedForest]
+
+
+class MemberTraining:
+    """Runs the members' stages. The sites must have seen `Begin`."""
+
+    def __init__(self, spec: EnsembleSpec, context: TrainingContext) -> None:
+        self._spec = spec
+        self._context = context
+        self._schema = context.global_schema
+        self._settings = context.settings
+        self._feature_forests = [name for name in spec.forests if name not in (ENCODER_HEAD, ISOLATION_FOREST)]
+        self._sifts_unlabelled_rows = bool(self._schema.unlabelled_rows and self._feature_forests)
+        # An update adapts only the first classifier, and only a learned fusion lets that add classes.
+        self._is_updatable = spec.classifiers[:1] == [PLAIN_HEAD] and self._settings.fusion == "learned"
         self._incremental_state: IncrementalState | None = None
 
-    def rounds(self) -> int:
-        plain = max(map(self._forest_rounds, self._plain), default=0)
-        upper = self._forest_rounds(ENCODER_HEAD) if ENCODER_HEAD in self._ensemble_spec.forests else 0
-        encoders = self._settings.networks.rounds * bool(self._ensemble_spec.networks) + upper
-        return plain + 1 + encoders if self._sifts else max(plain, encoders)
+    def expected_rounds(self) -> int:
+        """About how many rounds `train` takes."""
+        forest_rounds = max(map(self._forest_rounds, self._feature_forests), default=0)
+        network_rounds = self._settings.networks.rounds if self._spec.networks else 0
+        if ENCODER_HEAD in self._spec.forests:
+            network_rounds += self._forest_rounds(ENCODER_HEAD)
+        if self._sifts_unlabelled_rows:
+            return forest_rounds + 1 + network_rounds
+        return max(forest_rounds, network_rounds)
 
-    def learn(self) -> Stage[Learned]:
-        growing, notes = by_name({name: self._plain_forest(name) for name in self._plain}), []
-        if self._sifts:
-            plain = yield from growing
-            ((aside,),) = yield from ask(SetAside(forest=plain[self._plain[0]].forest.to_json()))
-            notes.append(
-                f"{aside:,} of {self._global_schema.unlabelled_rows:,} unlabelled rows were set aside as attacks."
-            )
-            encoders, readouts, others = yield from self._encoders_and_others()
+    def train(self) -> Stage[TrainedMembers]:
+        """Train every member of the spec."""
+        growing = by_name({name: self._train_feature_forest(name) for name in self._feature_forests})
+        notes = []
+        if self._sifts_unlabelled_rows:
+            feature_forests = yield from growing
+            set_aside = yield from gbdt.set_aside_attacks(feature_forests[self._feature_forests[0]].forest)
+            unlabelled = self._schema.unlabelled_rows
+            notes.append(f"{set_aside:,} of {unlabelled:,} unlabelled rows were set aside as attacks.")
+            rest = yield from self._train_networks_and_later_members()
         else:
-            plain, (encoders, readouts, others) = yield from together(growing, self._encoders_and_others())
-        ensemble = Ensemble(
-            networks={name: encoder.network for name, encoder in encoders.items()},
-            readouts=readouts,
-            forests={name: grown.forest for name, grown in (plain | others).items()},
-            classifiers=self._ensemble_spec.classifiers,
-            anomaly_members=self._ensemble_spec.anomaly_members,
-        )
-        losses = {name: done.losses for name, done in (encoders | plain | others).items() if done.losses}
-        return Learned(ensemble, losses, notes, self._incremental_state)
+            feature_forests, rest = yield from together(growing, self._train_networks_and_later_members())
 
-    def _options(self, name: str) -> dict[str, Any]:
-        return self._settings.members[name].options
+        forests = feature_forests | rest.forests
+        ensemble = Ensemble(
+            networks={name: trained.network for name, trained in rest.networks.items()},
+            readouts=rest.readouts,
+            forests={name: fitted.forest for name, fitted in forests.items()},
+            classifiers=self._spec.classifiers,
+            anomaly_members=self._spec.anomaly_members,
+        )
+        losses = {name: member.losses for name, member in (rest.networks | forests).items() if member.losses}
+        return TrainedMembers(ensemble, losses, notes, self._incremental_state)
 
     def _forest_rounds(self, name: str) -> int:
         if name == ADABOOST:
-            return adaboost.rounds(**self._options(name))
-        gbdt_options = gbdt_settings(name, self._settings)
-        adapting = 1 + self._settings.adaptation.after_training * adaptation.rounds(self._settings)
-        return gbdt_options.generations * (gbdt_options.steps + 2) + adapting * self._is_adaptable(name)
+            return adaboost.adaboost_rounds(self._adaboost_options())
+        rounds = gbdt.gbdt_rounds(gbdt_settings(name, self._settings))
+        if name == PLAIN_HEAD and self._is_updatable:
+            rounds += 1 + self._settings.adaptation.after_training * adaptation.step_rounds(self._settings)
+        return rounds
 
-    def _plain_forest(self, name: str) -> Stage[gbdt.FittedForest]:
+    def _adaboost_options(self) -> adaboost.AdaBoostOptions:
+        return forest_options(adaboost.AdaBoostOptions, self._settings.members[ADABOOST])
+
+    def _train_feature_forest(self, name: str) -> Stage[FittedForest]:
         if name == ADABOOST:
-            return (yield from adaboost.boost(self._global_schema, **self._options(name)))
-        global_schema, labelled_sites, settings = self._global_schema, self._labelled_sites, self._settings
-        gbdt_options = gbdt_settings(name, settings)
-        grown = yield from gbdt.grow_gbdt(
-            name,
-            global_schema.feature_schema,
-            global_schema,
-            labelled_sites,
-            gbdt_options,
-            is_leafwise=name == LIGHTGBM,
+            return (yield from adaboost.boost(self._schema, self._adaboost_options()))
+        spec = gbdt.GbdtSpec(
+            member=name,
+            settings=gbdt_settings(name, self._settings),
+            columns=len(self._schema.feature_schema.columns),
+            feature_schema=self._schema.feature_schema,
+            proposer="lightgbm" if name == LIGHTGBM else "xgboost",
         )
-        if self._is_adaptable(name):
-            self._incremental_state = yield from adaptation.remember(
-                name, grown, global_schema, labelled_sites, settings
-            )
-            for _ in range(settings.adaptation.after_training):
-                step = yield from adaptation.adapt(
-                    name, grown.forest, self._incremental_state, global_schema, labelled_sites, settings
-                )
-                grown, self._incremental_state = (
-                    gbdt.FittedForest(step.forest, [*grown.losses, step.loss]),
-                    step.incremental_state,
-                )
-        return grown
+        fitted = yield from gbdt.grow_gbdt(spec, self._context)
+        if name == PLAIN_HEAD and self._is_updatable:
+            state = yield from adaptation.initial_state(fitted, self._context)
+            for _ in range(self._settings.adaptation.after_training):
+                step = yield from adaptation.adapt(fitted.forest, state, self._context)
+                fitted = FittedForest(step.forest, [*fitted.losses, step.loss])
+                state = step.incremental_state
+            self._incremental_state = state
+        return fitted
 
-    def _is_adaptable(self, name: str) -> bool:
-        return (
-            name == PLAIN_HEAD and self._ensemble_spec.classifiers[:1] == [name] and self._settings.fusion == "learned"
+    def _train_networks_and_later_members(self) -> Stage[_NetworksAndLaterMembers]:
+        trained = yield from by_name(
+            {name: neural.average_network(name, self._context) for name in self._spec.networks}
         )
+        networks = {name: each.network for name, each in trained.items()}
+        readouts = {
+            name: each.readout
+            for name, each in trained.items()
+            if each.readout is not None and name in self._spec.classifiers
+        }
 
-    def _encoders_and_others(
-        self,
-    ) -> Stage[tuple[dict[str, neural.Trained], dict[str, Array], dict[str, gbdt.FittedForest]]]:
-        global_schema, settings, ensemble_spec = self._global_schema, self._settings, self._ensemble_spec
-        encoders = yield from by_name(
-            {
-                name: neural.average_network(name, global_schema, self._cohort, settings)
-                for name in ensemble_spec.networks
-            }
-        )
-        readouts = {name: done.readout for name, done in encoders.items() if name in ensemble_spec.classifiers}
-        refitted = list(readouts) if strategy_of(settings).refit_readout else []
-        others = {}
-        if ISOLATION_FOREST in ensemble_spec.forests:
-            others[ISOLATION_FOREST] = isolation_forest.isolate(
-                global_schema.feature_schema, settings.seed, **self._options(ISOLATION_FOREST)
+        refits = {}
+        if new_strategy(self._settings).refit_readout:
+            steps = 2 * self._settings.heads.steps  # So that they end with the encoder head's two generations.
+            refits = {name: neural.refit_readout(name, start, self._schema, steps) for name, start in readouts.items()}
+        growing = {}
+        if ISOLATION_FOREST in self._spec.forests:
+            options = forest_options(isolation_forest.IsolationOptions, self._settings.members[ISOLATION_FOREST])
+            growing[ISOLATION_FOREST] = isolation_forest.isolate(
+                self._schema.feature_schema, self._settings.seed, options
             )
-        if ENCODER_HEAD in ensemble_spec.forests:
-            blank = BinnedBatch(
-                global_schema.feature_schema, np.zeros((1, len(global_schema.feature_schema.columns)), np.uint8)
-            )
-            width = sum(encoder.network.embed(blank).shape[1] for encoder in encoders.values())
-            gbdt_options = gbdt_settings(ENCODER_HEAD, settings)
-            others[ENCODER_HEAD] = gbdt.grow_gbdt(
-                ENCODER_HEAD, width, global_schema, self._labelled_sites, gbdt_options
-            )
-        graphs = {name: encoder.network.graph for name, encoder in encoders.items()}
-        *_, grown, layers = yield from together(
-            *([ask(UseEncoders(graphs=graphs))] if refitted or ENCODER_HEAD in others else []),
-            by_name(others),
-            by_name(
-                {n: neural.refit_readout(n, readouts[n], global_schema, 2 * settings.heads.steps) for n in refitted}
-            ),
-        )
-        return encoders, readouts | layers, grown
+        if ENCODER_HEAD in self._spec.forests:
+            width = sum(embedding_width(network, self._schema.feature_schema) for network in networks.values())
+            spec = gbdt.GbdtSpec(ENCODER_HEAD, gbdt_settings(ENCODER_HEAD, self._settings), columns=width)
+            growing[ENCODER_HEAD] = gbdt.grow_gbdt(spec, self._context)
+
+        later = together(by_name(growing), by_name(refits))
+        if refits or ENCODER_HEAD in growing:
+            later = neural.on_embeddings(networks, later)
+        forests, refitted = yield from later
+        return _NetworksAndLaterMembers(trained, readouts | refitted, forests)

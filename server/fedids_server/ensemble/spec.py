@@ -1,27 +1,54 @@
 """Which of a recipe's members train on this federation's data, and in which role."""
 
-import inspect
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
+
+from pydantic import ValidationError
 
 from fedids.errors import InputError, error_context
 from fedids.features.binning import NumberColumn
 from fedids.features.schema import FeatureSchema
 from fedids.model.ensemble import ENCODER_HEAD, PLAIN_HEAD
+from fedids.types import Strict
 from fedids_networks import Classifier, Encoder, build
 from fedids_protocol.queries.schema import GlobalSchema
-from fedids_protocol.settings import GbdtSettings, Settings, validated
-from fedids_server.stages import adaboost, isolation_forest
-from fedids_server.stages.neural import check_exportable
-from fedids_server.strategies import strategy_of
+from fedids_protocol.settings import GbdtSettings, Member, Settings
+from fedids_protocol.toml_files import validated
+from fedids_server.engine.onnx_export import check_exportable
+from fedids_server.stages.adaboost import AdaBoostOptions
+from fedids_server.stages.isolation_forest import IsolationOptions
+from fedids_server.stages.neural import build_network
+from fedids_server.strategies import new_strategy
 
-LIGHTGBM, ADABOOST, ISOLATION_FOREST = "lightgbm", "adaboost", "isolation_forest"
+# A member with one of these names consists of trees. Any other is a network.
+LIGHTGBM = "lightgbm"
+ADABOOST = "adaboost"
+ISOLATION_FOREST = "isolation_forest"
 GBDT_MEMBERS = (PLAIN_HEAD, ENCODER_HEAD, LIGHTGBM)
 FORESTS = (*GBDT_MEMBERS, ADABOOST, ISOLATION_FOREST)
+
+_ENCODER_HEAD_GENERATIONS = 2
+_MAX_ENCODER_HEAD_DEPTH = 5
+_HISTORY = "flows in a sensor's order, or a table with --time and --entity"
+# What a recipe's networks are tried on, before the real schema is known.
+_EXAMPLE_COLUMNS = 8
+_EXAMPLE_CLASSES = 3
+
+Options = TypeVar("Options", bound=Strict)
 
 
 @dataclass(frozen=True)
 class EnsembleSpec:
+    """The members that train, each list in the recipe's order.
+
+    Attributes:
+        networks: Untrained networks by name.
+        forests: The members that consist of trees.
+        classifiers: The members whose class probabilities are fused.
+        anomaly_members: Those whose anomaly scores are. A network in neither list only feeds the encoder head.
+        notes: For the user, on members that cannot train.
+    """
+
     networks: dict[str, Encoder]
     forests: list[str]
     classifiers: list[str]
@@ -29,86 +56,84 @@ class EnsembleSpec:
     notes: list[str]
 
     @classmethod
-    def of(cls, settings: Settings, global_schema: GlobalSchema) -> Self:
+    def for_schema(cls, settings: Settings, global_schema: GlobalSchema) -> Self:
+        """Leave out the members that need labels or hosts' history which the data lacks.
+
+        Raises:
+            InputError: No member that has a vote is left.
+        """
         members = settings.members
-        built = {
-            name: build(
-                name,
-                members[name],
-                global_schema.feature_schema,
-                len(global_schema.classes),
-                global_schema.history_summaries,
-            )
-            for name in members.keys() - FORESTS
-        }
-        idle = sorted(
-            name for name, network in built.items() if network.reads_history and not global_schema.has_history
-        )
-        anomaly_detectors = [
-            name for name in members if name == ISOLATION_FOREST or (name in built and built[name].benign_only)
-        ]
-        active = [name for name in (members if global_schema.is_supervised else anomaly_detectors) if name not in idle]
-        if not set(active) & set(built):
+        networks = {name: build_network(name, global_schema, settings) for name in members if name not in FORESTS}
+        benign_only = {ISOLATION_FOREST, *(name for name, network in networks.items() if network.benign_only)}
+        need_history = {name for name, network in networks.items() if network.reads_history}
+
+        eligible = [name for name in members if global_schema.is_supervised or name in benign_only]
+        idle = [] if global_schema.has_history else sorted(need_history.intersection(eligible))
+        active = [name for name in eligible if name not in idle]
+        if networks.keys().isdisjoint(active):
             active = [name for name in active if name != ENCODER_HEAD]
+
         voting = [name for name in active if members[name].weight]
-        classifiers = [
-            n for n in voting if n not in anomaly_detectors and (n in FORESTS or isinstance(built[n], Classifier))
-        ]
-        anomaly_members = [name for name in voting if name in anomaly_detectors]
-        history = "flows in a sensor's order, or a table with --time and --entity"
+        can_classify = {*FORESTS, *(name for name, network in networks.items() if isinstance(network, Classifier))}
+        classifiers = [name for name in voting if name in can_classify and name not in benign_only]
+        anomaly_members = [name for name in voting if name in benign_only]
         if not classifiers and not anomaly_members:
-            need = history if global_schema.is_supervised else "labelled attacks"
-            raise InputError(f"no member of the recipe {settings.recipe!r} can judge this data: it needs {need}")
-        notes = [
-            f"{name} sat out: it needs {history}."
-            for name in idle
-            if global_schema.is_supervised or name in anomaly_detectors
-        ]
-        networks = {name: built[name] for name in active if name in built}
-        return cls(networks, [name for name in active if name in FORESTS], classifiers, anomaly_members, notes)
+            need = _HISTORY if global_schema.is_supervised else "labelled attacks"
+            raise InputError(f"no member of the recipe {settings.recipe!r} can score this data: it needs {need}")
+        return cls(
+            networks={name: networks[name] for name in active if name in networks},
+            forests=[name for name in active if name in FORESTS],
+            classifiers=classifiers,
+            anomaly_members=anomaly_members,
+            notes=[f"{name} sat out: it needs {_HISTORY}." for name in idle],
+        )
 
     @property
     def forecaster(self) -> str | None:
+        """The first network that forecasts a host's next records."""
         return next((name for name, network in self.networks.items() if network.forecasts), None)
 
 
-def for_anomalies(settings: Settings) -> Settings:
-    """Where anomaly members judge alone, they must know even the rare benign rows, so they train longer and finer."""
-    usual = settings.networks
-    finer = {
-        "local_steps": min(5 * usual.local_steps, 10_000),
-        "learning_rate": usual.learning_rate / 4,
-        "weight_decay": usual.weight_decay or 1e-6,
-    }
-    return settings.model_copy(update={"networks": usual.model_copy(update=finer)})
-
-
 def gbdt_settings(name: str, settings: Settings) -> GbdtSettings:
-    values = settings.heads.model_dump()
+    """`[heads]`, made smaller for the encoder head, with the member's own options on top."""
+    shared = settings.heads
     if name == ENCODER_HEAD:
-        values |= {"generations": 2, "trees": (settings.heads.trees + 1) // 2, "depth": min(settings.heads.depth, 5)}
-    return validated(GbdtSettings, values | settings.members[name].options)
+        shared = shared.replace(
+            generations=_ENCODER_HEAD_GENERATIONS,
+            trees=(shared.trees + 1) // 2,
+            depth=min(shared.depth, _MAX_ENCODER_HEAD_DEPTH),
+        )
+    return validated(GbdtSettings, shared.model_dump() | settings.members[name].options)
+
+
+def forest_options(kind: type[Options], member: Member) -> Options:
+    """The options of AdaBoost or of the isolation forest, or `InputError` if the member has others."""
+    try:
+        return kind.model_validate(member.options)
+    except ValidationError as error:
+        raise InputError(f"its options are {' and '.join(kind.model_fields)}, as numbers above 0") from error
 
 
 def check_recipe(settings: Settings) -> None:
-    """Refuse a recipe that could not be trained or saved, before any site is asked anything."""
-    feature_schema = FeatureSchema(columns=[NumberColumn(name=str(at), edges=[0]) for at in range(8)])
-    strategy_of(settings)
+    """Raise `InputError` for a recipe that could not be trained or saved, before any site is asked anything."""
+    new_strategy(settings)
     for name, member in settings.members.items():
         with error_context(f"members.{name}"):
             if name not in FORESTS:
-                network = build(name, member, feature_schema, 3)
-                if ":" in member.uses:
-                    check_exportable(network, feature_schema)
+                _check_network(name, member)
             elif member.uses:
                 raise InputError("this name belongs to a forest, which takes no `uses`")
             elif name in GBDT_MEMBERS:
                 gbdt_settings(name, settings)
+            elif name == ADABOOST:
+                forest_options(AdaBoostOptions, member)
             else:
-                stage = adaboost.boost if name == ADABOOST else isolation_forest.isolate
-                known = {
-                    key: p.default for key, p in inspect.signature(stage).parameters.items() if p.default != p.empty
-                }
-                for key, value in member.options.items():
-                    if key not in known or not value or not isinstance(value, int | type(known[key])):
-                        raise InputError(f"its options are {' and '.join(known)}, as numbers above 0")
+                forest_options(IsolationOptions, member)
+
+
+def _check_network(name: str, member: Member) -> None:
+    columns = [NumberColumn(name=str(position), edges=[0]) for position in range(_EXAMPLE_COLUMNS)]
+    feature_schema = FeatureSchema(columns=list(columns))
+    network = build(name, member, feature_schema, _EXAMPLE_CLASSES)
+    if member.is_users_code:
+        check_exportable(network, feature_schema)

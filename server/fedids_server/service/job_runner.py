@@ -27,11 +27,11 @@ from fedids_protocol.transport.superlink import EmbeddedSuperLink
 from fedids_report.page import save_results
 from fedids_server.app import train
 from fedids_server.checkpoint import Checkpoint
-from fedids_server.rounds import Sites
 from fedids_server.service.auth import AuthMiddleware
 from fedids_server.service.jobs import folders
 from fedids_server.service.jobs.cohort import odd_sites
 from fedids_server.service.jobs.continuity import Continuity, OtherKindError
+from fedids_server.sites import Sites
 from fedids_server.training import Listener, TrainingResult
 
 _MAX_LOST_MODELS = 1_000_000  # So that no site can use up the version numbers.

@@ -20,12 +20,12 @@ from fedids_protocol.messages import (
     StatusRequest,
 )
 from fedids_protocol.transport.superlink import EmbeddedSuperLink
-from fedids_server.rounds import Sites
 from fedids_server.service.auth import AuthMiddleware
 from fedids_server.service.jobs import folders
 from fedids_server.service.jobs.schedule import Schedule, due_job
 from fedids_server.service.notices.alert_counts import AlertCounts
 from fedids_server.service.notices.webhook import Webhook, notice_text
+from fedids_server.sites import Sites
 
 _SILENT_S = 8
 _CALL_PATIENCE_S, _OFFER_PATIENCE_S = 10, 1800

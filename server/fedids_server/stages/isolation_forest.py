@@ -1,61 +1,107 @@
-"""The isolation forest (Liu et al., 2008): random shapes from the seed and the grid, and depths from summed counts."""
+"""The isolation forest (Liu et al., 2008), without any site's rows at the coordinator.
+
+The original grows each tree on a small sample of rows. Here the trees are drawn from the seed and the bins alone, the
+sites count their benign rows in the leaves, and each leaf gets the path length that a sample would give on average.
+"""
 
 import numpy as np
+from pydantic import PositiveInt
 
+from fedids.features.binning import BINS
 from fedids.features.schema import FeatureSchema
 from fedids.model.trees.forest import Forest
 from fedids.model.trees.structure import TreeStructures
-from fedids.types import Array
-from fedids_protocol.queries.gbdt import CountLeaves
+from fedids.types import FloatArray, Strict
+from fedids_protocol.queries.isolation_forest import CountLeaves
 from fedids_server.engine.stage import Stage, ask
 from fedids_server.stages.gbdt import FittedForest
 
-_DEPTH = 10  # Deeper than the usual 8, because a blind cut often has no rows on one side.
+_DEPTH = 10  # Deeper than the usual 8, because a split that ignores the rows often has none on one side.
 
 
-def isolate(feature_schema: FeatureSchema, seed: int, trees: int = 100, sample: int = 256) -> Stage[FittedForest]:
-    """A row's score is minus the mean number of cuts that would part it from a sample of so many benign rows."""
-    structures = _random_structures(feature_schema, trees, np.random.default_rng(seed))
-    (counts,) = yield from ask(CountLeaves(column=structures.column, threshold=structures.threshold))
-    bottom = structures.leaf_at_slot
-    is_first = np.diff(bottom, prepend=-1, axis=1) > 0
-    sampled = counts * sample * trees / max(1, counts.sum())
-    level, depths = sampled[bottom] * is_first, np.zeros(bottom.shape)
+class IsolationOptions(Strict):
+    """The member's options in a recipe.
+
+    Attributes:
+        trees: How many are drawn.
+        sample: The number of benign rows from which a row is imagined to be isolated.
+    """
+
+    trees: PositiveInt = 100
+    sample: PositiveInt = 256
+
+
+def isolate(feature_schema: FeatureSchema, seed: int, options: IsolationOptions) -> Stage[FittedForest]:
+    """Train the member, in one round. A row's score is minus its mean path length, so higher is more anomalous."""
+    structures = _random_structures(feature_schema, options.trees, np.random.default_rng(seed))
+    total = yield from ask(CountLeaves(column=structures.column, threshold=structures.threshold))
+    sampled_rows = total.benign_rows * options.sample * options.trees / max(1, total.benign_rows.sum())
+    path_lengths = _effective_depths(structures, sampled_rows) + _remaining_depth(sampled_rows)
+    scores = -path_lengths / options.trees
+    leaf_weights = np.column_stack([scores, scores]).astype(np.float32)  # Vector leaves have at least two values.
+    return FittedForest(Forest(structures, leaf_weights, len(feature_schema.columns)), losses=[])
+
+
+def _effective_depths(structures: TreeStructures, sampled_rows: FloatArray) -> FloatArray:
+    """(leaves,): the splits above each leaf, each counted by the probability that a sample has a row on its other side.
+
+    Args:
+        structures: The trees.
+        sampled_rows: (leaves,): the expected rows of one sample.
+    """
+    trees = len(structures)
+    leaf_at_slot = structures.leaf_at_slot  # A leaf above the lowest level covers several slots.
+    is_first_slot = np.diff(leaf_at_slot, prepend=-1, axis=1) > 0
+    rows_by_node = sampled_rows[leaf_at_slot] * is_first_slot
+    depths = np.zeros(leaf_at_slot.shape)
     for height in range(_DEPTH):
-        pairs = level.reshape(trees, -1, 2)
-        # A cut counts as often as a sample would have a row on its other side.
-        depths += np.repeat(1 - np.exp(-pairs[:, :, ::-1].reshape(trees, -1)), 2**height, axis=1)
-        level = pairs.sum(axis=2)
-    scores = -(depths[is_first] + _mean_depth(sampled)) / trees
-    return FittedForest(
-        Forest(structures, np.column_stack([scores, scores]).astype(np.float32), len(feature_schema.columns)), []
-    )
+        siblings = rows_by_node.reshape(trees, -1, 2)
+        rows_opposite = siblings[:, :, ::-1].reshape(trees, -1)
+        depths += np.repeat(1 - np.exp(-rows_opposite), 2**height, axis=1)
+        rows_by_node = siblings.sum(axis=2)
+    return depths[is_first_slot]
 
 
-def _mean_depth(others: Array) -> Array:
-    """Of a row among so many others in a random binary tree."""
-    return np.asarray(np.where(others > 1, 2 * (np.log(others + 1.5) + np.euler_gamma - 1), others))
+def _remaining_depth(other_rows: FloatArray) -> FloatArray:
+    """The mean depth of a row among this many others in a random binary tree, which is the paper's c(n)."""
+    return np.where(other_rows > 1, 2 * (np.log(other_rows + 1.5) + np.euler_gamma - 1), other_rows)
 
 
 def _random_structures(feature_schema: FeatureSchema, trees: int, random: np.random.Generator) -> TreeStructures:
-    """Each cut falls evenly between the values that its node can hold, so that it tends to part outliers."""
-    count, structures = len(feature_schema.columns), TreeStructures.blank(trees, _DEPTH)
-    values = np.array([c.midpoints if c.kind == "number" else np.arange(256.0) for c in feature_schema.columns])
-    low = np.tile(np.array([c.kind == "number" for c in feature_schema.columns], np.uint8), (trees, 1))
-    high = np.tile(np.array([c.bins - 1 for c in feature_schema.columns], np.uint8), (trees, 1))
-    tree, node = np.arange(trees), np.zeros(trees, int)
+    """Each split falls uniformly between the values that its node can hold, so that it tends to cut off outliers."""
+    columns = feature_schema.columns
+    bin_values = np.array([each.midpoints if each.kind == "number" else np.arange(float(BINS)) for each in columns])
+    first_bins = np.array([1 if each.kind == "number" else 0 for each in columns], np.uint8)  # Not the missing numbers.
+    last_bins = np.array([each.bins - 1 for each in columns], np.uint8)
+
+    # One level of all trees at a time. Each open node has a row here, with the range of bins that can reach it.
+    tree = np.arange(trees)
+    node = np.zeros(trees, int)
+    low = np.tile(first_bins, (trees, 1))
+    high = np.tile(last_bins, (trees, 1))
+    structures = TreeStructures.blank(trees, _DEPTH)
     for _ in range(_DEPTH):
-        is_open = (high > low).any(axis=1)
-        tree, node, low, high = tree[is_open], node[is_open], low[is_open], high[is_open]
-        rows, column = (
-            np.arange(len(tree)),
-            (random.random((len(tree), count), np.float32) + (high > low)).argmax(axis=1),
-        )
-        first, last = low[rows, column], high[rows, column]
-        cut = random.uniform(values[column, first], values[column, last])
-        threshold = np.clip(1 + (values[column, 1:] <= cut[:, None]).sum(axis=1), first + 1, last)
-        structures.column[tree, node], structures.threshold[tree, node] = column, threshold
-        tree, node = np.tile(tree, 2), np.concatenate([2 * node + 1, 2 * node + 2])
-        low, high = np.tile(low, (2, 1)), np.tile(high, (2, 1))
-        high[rows, column], low[rows + len(rows), column] = threshold - 1, threshold
+        can_split = (high > low).any(axis=1)
+        tree = tree[can_split]
+        node = node[can_split]
+        low = low[can_split]
+        high = high[can_split]
+        parents = np.arange(len(tree))
+        # Columns with more than one bin left get 1 added to their draw, so one of those always wins.
+        column = (random.random(low.shape, np.float32) + (high > low)).argmax(axis=1)
+        first = low[parents, column]
+        last = high[parents, column]
+        split_value = random.uniform(bin_values[column, first], bin_values[column, last])
+        bins_below = 1 + (bin_values[column, 1:] <= split_value[:, None]).sum(axis=1)
+        threshold = np.clip(bins_below, first + 1, last)
+        structures.column[tree, node] = column
+        structures.threshold[tree, node] = threshold
+
+        # All the left children, and then all the right ones.
+        tree = np.tile(tree, 2)
+        node = np.concatenate([2 * node + 1, 2 * node + 2])
+        low = np.tile(low, (2, 1))
+        high = np.tile(high, (2, 1))
+        high[parents, column] = threshold - 1
+        low[len(parents) + parents, column] = threshold
     return structures

@@ -1,119 +1,130 @@
-"""Stage 2: averaging a network, and then refitting its last layer."""
+"""The networks: federated averaging, and then a refit of each classifier's readout (its last layer)."""
 
-import io
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from fedids.errors import InputError
-from fedids.features.schema import WINDOW, BinnedBatch, FeatureSchema
 from fedids.model.onnx_network import Network
-from fedids.types import Array
+from fedids.types import Float64Array
 from fedids_networks import Classifier, Encoder, build
-from fedids_protocol.queries.neural import FitReadout, TrainNetwork
+from fedids_protocol.queries.neural import FitReadout, StartReadoutFit, TrainNetwork, UseEncoders
 from fedids_protocol.queries.schema import GlobalSchema
-from fedids_protocol.settings import Settings
-from fedids_server.engine.lbfgs import minimise
-from fedids_server.engine.stage import Stage, ask
-from fedids_server.strategies import strategy_of
+from fedids_protocol.settings import NetworkSettings, Settings
+from fedids_server.engine.context import TrainingContext
+from fedids_server.engine.lbfgs import L2Penalty, minimise
+from fedids_server.engine.onnx_export import as_onnx
+from fedids_server.engine.stage import Result, Stage, ask, starting_with
+from fedids_server.strategies import new_strategy
 
 _WARM_UP_ROUNDS = 3
-_READOUT_PENALTY_ROWS = 10.0
+_READOUT_PENALTY_ROWS = 10.0  # The pull towards the averaged readout is worth this many rows.
+_READOUT_FIRST_STEP = 0.3
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
+    """A network after federated averaging.
+
+    Attributes:
+        network: Its exported graph.
+        readout: (classes, embedding width + 1) with the bias last, or None unless it is a classifier.
+        losses: The sites' weighted mean loss in each network round.
+    """
+
     network: Network
-    readout: Array  # Empty unless it classifies.
-    losses: list[float]  # By round.
+    readout: Float64Array | None
+    losses: list[float]
 
 
-def average_network(member: str, global_schema: GlobalSchema, cohort: list[str], settings: Settings) -> Stage[Trained]:
-    strategy, schedule = strategy_of(settings), settings.networks
+def build_network(member: str, global_schema: GlobalSchema, settings: Settings) -> Encoder:
+    """A member of the recipe, with random parameters."""
+    return build(
+        member,
+        settings.members[member],
+        global_schema.feature_schema,
+        len(global_schema.classes),
+        global_schema.history_summaries,
+    )
+
+
+def average_network(member: str, context: TrainingContext) -> Stage[TrainedNetwork]:
+    """Train a member by the settings' strategy, in `[networks] rounds` rounds."""
+    settings = context.settings
+    strategy = new_strategy(settings)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = build(
-            member,
-            settings.members[member],
-            global_schema.feature_schema,
-            len(global_schema.classes),
-            global_schema.history_summaries,
-        )
-    learning, statistics = network.shared_state()
-    parameters = torch.nn.utils.parameters_to_vector([*learning, *statistics]).detach().numpy()
-    learned = sum(parameter.numel() for parameter in learning)
+        network = build_network(member, context.global_schema, settings)
+    trainable, statistics = network.shared_state()
+    trainable_count = sum(tensor.numel() for tensor in trainable)
+    parameters = torch.nn.utils.parameters_to_vector([*trainable, *statistics]).detach().numpy()
+    # Benign rows are one class, so there is no skew of labels for control variates to correct.
     global_control = np.zeros_like(parameters) if strategy.control_variates and not network.benign_only else None
-    losses, taking_part = [], math.ceil(schedule.participation * len(cohort))
-    for turn in range(schedule.rounds):
-        pace = min((turn + 1) / _WARM_UP_ROUNDS, 1) * (1 + math.cos(math.pi * turn / schedule.rounds)) / 2
-        drawn = np.random.default_rng([settings.seed, turn]).permutation(cohort).tolist()
-        (share, loss), change, *gradient = yield from ask(
-            TrainNetwork(
-                member=member,
-                round=turn,
-                parameters=parameters,
-                learning_rate=schedule.learning_rate * pace,
-                share_by_class_weight=strategy.share_by_class_weight,
-                proximal=schedule.proximal * strategy.proximal,
-                global_control=global_control,
-                sites=drawn[:taking_part] if taking_part < len(cohort) else None,
-            )
+
+    losses = []
+    for network_round in range(settings.networks.rounds):
+        query = TrainNetwork(
+            member=member,
+            round=network_round,
+            parameters=parameters,
+            learning_rate=_learning_rate(settings.networks, network_round),
+            share_by_class_weight=strategy.share_by_class_weight,
+            proximal=settings.networks.proximal if strategy.proximal else 0.0,
+            global_control=global_control,
+            sites=_sampled_sites(context, network_round),
         )
-        if share <= 0:
+        total = yield from ask(query)
+        if total.site_weight <= 0:  # None of this round's sites has rows to train on.
             continue
-        change /= share
-        parameters = (parameters + np.r_[strategy.step(change[:learned]), change[learned:]]).astype(np.float32)
-        global_control = (gradient[0] / share).astype(np.float32) if gradient else None
-        losses.append(float(loss / share))
-    torch.nn.utils.vector_to_parameters(torch.from_numpy(parameters), [*learning, *statistics])
-    return Trained(Network(as_onnx(network)), _readout(network), losses)
+        change, statistics_change = np.split(total.weighted_change / total.site_weight, [trainable_count])
+        parameters = (parameters + np.r_[strategy.step(change), statistics_change]).astype(np.float32)
+        if total.weighted_gradient is not None:
+            global_control = (total.weighted_gradient / total.site_weight).astype(np.float32)
+        losses.append(total.weighted_loss / total.site_weight)
+
+    torch.nn.utils.vector_to_parameters(torch.from_numpy(parameters), [*trainable, *statistics])
+    return TrainedNetwork(Network(as_onnx(network)), _readout(network), losses)
 
 
-def refit_readout(member: str, start: Array, global_schema: GlobalSchema, steps: int) -> Stage[Array]:
-    opening = yield from ask(FitReadout(member=member, weights=start, with_hessian=True))
-    weights, _ = yield from minimise(
+def on_embeddings(networks: dict[str, Network], stage: Stage[Result]) -> Stage[Result]:
+    """Run a stage that needs the trained networks' embeddings at the sites."""
+    graphs = {member: network.graph for member, network in networks.items()}
+    return starting_with(UseEncoders(graphs=graphs), stage)
+
+
+def refit_readout(member: str, averaged: Float64Array, global_schema: GlobalSchema, steps: int) -> Stage[Float64Array]:
+    """Fit a (classes, embedding width + 1) readout as if the sites' rows were pooled. It needs `on_embeddings`."""
+    at_start = yield from ask(StartReadoutFit(member=member, weights=averaged))
+    best = yield from minimise(
         lambda weights: FitReadout(member=member, weights=weights),
-        start,
-        opening,
+        averaged,
+        at_start.first_order(),
+        at_start.hessian,
+        penalty=L2Penalty(_READOUT_PENALTY_ROWS / global_schema.labelled_rows, centre=averaged),
         steps=steps,
-        penalty=_READOUT_PENALTY_ROWS / sum(global_schema.class_rows),
-        anchor=start,
-        first_step=0.3,
+        first_step=_READOUT_FIRST_STEP,
     )
-    return weights
+    return best.weights.astype(np.float64)
 
 
-def _readout(network: Encoder) -> Array:
+def _learning_rate(settings: NetworkSettings, network_round: int) -> float:
+    """A linear warm-up, and a cosine decay."""
+    warm_up = min((network_round + 1) / _WARM_UP_ROUNDS, 1)
+    decay = (1 + math.cos(math.pi * network_round / settings.rounds)) / 2
+    return settings.learning_rate * (warm_up * decay)
+
+
+def _sampled_sites(context: TrainingContext, network_round: int) -> list[str] | None:
+    """The sites that train in a round, or None for all."""
+    count = math.ceil(context.settings.networks.participation * len(context.cohort))
+    if count >= len(context.cohort):
+        return None
+    random = np.random.default_rng([context.settings.seed, network_round])
+    return [str(site) for site in random.permutation(context.cohort)[:count]]
+
+
+def _readout(network: Encoder) -> Float64Array | None:
     if not isinstance(network, Classifier):
-        return np.zeros((0, 0))
+        return None
     return torch.column_stack([network.readout.weight, network.readout.bias]).detach().double().numpy()
-
-
-def check_exportable(network: Encoder, feature_schema: FeatureSchema) -> None:
-    try:
-        Network(as_onnx(network)).embed(
-            BinnedBatch(feature_schema, np.zeros((3, len(feature_schema.columns)), np.uint8))
-        )
-    except Exception as error:  # It is somebody else's code, which may raise anything.
-        raise InputError(f"it cannot be run from a model file: {str(error).splitlines()[0][:200]}") from error
-
-
-def as_onnx(network: Encoder) -> bytes:
-    example = torch.zeros((2, WINDOW, network.inputs) if network.reads_history else (2, network.inputs))
-    graph = io.BytesIO()
-    # The newer exporter takes seconds, and writes this machine's source paths into the file.
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network.eval(),
-            (example,),
-            graph,  # type: ignore[arg-type]
-            input_names=["inputs"],
-            output_names=["embedding"],
-            dynamic_axes={"inputs": {0: "rows"}, "embedding": {0: "rows"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    return graph.getvalue()

@@ -1,53 +1,86 @@
-"""Stage 5: where alarms begin, and how sure the first classifier must be to decide alone."""
+"""Thresholds: where alarms begin, and how confident the first classifier must be for an early exit."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from fedids.model.fusion import Fusion
 from fedids.model.thresholds import AlertThresholds, percentiles
-from fedids.types import Array
-from fedids_protocol.queries.evaluation import TryEarlyExits
+from fedids.types import IntArray
+from fedids_protocol.queries.thresholds import EXIT_SIDES, CountScores, TryEarlyExits
 from fedids_server.engine.stage import Stage, ask
 
-_EXIT_THRESHOLDS = [
-    0.999,
-    0.9997,
-    0.9999,
-    0.99997,
-    0.99999,
-    1.0,
-]  # Lower ones hold on validation rows, but not elsewhere.
-_MAX_CHANGED = 0.0003
-_ROWS_TO_JUDGE = 1_000
+# Lower ones hold on validation rows, but not elsewhere. The last allows no exit, so some threshold always passes.
+_EXIT_THRESHOLDS = [0.999, 0.9997, 0.9999, 0.99997, 0.99999, 1.0]
+_MAX_CHANGED_FRACTION = 0.0003
+_MIN_ROWS_FOR_EXITS = 1_000
 
 
-def thresholds_for(
-    fusion: Fusion, histograms: Array, budget: float, earlier: AlertThresholds | None = None
+class FusionScores(NamedTuple):
+    """One fusion's part of `ScoreCounts`. Each field is a histogram over `SCORE_EDGES`."""
+
+    benign_log_odds: IntArray
+    benign_anomaly: IntArray
+    attack_log_odds: IntArray
+
+
+class EarlyExits(NamedTuple):
+    """The result of `set_early_exits`.
+
+    Attributes:
+        fusion: With its `early_exit_probs`.
+        unsure_fraction: The fraction of validation rows that do not exit early, and so need every member.
+    """
+
+    fusion: Fusion
+    unsure_fraction: float
+
+
+def count_scores(fusions: list[Fusion]) -> Stage[list[FusionScores]]:
+    """How each fusion scores the validation rows."""
+    total = yield from ask(CountScores(fusions=fusions))
+    return list(map(FusionScores, total.benign_log_odds, total.benign_anomaly, total.attack_log_odds))
+
+
+def alert_thresholds_for(
+    fusion: Fusion, scores: FusionScores, budget: float, earlier: AlertThresholds | None = None
 ) -> AlertThresholds:
-    """From an answer to `ViewScores`. `earlier` stands for attacks that the model keeps, and whose rows are away."""
+    """The thresholds at which a fusion keeps to the alarm budget.
+
+    Args:
+        fusion: The fusion.
+        scores: Its scores on the validation rows.
+        budget: The fraction of benign rows that may raise an alarm.
+        earlier: The last model's thresholds, if an update keeps attacks whose rows are absent.
+    """
     if fusion.rule == "vote":
         return AlertThresholds(budget=budget, log_odds=0)  # The quorum is its threshold.
-    log_odds, anomaly, attacks = histograms
     if not fusion.weights:  # Without classifiers, the log-odds are the anomaly score, and labels play no part.
-        return AlertThresholds.within(budget, log_odds, None)
-    anomaly, reached = anomaly if fusion.anomaly_weights else None, percentiles(attacks)
+        return AlertThresholds.within(budget, scores.benign_log_odds, None)
+    benign_anomaly = scores.benign_anomaly if fusion.anomaly_weights else None
+    attacks = percentiles(scores.attack_log_odds)
     if earlier is None or budget < earlier.budget:
-        return AlertThresholds.within(budget, log_odds, anomaly, reached)
-    # Attacks that are away score as they did, while the others' scores grow and would take an estimate along.
-    if before := earlier.attack_log_odds:
-        reached = tuple(np.minimum(reached or before, before).tolist())
-    return AlertThresholds.within(budget, log_odds, anomaly, reached, max_log_odds=earlier.log_odds)
-
-
-def set_early_exits(fusion: Fusion, alert_thresholds: AlertThresholds) -> Stage[tuple[Fusion, float]]:
-    """The fusion with the lowest gates that change next to no decision, and the share of rows that they let through."""
-    if fusion.rule == "vote" or len(fusion.weights) < 2:
-        return fusion, 1.0
-    (counts,) = yield from ask(
-        TryEarlyExits(fusion=fusion, alert_thresholds=alert_thresholds, exit_thresholds=[0.0, *_EXIT_THRESHOLDS])
+        return AlertThresholds.within(budget, scores.benign_log_odds, benign_anomaly, attacks)
+    # Absent attacks score as they did, while the others' scores grow and would take an estimated threshold along.
+    if earlier.attack_log_odds:
+        attacks = tuple(np.minimum(attacks or earlier.attack_log_odds, earlier.attack_log_odds).tolist())
+    return AlertThresholds.within(
+        budget, scores.benign_log_odds, benign_anomaly, attacks, max_log_odds=earlier.log_odds
     )
-    rows, sure, changed = counts[:, :1, 0], counts[:, 1:, 0], counts[:, 1:, 1]
-    if rows.sum() < _ROWS_TO_JUDGE:
-        return fusion, 1.0
-    chosen = np.argmax(changed <= _MAX_CHANGED * rows, axis=1)
-    with_early_exits = fusion.model_copy(update={"early_exit_probs": tuple(_EXIT_THRESHOLDS[at] for at in chosen)})
-    return with_early_exits, float(1 - sure[[0, 1], chosen].sum() / rows.sum())
+
+
+def set_early_exits(fusion: Fusion, alert_thresholds: AlertThresholds) -> Stage[EarlyExits]:
+    """For benign predictions and for attacks, choose the lowest exit threshold that changes almost no prediction."""
+    no_exits = EarlyExits(fusion, unsure_fraction=1.0)
+    if fusion.rule == "vote" or len(fusion.weights) < 2:
+        return no_exits
+    total = yield from ask(
+        TryEarlyExits(fusion=fusion, alert_thresholds=alert_thresholds, exit_thresholds=_EXIT_THRESHOLDS)
+    )
+    if total.rows.sum() < _MIN_ROWS_FOR_EXITS:
+        return no_exits
+    is_harmless = total.changed <= _MAX_CHANGED_FRACTION * total.rows[:, None]
+    lowest_harmless = is_harmless.argmax(axis=1)
+    exit_probs = tuple(_EXIT_THRESHOLDS[position] for position in lowest_harmless)
+    exits = total.exits[range(EXIT_SIDES), lowest_harmless].sum()
+    return EarlyExits(fusion.replace(early_exit_probs=exit_probs), float(1 - exits / total.rows.sum()))

@@ -1,5 +1,6 @@
-"""Questions about a trained model, answered on rows that it did not learn from."""
+"""Evaluation: the counts behind a finished model's metrics, on rows that it did not learn from."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,120 +12,131 @@ from fedids.features.schema import HORIZON
 from fedids.model import Model
 from fedids.model.fusion import Fusion
 from fedids.model.thresholds import SCORE_EDGES, AlertThresholds
-from fedids.types import Array
+from fedids.types import FloatArray, IntArray
 from fedids_protocol.queries.begin import Split
-from fedids_protocol.queries.neural import Fit
-from fedids_protocol.query import Query
+from fedids_protocol.query import COUNT, Query
 from fedids_protocol.secagg.fixed_point import AggregateSpec
 
-_CELLS_A_COUNT = 5
+HISTOGRAM_PAIR = (2, len(SCORE_EDGES))  # The scores of benign rows, and then those of attacks.
+_MAX_IMPORTANCE = 1e6
+_MAX_SQUARED_ERROR = 1e9
+_CELLS_MERGED = 5  # The report's histogram of scores is this much coarser than the one that is summed.
+_IMPORTANCE_DECIMALS = 6
 
 
-class EvaluationQuery(Query):
-    pass
+@dataclass(frozen=True)
+class EvaluationCounts:
+    """Sums over the evaluated rows. A confusion matrix is (true classes, predicted classes).
 
-
-class TryModel(EvaluationQuery):
-    """The trained members, in a model file whose fusion and alarm are not settled yet.
-
-    Sums each anomaly member's histogram of benign validation rows.
+    Attributes:
+        confusion: The whole model's confusion matrix.
+        member_confusions: One for each classifier.
+        histograms: The whole model's scores, as a `HISTOGRAM_PAIR`.
+        member_histograms: One pair for each classifier.
+        anomaly_histograms: One pair for each anomaly member.
+        alarms: (classes,): the rows of each true class that raise an alarm.
+        importance: (columns,): how far the class probabilities move, in total variation distance, when the column is
+            set to its usual value.
+        importance_rows: The sampled rows over which that is summed.
+        forecast_errors: (`HORIZON`,): the forecaster's mean squared error, by how many records ahead.
+        repeat_errors: (`HORIZON`,): that of repeating the last known record.
+        forecast_rows: The rows over which those two are summed.
     """
 
-    kind: Literal["try_model"] = "try_model"
-    model: bytes
-    anomaly_members: int
-
-    def sums(self) -> list[AggregateSpec]:
-        return [AggregateSpec((self.anomaly_members, len(SCORE_EDGES)))]
-
-
-class FitFusion(EvaluationQuery, Fit):
-    """One block: the classifiers' weights, the anomaly members', and the classes' offsets."""
-
-    kind: Literal["fit_fusion"] = "fit_fusion"
-    anomaly_levels: list[float]
+    confusion: IntArray
+    member_confusions: IntArray
+    histograms: IntArray
+    member_histograms: IntArray
+    anomaly_histograms: IntArray
+    alarms: IntArray
+    importance: FloatArray
+    importance_rows: int
+    forecast_errors: FloatArray
+    repeat_errors: FloatArray
+    forecast_rows: int
 
 
-class TryFusions(EvaluationQuery):
-    """For each fusion on the validation rows: its confusion and its loss."""
+class Evaluate(Query[EvaluationCounts]):
+    """Evaluate the members of the last `TryModel` with their final fusion and thresholds.
 
-    kind: Literal["try_fusions"] = "try_fusions"
-    fusions: list[Fusion]
-    classes: int
+    It is stored with each model's offer, so its fields keep their stored keys.
 
-    def sums(self) -> list[AggregateSpec]:
-        count = len(self.fusions)
-        return [AggregateSpec((count, self.classes, self.classes)), AggregateSpec((count,), 1e6, bits=64)]
-
-
-class ViewScores(EvaluationQuery):
-    """For each fusion, histograms of validation rows: benign log-odds, benign anomaly scores, and attacks' log-odds."""
-
-    kind: Literal["view_scores"] = "view_scores"
-    fusions: list[Fusion]
-
-    def sums(self) -> list[AggregateSpec]:
-        return [AggregateSpec((len(self.fusions), 3, len(SCORE_EDGES)))]
-
-
-class TryEarlyExits(EvaluationQuery):
-    """For rows that the first classifier calls benign and attacks, and for each gate: how many it would decide alone,
-    and how many of those would then change their class or their alert.
-    """
-
-    kind: Literal["try_gates"] = "try_gates"
-    fusion: Fusion
-    alert_thresholds: AlertThresholds
-    exit_thresholds: list[float]
-
-    def sums(self) -> list[AggregateSpec]:
-        return [AggregateSpec((2, len(self.exit_thresholds), 2))]
-
-
-class Evaluate(EvaluationQuery):
-    """Confusions of the model and of each classifier; score histograms of those and of the anomaly members; alerts by
-    class; each column's importance; and a forecast's errors. The last two end with their count of rows.
+    Attributes:
+        fusion: How the members are combined.
+        alert_thresholds: Where alarms begin.
+        split: The rows to evaluate on.
+        classes: How many the model has.
+        importance_columns: How many columns' importance is wanted, which is all of them or none.
+        forecaster: The member whose forecasts are to be evaluated, if there is one.
     """
 
     kind: Literal["evaluate"] = "evaluate"
+    suppression = "The example of one host's records in a forecast's figures, which stays in the site's own report."
+
     fusion: Fusion
     alert_thresholds: Annotated[AlertThresholds, Field(alias="alarm")]
-    part: Split
+    split: Annotated[Split, Field(alias="part")]
     classes: int
-    columns: int  # 0 leaves out their importance.
+    importance_columns: Annotated[int, Field(alias="columns")]
     forecaster: str | None = None
 
-    def sums(self) -> list[AggregateSpec]:
-        classes, judges = self.classes, 1 + len(self.fusion.weights)
-        return [
-            AggregateSpec((judges, classes, classes)),
-            AggregateSpec((judges + len(self.fusion.anomaly_weights), 2, len(SCORE_EDGES))),
-            AggregateSpec((classes,)),
-            AggregateSpec((self.columns + 1,), 1e6, bits=64),
-            AggregateSpec((2 * HORIZON + 1,), 1e9, bits=64),
-        ]
+    def sums(self) -> dict[str, AggregateSpec]:
+        """Counts, except for the importance and the errors."""
+        classifiers = len(self.fusion.weights)
+        squared_errors = AggregateSpec((HORIZON,), _MAX_SQUARED_ERROR, bits=64)
+        return {
+            "confusion": AggregateSpec((self.classes, self.classes)),
+            "member_confusions": AggregateSpec((classifiers, self.classes, self.classes)),
+            "histograms": AggregateSpec(HISTOGRAM_PAIR),
+            "member_histograms": AggregateSpec((classifiers, *HISTOGRAM_PAIR)),
+            "anomaly_histograms": AggregateSpec((len(self.fusion.anomaly_weights), *HISTOGRAM_PAIR)),
+            "alarms": AggregateSpec((self.classes,)),
+            "importance": AggregateSpec((self.importance_columns,), _MAX_IMPORTANCE, bits=64),
+            "importance_rows": COUNT,
+            "forecast_errors": squared_errors,
+            "repeat_errors": squared_errors,
+            "forecast_rows": COUNT,
+        }
 
-    def figures(self, totals: list[Array], model: Model) -> Evaluation:
-        """The figures in an answer, be it the total or one site's own."""
-        confusions, histograms, alerts, moves, misses = totals
-        fused, *members = (
-            metrics.classification_metrics(*pair, model.classes) for pair in zip(confusions, histograms, strict=False)
-        )
-        rankings = map(metrics.ranking_metrics, histograms[len(confusions) :])
-        counts = np.add.reduceat(histograms[0], np.r_[0, 1 : len(SCORE_EDGES) : _CELLS_A_COUNT], axis=1)
-        cells = zip(SCORE_EDGES[::_CELLS_A_COUNT].round(1).tolist(), *counts.tolist(), strict=True)
-        errors, of_repeating = np.split(misses[:-1] / max(1, misses[-1]), 2)
-        forecast = Forecast(member=self.forecaster or "", errors=list(errors), errors_of_repeating=list(of_repeating))
+    def figures(self, counts: EvaluationCounts, model: Model) -> Evaluation:
+        """The metrics that follow from an answer, be it the federation's total or one site's own."""
+        ensemble = model.ensemble
+        classifiers = zip(ensemble.classifiers, counts.member_confusions, counts.member_histograms, strict=True)
+        anomaly_members = zip(ensemble.anomaly_members, counts.anomaly_histograms, strict=True)
         return Evaluation(
-            rows="test" if self.part == Split.TEST else "validation",
-            fused=fused,
-            alerts=metrics.detection_metrics(confusions[0].sum(axis=1), alerts),
-            alerts_by_class=dict(zip(model.classes, alerts.tolist(), strict=True)),
-            members=dict(zip(model.ensemble.classifiers, members, strict=True)),
-            anomaly_members=dict(zip(model.ensemble.anomaly_members, rankings, strict=True)),
-            score_counts=[cell for cell in cells if cell[1] or cell[2]],
-            importance=dict(
-                zip(model.feature_schema.names, (moves[:-1] / max(1, moves[-1])).round(6).tolist(), strict=False)
-            ),
-            forecast=forecast if self.forecaster else None,
+            rows="test" if self.split == Split.TEST else "validation",
+            fused=metrics.classification_metrics(counts.confusion, counts.histograms, model.classes),
+            alerts=metrics.detection_metrics(counts.confusion.sum(axis=1), counts.alarms),
+            alerts_by_class=dict(zip(model.classes, counts.alarms.tolist(), strict=True)),
+            members={
+                name: metrics.classification_metrics(confusion, histograms, model.classes)
+                for name, confusion, histograms in classifiers
+            },
+            anomaly_members={name: metrics.ranking_metrics(histograms) for name, histograms in anomaly_members},
+            score_counts=_coarse_histogram(counts.histograms),
+            importance=self._mean_importance(counts, model),
+            forecast=self._mean_forecast_errors(counts),
         )
+
+    def _mean_importance(self, counts: EvaluationCounts, model: Model) -> dict[str, float]:
+        means = (counts.importance / max(1, counts.importance_rows)).round(_IMPORTANCE_DECIMALS)
+        return dict(zip(model.feature_schema.names[: self.importance_columns], means.tolist(), strict=True))
+
+    def _mean_forecast_errors(self, counts: EvaluationCounts) -> Forecast | None:
+        if self.forecaster is None:
+            return None
+        rows = max(1, counts.forecast_rows)
+        return Forecast(
+            member=self.forecaster,
+            errors=(counts.forecast_errors / rows).tolist(),
+            errors_of_repeating=(counts.repeat_errors / rows).tolist(),
+        )
+
+
+def _coarse_histogram(histograms: IntArray) -> list[tuple[float, int, int]]:
+    """The upper edge, the benign rows and the attacks of each merged cell that has any rows."""
+    starts = np.r_[0, 1 : len(SCORE_EDGES) : _CELLS_MERGED]
+    benign_rows, attack_rows = np.add.reduceat(histograms, starts, axis=1).tolist()
+    edges = SCORE_EDGES[::_CELLS_MERGED].round(1).tolist()
+    cells = zip(edges, benign_rows, attack_rows, strict=True)
+    return [(edge, benign, attacks) for edge, benign, attacks in cells if benign or attacks]

@@ -11,7 +11,8 @@ import numpy as np
 from fedids.errors import InputError
 from fedids.evaluation.metrics import ClassificationMetrics, DetectionMetrics
 from fedids_client.dispatch import Site
-from fedids_protocol.settings import RECIPES, Settings, overlaid, validated
+from fedids_protocol.settings import RECIPES, Settings, overlaid
+from fedids_protocol.toml_files import validated
 from fedids_server.ensemble.spec import check_recipe
 from fedids_sim.baselines.methods import BASELINES
 from fedids_sim.baselines.pool import Pool

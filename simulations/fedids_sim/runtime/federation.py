@@ -21,7 +21,7 @@ from fedids_protocol.secagg.masking import Masker
 from fedids_protocol.settings import Settings
 from fedids_server.app import train
 from fedids_server.checkpoint import Checkpoint
-from fedids_server.rounds import Sites
+from fedids_server.sites import Sites
 from fedids_server.stages.incremental.update import BaseModelState
 from fedids_server.training import Listener, Progress, TrainingResult
 from fedids_sim.runtime.grid import LocalGrid

@@ -20,7 +20,8 @@ from federation_rig import TINY_TOML, Rig, skip_charts
 from fedids.model import model_file
 from fedids_client.policy import audit
 from fedids_protocol.secagg.masking import Masker
-from fedids_protocol.settings import Settings, read_toml
+from fedids_protocol.settings import Settings
+from fedids_protocol.toml_files import read_toml
 from fedids_protocol.transport import fleet
 from fedids_sim.simulation import simulate
 from samples import meters, written

@@ -12,6 +12,8 @@ from fedids_client.dispatch import Site
 from fedids_networks import ENCODERS
 from fedids_protocol.queries.begin import Begin
 from fedids_protocol.settings import Settings, overlaid
+from fedids_server.engine.context import TrainingContext
+from fedids_server.engine.onnx_export import as_onnx
 from fedids_server.engine.stage import ask
 from fedids_server.ensemble.spec import FORESTS
 from fedids_server.stages import neural
@@ -94,9 +96,9 @@ def global_schema(flow_sites):
 def losses(sites, global_schema, member, **changes):
     settings = settings_for(member, balancing="weights", **changes)
     in_the_clear(ask(Begin(global_schema=global_schema, settings=settings)), sites)
-    return in_the_clear(
-        neural.average_network(member, global_schema, [site.name for site in sites], settings), sites
-    ).losses
+    cohort = [site.name for site in sites]
+    context = TrainingContext(global_schema, settings, cohort, cohort)
+    return in_the_clear(neural.average_network(member, context), sites).losses
 
 
 @pytest.mark.parametrize("member", ENCODERS)
@@ -107,7 +109,7 @@ def test_onnx_computes_what_torch_does(sites, global_schema, member):
         ENCODERS[member](global_schema.feature_schema, len(global_schema.classes)),
     )
     expected = encoder(torch.tensor(rows.windows() if encoder.reads_history else rows.dense())).detach()
-    np.testing.assert_allclose(Network(neural.as_onnx(encoder)).embed(rows), expected, atol=1e-4)
+    np.testing.assert_allclose(Network(as_onnx(encoder)).embed(rows), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("strategy", ["balanced", "fedavg", "fedprox"])

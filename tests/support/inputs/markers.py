@@ -7,7 +7,6 @@ import zipfile
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import numpy as np
 import pytest
 
 from fedids.features.binning import value_hash
@@ -45,19 +44,19 @@ class Seen:
 
     def finds_number(self, number):
         forms = [struct.pack("<d", number), struct.pack(">d", number), str(int(number)).encode()]
-        histograms = [(query, totals[0]) for query, totals in self.sums if isinstance(query, Histograms)]
-        for query, counts in histograms:  # Is any row counted anywhere near it?
-            parts = np.split(counts, np.cumsum([len(edges) + 1 for edges in query.edges.values()]))
-            for edges, rows in zip(query.edges.values(), parts, strict=False):
+        histograms = [(query, total) for query, total in self.sums if isinstance(query, Histograms)]
+        for query, total in histograms:  # Is any row counted anywhere near it?
+            for name, rows in query.by_column(total.rows).items():
+                edges = query.edges[name]
                 if rows[1:-1][(edges[:-1] > number / 2) & (edges[:-1] < number * 2)].any():
                     return True
         return any(form in blob for blob in self.everything() for form in forms)
 
     def everything(self):
-        for query, totals in self.sums:
-            yield from (total.tobytes() for total in totals)
+        for query, total in self.sums:
+            yield from (array.tobytes() for array in query.to_arrays(total))
             if hasattr(query, "iblt"):
-                yield from query.iblt.decode(totals[0])
+                yield from query.iblt.decode(total.table)
         yield from self.blobs
 
 

@@ -63,6 +63,6 @@ def in_the_clear(stage, sites):
     """Run a stage on plain sums, without Flower or masks."""
 
     def totals(query):
-        return [sum(parts) for parts in zip(*(site.answer(query) for site in sites), strict=True)]
+        return query.add_up([site.answer(query) for site in sites])
 
     return drive(stage, lambda queries: [totals(query) for query in queries])

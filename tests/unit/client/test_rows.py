@@ -8,10 +8,11 @@ from fedids.features.binning import CategoryColumn, NumberColumn
 from fedids.features.schema import BinnedBatch, FeatureSchema
 from fedids.model.trees.structure import LEAF, TreeStructures
 from fedids_client.data.smote import synthetic_rows
-from fedids_client.handlers.gbdt.xgboost_trees import grow, without_small_leaves
+from fedids_client.handlers.gbdt.boosting_rows import BoostingRows
+from fedids_client.handlers.gbdt.proposals import without_small_leaves
+from fedids_client.handlers.gbdt.xgboost_trees import grow
 from fedids_protocol.queries.begin import Begin, Split
-from fedids_protocol.queries.gbdt import AddTrees, ProposeTrees
-from fedids_protocol.secagg.iblt import IBLT
+from fedids_protocol.queries.gbdt import AddTrees, StartGbdt
 from fedids_server.engine.stage import ask
 from fedids_server.stages.schema.discovery import discover_schema
 from samples import QUICK, in_the_clear, meters, sites_of
@@ -40,12 +41,10 @@ def test_smote_is_capped_and_copies_categories(columns):
 def test_synthetic_rows_never_reach_the_leaf_sums(tmp_path):
     def sums(balancing):
         site = begun(tmp_path, meters(600), balancing=balancing)
-        iblt, blank = IBLT(capacity=1, item_bytes=3), TreeStructures.blank(1, 1)
-        site.answer(
-            ProposeTrees(gbdt_member="plain_head", generation=0, values=np.zeros((0, 3)), trees={}, depth=1, iblt=iblt)
-        )
-        query = AddTrees(gbdt_member="plain_head", column=blank.column, threshold=blank.threshold, size=(1, 3))
-        return len(site.rows.synthetic), np.concatenate([part.ravel() for part in site.answer(query)])
+        blank = TreeStructures.blank(1, 1)
+        site.answer(StartGbdt(gbdt_member="plain_head"))
+        query = AddTrees(gbdt_member="plain_head", column=blank.column, threshold=blank.threshold, shape=(1, 3))
+        return len(site.rows.synthetic), np.concatenate([part.ravel() for part in query.to_arrays(site.answer(query))])
 
     (made, with_smote), (none_made, without) = sums("smote"), sums("weights")
     assert made > none_made == 0
@@ -68,7 +67,7 @@ def test_a_class_of_one_repeated_pattern_is_both_learned_and_checked(tmp_path):
 def test_every_proposed_leaf_covers_five_real_rows(seed):
     random = np.random.default_rng(seed)
     bin_ids, classes = random.integers(0, 256, (200, 3), np.uint8), random.integers(0, 3, 200)
-    grown = grow(bin_ids, classes, np.ones(200), np.zeros((200, 3)), trees=3, depth=6, seed=seed)
+    grown = grow(BoostingRows(bin_ids, classes, np.ones(200), np.zeros((200, 3))), trees=3, depth=6, seed=seed)
     kept = without_small_leaves(grown, bin_ids[:120])
     assert kept.is_valid(3)
     assert (kept.column != LEAF).sum() > 3

@@ -25,7 +25,8 @@ from fedids_protocol.queries import AnyQuery
 from fedids_protocol.queries.begin import Begin
 from fedids_protocol.queries.schema import CountBins, GlobalSchema
 from fedids_protocol.query import Query
-from fedids_server.stages.schema.discovery import discover_schema, list_names
+from fedids_server.stages.schema.discovery import discover_schema
+from fedids_server.stages.schema.names import list_names
 from samples import QUICK, in_the_clear, meters
 from sharing_rig import NOTE, PLANT, adopt, changes, class_names, counted, edit, signed, site, table
 
@@ -134,9 +135,10 @@ def test_no_question_counts_a_value_that_is_rare_or_not_approved(init):
     init(rows)
     guesses = CategoryColumn(name="proto", hashes=[value_hash(word) for word in ("gre", "win-dc01", "udp")])
     feature_schema = FeatureSchema(columns=[guesses, NumberColumn(name="volts", edges=[1e6])])
-    (counts,) = site().answer(CountBins(feature_schema=feature_schema))
-    assert counts[0].sum(axis=0)[:3].tolist() == [0, 0, (rows["Proto"] == "udp").sum()]
-    assert counts[1].sum(axis=0)[2] == 0
+    answer = site().answer(CountBins(feature_schema=feature_schema))
+    counts = answer.benign + answer.attacks + answer.unlabelled
+    assert counts[0][:3].tolist() == [0, 0, (rows["Proto"] == "udp").sum()]
+    assert counts[1][2] == 0
 
     global_schema = GlobalSchema(
         feature_schema=feature_schema, classes=["Normal"], class_of={"bNormal": 0}, class_rows=[600], has_history=False

@@ -12,8 +12,8 @@ from fedids.features.schema import HORIZON, WINDOW, FeatureSchema
 from fedids.model.fusion import Fusion
 from fedids_networks import ENCODERS
 from fedids_protocol.settings import Settings
-from fedids_server.stages.adaboost import pick
-from fedids_server.stages.incremental.adaptation import tree_merits
+from fedids_server.stages.adaboost import pick_learners
+from fedids_server.stages.incremental.pruning import tree_merits
 
 SPACE = FeatureSchema(columns=[NumberColumn(name=name, edges=[0]) for name in "abc"])
 
@@ -57,10 +57,11 @@ def test_adaboosts_learner_weights_match_a_worked_example():
     second errs on 3 of the others.
     """
     others, own = [2, 1, 2, 0], [0, 1, 1, 3]  # By what the cuts say: neither, the first, the second, both.
-    votes, total = pick(np.array([others, own]) / 10, learners=2, rate=1)
-    np.testing.assert_allclose(votes, [math.log(8 / 2) / 2, math.log(13 / 3) / 2, 0])
-    assert total == pytest.approx(2 * math.sqrt(0.2 * 0.8) * 2 * math.sqrt(3 * 13) / 16)
-    assert pick(np.array([others, own]) / 10, learners=1, rate=0.5)[0][0] == pytest.approx(math.log(4) / 4)
+    others, own = np.array([others, own]) / 10
+    picked = pick_learners(others, own, learners=2, rate=1)
+    np.testing.assert_allclose([*picked.votes, picked.bias], [math.log(8 / 2) / 2, math.log(13 / 3) / 2, 0])
+    assert picked.total_weight == pytest.approx(2 * math.sqrt(0.2 * 0.8) * 2 * math.sqrt(3 * 13) / 16)
+    assert pick_learners(others, own, learners=1, rate=0.5).votes[0] == pytest.approx(math.log(4) / 4)
 
 
 def test_the_neural_trees_leaf_probabilities_sum_to_one():

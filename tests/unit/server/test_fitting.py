@@ -3,9 +3,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from fedids.model.thresholds import score_histogram, threshold_for_rate
-from fedids_client.handlers import cross_entropy
-from fedids_server.engine.lbfgs import minimise
-from fedids_server.engine.stage import ask, drive, together
+from fedids_client.engine import cross_entropy
+from fedids_protocol.gradients import LossHessian
+from fedids_server.engine.lbfgs import L2Penalty, minimise
+from fedids_server.engine.stage import ask, by_name, drive
 
 
 def test_stages_share_round_trips():
@@ -16,8 +17,9 @@ def test_stages_share_round_trips():
         return total
 
     rounds = []
-    results = drive(together(counting(3), counting(0), counting(2)), lambda asked: rounds.append(asked) or asked)
-    assert (results, rounds) == ([3, 0, 1], [[0, 0], [1, 1], [2]])
+    stages = {"long": counting(3), "empty": counting(0), "short": counting(2)}
+    results = drive(by_name(stages), lambda asked: rounds.append(asked) or asked)
+    assert (results, rounds) == ({"long": 3, "empty": 0, "short": 1}, [[0, 0], [1, 1], [2]])
 
 
 def test_summed_gradients_reach_the_pooled_optimum():
@@ -26,13 +28,15 @@ def test_summed_gradients_reach_the_pooled_optimum():
     classes = (inputs[:, :3] * [1, 0.1, 10] + random.gumbel(size=(500, 3))).argmax(axis=1)
 
     def sums(weights):
-        loss, grad, log_probs = cross_entropy.loss_and_grad(inputs @ weights.T, classes, np.ones(500))
-        hess_diag = cross_entropy.hess_diag(log_probs, np.ones(500))
-        return [np.array([loss]), grad.T @ inputs, np.array([(inputs.T * hess) @ inputs for hess in hess_diag.T])]
+        loss, grad, probs = cross_entropy.loss_and_gradient(inputs @ weights.T, classes, np.ones(500))
+        hess_diag = cross_entropy.hess_diag(probs, np.ones(500))
+        return LossHessian(loss, grad.T @ inputs, np.array([(inputs.T * hess) @ inputs for hess in hess_diag.T]))
 
     start = np.zeros((3, 4))
-    fitting = minimise(lambda weights: weights, start, sums(start), steps=25, penalty=1.0)
-    weights, _ = drive(fitting, lambda asked: [sums(asked[0])[:2]])
+    fitting = minimise(
+        lambda weights: weights, start, sums(start), sums(start).hessian, steps=25, penalty=L2Penalty(1.0)
+    )
+    weights = drive(fitting, lambda asked: [sums(asked[0]).first_order()]).weights
     pooled = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=5000).fit(inputs, classes)
     np.testing.assert_allclose(weights, pooled.coef_, atol=0.01)
 

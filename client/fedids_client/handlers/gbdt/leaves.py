@@ -1,118 +1,121 @@
-"""A site's part in a boosted head: it proposes shapes, and sums gradients for everybody's leaves."""
+"""A GBDT on a site's rows. Once the trees' structures are fixed, it is a linear model of the leaves' indicators."""
 
 import numpy as np
 from scipy import sparse
 
 from fedids.model.trees.structure import TreeStructures
-from fedids.types import Array
-from fedids_client.data.splits import Examples, SiteRows, equal_rows
-from fedids_client.handlers import cross_entropy
-from fedids_client.handlers.gbdt import lightgbm_trees, xgboost_trees
+from fedids.types import FloatArray, IntArray, UInt8Array
+from fedids_client.data.duplicates import MergedRows
+from fedids_client.engine import cross_entropy
 from fedids_protocol.errors import ProtocolError
-from fedids_protocol.queries.gbdt import AddTrees, FitLeaves, ProposeTrees, pack_structures
+from fedids_protocol.queries.gbdt import LeafGradient, LeafHessian, WithTrees
 
-_RANDOM_SHARE = 0.3
-
-
-class Leaves:
-    """Which leaves some rows fall in. Equal rows of a class are merged, since real traffic is full of them."""
-
-    def __init__(self, bin_ids: Array, examples: Examples) -> None:
-        groups = equal_rows(np.column_stack([bin_ids, examples.classes.astype(np.uint8)]))
-        first = np.unique(groups, return_index=True)[1]
-        self.bin_ids, self.classes = bin_ids[first], examples.classes[first]
-        self.sample_weight = np.bincount(groups, examples.sample_weight)
-        self.member_of = sparse.csr_array((len(first), 0), dtype=np.float32)
-
-    def add(self, structures: TreeStructures) -> None:
-        leaves = structures.leaves(self.bin_ids)
-        starts = np.arange(len(leaves) + 1, dtype=np.int32) * len(structures)
-        block = (np.ones(leaves.size, np.float32), leaves.ravel(), starts)
-        added = sparse.csr_array(block, shape=(len(leaves), structures.leaf_count))
-        self.member_of = sparse.hstack([self.member_of, added], format="csr")
-
-    def margins(self, values: Array) -> Array:
-        if len(values) != self.member_of.shape[1]:
-            raise ProtocolError("the leaf values do not fit the trees")
-        return np.asarray(self.member_of @ values)
+# The overconfidence is a finite difference of the validation loss between these two scales of the logits.
+_MILD_SCALE = 0.9
+_MILDER_SCALE = 0.7
+_MISFIT = "the leaf weights do not fit the trees"
 
 
-class GbdtHandler:
-    """Synthetic rows help to propose shapes, and never reach a sum."""
+class RowsInLeaves:
+    """Some rows, and the leaves that they fall in.
 
-    def __init__(self, site: SiteRows, training: Leaves, validation: Leaves, synthetic: list[Leaves]) -> None:
-        self._site, self._training, self._validation, self._synthetic = site, training, validation, synthetic
-        self._values = np.zeros((0, len(site.global_schema.classes)), np.float32)
-        self._free, self._parts = np.zeros(0, np.intp), (training, validation, *synthetic)
+    Attributes:
+        rows: The rows.
+        indicator: Sparse (rows, leaves), with one 1 for each row and tree.
+    """
 
-    def propose(self, query: ProposeTrees) -> list[Array]:
-        trees = query.trees.get(self._site.name, 0)
-        if query.new_from is not None and (self._training.classes >= query.new_from).any():
-            trees = sum(query.trees.values())
-        self._values = query.values
-        if not trees or not len(self._training.bin_ids):
-            return [query.iblt.encode([])]
-        parts = [self._training, *self._synthetic]
-        random = self._site.random(query.gbdt_member, query.generation)
-        unguided = min(trees - 1, int(trees * _RANDOM_SHARE + random.random()))
-        structures = (lightgbm_trees if query.proposer == "lightgbm" else xgboost_trees).grow(
-            np.vstack([part.bin_ids for part in parts]),
-            np.concatenate([part.classes for part in parts]),
-            np.concatenate([part.sample_weight for part in parts]) * sum(self._site.global_schema.class_rows),
-            np.vstack([part.margins(query.values) for part in parts]),
-            trees - unguided,
-            query.depth,
-            seed=int(random.integers(2**31)),
+    def __init__(self, rows: MergedRows) -> None:
+        self.rows = rows
+        self.indicator = sparse.csr_array((len(rows.classes), 0), dtype=np.float32)
+
+    def append_trees(self, structures: TreeStructures) -> None:
+        """Add a column for each of these trees' leaves."""
+        leaves = structures.leaves(self.rows.bin_ids)
+        ones = np.ones(leaves.size, np.float32)
+        row_starts = np.arange(len(leaves) + 1, dtype=np.int32) * len(structures)
+        added = sparse.csr_array((ones, leaves.ravel(), row_starts), shape=(len(leaves), structures.leaf_count))
+        self.indicator = sparse.hstack([self.indicator, added], format="csr")
+
+    def logits(self, leaf_weights: FloatArray) -> FloatArray:
+        """(rows, classes) from (leaves, classes) leaf weights."""
+        if len(leaf_weights) != self.indicator.shape[1]:
+            raise ProtocolError(_MISFIT)
+        return np.asarray(self.indicator @ leaf_weights)
+
+    def sum_by_leaf(self, values: FloatArray) -> FloatArray:
+        """(leaves, classes) from (rows, classes) values."""
+        return np.asarray(self.indicator.T @ values)
+
+
+class LocalGbdt:
+    """One member at one site.
+
+    Attributes:
+        training: The real training rows, which alone reach a sum.
+        proposal_rows: Those and any synthetic rows, which only help to propose structures.
+        leaf_weights: (leaves, classes), as the coordinator last sent them.
+    """
+
+    def __init__(
+        self, class_count: int, training: MergedRows, validation: MergedRows, synthetic: MergedRows | None = None
+    ) -> None:
+        self.training = RowsInLeaves(training)
+        self.proposal_rows = [self.training] if synthetic is None else [self.training, RowsInLeaves(synthetic)]
+        self.leaf_weights: FloatArray = np.zeros((0, class_count), np.float32)
+        self._validation = RowsInLeaves(validation)
+        self._free: IntArray = np.zeros(0, np.intp)  # Flat positions in `leaf_weights`.
+
+    def append_trees(self, trees: WithTrees) -> None:
+        """Add trees whose leaf weights are zero."""
+        structures = trees.checked_structures(columns=self.training.rows.bin_ids.shape[1])
+        for rows in (*self.proposal_rows, self._validation):
+            rows.append_trees(structures)
+        self.leaf_weights = np.pad(self.leaf_weights, ((0, structures.leaf_count), (0, 0)))
+
+    def keep_leaves(self, packed_bits: UInt8Array) -> None:
+        """Drop the leaves whose bit is 0. `leaf_weights` must then be replaced."""
+        kept = np.flatnonzero(np.unpackbits(packed_bits, count=self.training.indicator.shape[1]))
+        for rows in (*self.proposal_rows, self._validation):
+            rows.indicator = rows.indicator[:, kept]
+
+    def set_free(self, packed_bits: UInt8Array) -> None:
+        """Choose the leaf weights that `gradient_at` is given, by one bit for each leaf and class."""
+        self._free = np.flatnonzero(np.unpackbits(packed_bits, count=self.leaf_weights.size))
+
+    def derivatives(self) -> LeafHessian:
+        """The loss at `leaf_weights`, and its first and second derivatives in each of them."""
+        entropy = self._training_loss(self.leaf_weights)
+        hess_diag = cross_entropy.hess_diag(entropy.probs, self.training.rows.sample_weight)
+        return LeafHessian(
+            loss=entropy.loss,
+            gradient=self.training.sum_by_leaf(entropy.logit_gradient),
+            overconfidence=self._overconfidence(self.leaf_weights),
+            hess_diag=self.training.sum_by_leaf(hess_diag),
         )
-        structures += xgboost_trees.random_trees(self._training.bin_ids, structures, unguided, random)
-        return [
-            query.iblt.encode(pack_structures(xgboost_trees.without_small_leaves(structures, self._training.bin_ids)))
-        ]
 
-    def extend(self, structures: TreeStructures) -> None:
-        if not structures.is_valid(self._training.bin_ids.shape[1]):
-            raise ProtocolError("a tree is malformed")
-        for part in self._parts:
-            part.add(structures)
-        self._values = np.pad(self._values, ((0, structures.leaf_count), (0, 0)))
+    def gradient_at(self, free_weights: FloatArray) -> LeafGradient:
+        """The loss with these (free weights, 1) in place of the free leaf weights, and its gradient in them."""
+        if free_weights.size != len(self._free):
+            raise ProtocolError(_MISFIT)
+        leaf_weights = self.leaf_weights.copy()
+        leaf_weights.flat[self._free] = free_weights.ravel()
+        entropy = self._training_loss(leaf_weights)
+        gradient = self.training.sum_by_leaf(entropy.logit_gradient).reshape(-1, 1)[self._free]
+        return LeafGradient(entropy.loss, gradient, self._overconfidence(leaf_weights))
 
-    def weigh_leaves(self) -> list[Array]:
-        rows = self._training
-        by_class = (rows.classes[:, None] == np.arange(self._values.shape[1])) * rows.sample_weight[:, None]
-        return [rows.member_of.T @ by_class.astype(np.float32)]
+    def weight_by_leaf(self) -> FloatArray:
+        """(leaves, classes): the sample weight of each class's real training rows in each leaf."""
+        rows = self.training.rows
+        is_of_class = rows.classes[:, None] == np.arange(self.leaf_weights.shape[1])
+        return self.training.sum_by_leaf((is_of_class * rows.sample_weight[:, None]).astype(np.float32))
 
-    def add(self, query: AddTrees) -> list[Array]:
-        if query.kept is not None:
-            kept = np.flatnonzero(np.unpackbits(query.kept, count=self._training.member_of.shape[1]))
-            for part in self._parts:
-                part.member_of = part.member_of[:, kept]
-        self._values = self._values if query.values is None else query.values
-        self.extend(query.structures())
-        losses, gradient, probs = self._gradient(self._values)
-        return [
-            losses,
-            gradient,
-            self._training.member_of.T @ cross_entropy.hess_diag(probs, self._training.sample_weight),
-        ]
+    def _training_loss(self, leaf_weights: FloatArray) -> cross_entropy.CrossEntropy:
+        rows = self.training.rows
+        return cross_entropy.loss_and_gradient(self.training.logits(leaf_weights), rows.classes, rows.sample_weight)
 
-    def fit(self, query: FitLeaves) -> list[Array]:
-        if query.free is not None:
-            self._free = np.flatnonzero(np.unpackbits(query.free, count=self._values.size))
-        if query.weights.size != len(self._free):
-            raise ProtocolError("the leaf values do not fit the trees")
-        values = self._values.copy()
-        values.flat[self._free] = query.weights.ravel()
-        losses, gradient, _ = self._gradient(values)
-        return [losses, gradient.reshape(-1, 1)[self._free]]
-
-    def _gradient(self, values: Array) -> tuple[Array, Array, Array]:
-        training, validation = self._training, self._validation
-        loss, grad, probs = cross_entropy.loss_and_grad(
-            training.margins(values), training.classes, training.sample_weight
-        )
-        margins = validation.margins(values)
-        milder, much_milder = (
-            cross_entropy.loss(margins * by, validation.classes, validation.sample_weight) for by in (0.9, 0.7)
-        )
-        losses = np.array([loss, milder - much_milder])
-        return losses, training.member_of.T @ grad, probs
+    def _overconfidence(self, leaf_weights: FloatArray) -> float:
+        rows = self._validation.rows
+        logits = self._validation.logits(leaf_weights)
+        mild = cross_entropy.loss(logits * _MILD_SCALE, rows.classes, rows.sample_weight)
+        milder = cross_entropy.loss(logits * _MILDER_SCALE, rows.classes, rows.sample_weight)
+        return mild - milder

@@ -1,1 +1,1 @@
-"""The quick update, which adapts the current model in a few rounds."""
+"""The incremental update, which adapts the current model to the sites' latest rows in a few rounds."""

@@ -1,193 +1,208 @@
-"""One step of DAPA-IWGB (Lakshminarayanappa and Ravikumar, 2026): weigh and prune the trees, grow some, refit."""
+"""One step of DAPA-IWGB (Lakshminarayanappa and Ravikumar, 2026) on the model's `plain_head`.
 
-from dataclasses import dataclass
+1. Count the sites' rows in the leaves, and compare with the stored counts to find rows that are now absent.
+2. Unless some are, scale each tree by its merit and prune the weakest (see `pruning`).
+3. Have the sites propose a few new trees, as far as there is room.
+4. Refit all leaves by the objective in `stages.gbdt`, centred on their weights so far.
+5. Count the rows in the new leaves, for the next step.
+
+Absent rows are those of a site that is away, or of an attack that has aged out of a site's logs. They are in no
+gradient, so the refit would unlearn them. Instead, each leaf's penalty is raised by 8 times their sample weight in it.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fedids.model.ensemble import PLAIN_HEAD
 from fedids.model.trees.forest import Forest
 from fedids.model.trees.structure import TreeStructures
-from fedids.types import Array
-from fedids_protocol.errors import ProtocolError
-from fedids_protocol.queries.gbdt import AddTrees, WeighLeaves
-from fedids_protocol.queries.schema import GlobalSchema
-from fedids_protocol.settings import AdaptationSettings, Settings
+from fedids.types import FloatArray
+from fedids_protocol.queries.gbdt import AddTrees
+from fedids_protocol.queries.incremental import WeighLeaves
+from fedids_protocol.settings import Settings
+from fedids_server.engine.context import TrainingContext
 from fedids_server.engine.stage import Stage, ask
 from fedids_server.stages import gbdt
-from fedids_server.stages.incremental.state import IncrementalState
+from fedids_server.stages.incremental.pruning import NEW_TREE_DEPTH, WeightedForest, reweigh_and_prune
+from fedids_server.stages.incremental.state import IncrementalState, compress_rows
 
-_PROX_STRENGTH = 8.0  # Of a leaf, for each unit of weight of its rows that are away.
-_MAX_PRUNED = 0.1  # Of the trees, in one step.
-_NEW_TREE_DEPTH = 6
-_LATER_HESSIAN = 0.003
-_UNSEEN_LOGIT = -4.0
+_ROUNDS_BESIDES_REFIT = 4  # Count, propose, add, and count again.
+_FIRST_GENERATION = 1000  # Above any of a full training, so that the sites make other random choices.
+_NEW_CLASS_LOGIT = -4.0
+_MIN_FRACTION_PRESENT = 0.5  # An attack class with fewer of its stored rows counts as absent.
+_PROX_STRENGTH = 8.0
+_HESSIAN_PER_GRADIENT = 0.003
 
 
 @dataclass(frozen=True)
 class Adapted:
+    """The result of one step.
+
+    Attributes:
+        forest: The new GBDT.
+        incremental_state: What the next step goes on from.
+        loss: The training loss.
+        has_absent_rows: Whether the GBDT keeps what it learned from rows that no site now has.
+    """
+
     forest: Forest
     incremental_state: IncrementalState
     loss: float
-    has_rows_away: bool
+    has_absent_rows: bool
 
 
-def rounds(settings: Settings) -> int:
-    return settings.adaptation.steps + 4
+def step_rounds(settings: Settings) -> int:
+    """How many rounds `adapt` takes."""
+    return _ROUNDS_BESIDES_REFIT + settings.adaptation.steps
 
 
-def remember(
-    gbdt_member: str,
-    grown: gbdt.FittedForest,
-    global_schema: GlobalSchema,
-    labelled_sites: list[str],
-    settings: Settings,
-) -> Stage[IncrementalState]:
-    forest = grown.forest
+def initial_state(grown: gbdt.FittedForest, context: TrainingContext) -> Stage[IncrementalState]:
+    """The state of a GBDT that has just been grown, and whose structures the sites still hold. It takes one round."""
+    structures = grown.forest.structures
+    rows_in_leaves = yield from _count_rows_in_leaves(structures, context)
     return IncrementalState(
-        global_schema=global_schema,
-        settings=settings,
-        labelled_sites=labelled_sites,
-        penalty_rows=grown.penalty * sum(global_schema.class_rows),
-        first_leaves=len(forest.leaf_weights),
-        tree_weights=[[1.0] * settings.adaptation.window] * len(forest.structures),
-        leaf_rows=IncrementalState.packed(
-            (yield from _leaf_rows(gbdt_member, forest.leaf_weights.shape, global_schema, settings))
-        ),
+        global_schema=context.global_schema,
+        settings=context.settings,
+        labelled_sites=context.labelled_sites,
+        penalty_rows=grown.penalty * context.global_schema.labelled_rows,
+        first_leaves=structures.leaf_count,
+        tree_weights=np.ones((len(structures), context.settings.adaptation.window)).tolist(),
+        leaf_rows=compress_rows(rows_in_leaves),
     )
 
 
-def adapt(
-    gbdt_member: str,
-    forest: Forest,
-    incremental_state: IncrementalState,
-    global_schema: GlobalSchema,
-    labelled_sites: list[str],
-    settings: Settings,
-) -> Stage[Adapted]:
-    """The sites' heads must already hold the forest's shapes. `plan` may have more classes than the forest."""
-    rules, added = settings.adaptation, ((0, 0), (0, len(global_schema.classes) - forest.leaf_weights.shape[1]))
-    structures, tree_of = forest.structures, forest.structures.tree_of_leaf()
-    # Together, the trees start out sure that no row is of a new class.
-    values = np.pad(forest.leaf_weights, added, constant_values=_UNSEEN_LOGIT / len(structures))
-    present = yield from _leaf_rows(gbdt_member, values.shape, global_schema, settings)
-    remembered, sample_weight = (
-        np.pad(incremental_state.rows_in_leaves(), added),
-        global_schema.row_weights(settings.weight_power),
-    )
-    away = _rows_away(
-        remembered, present, sites_are_away=not set(incremental_state.labelled_sites) <= set(labelled_sites)
-    )
+def adapt(forest: Forest, state: IncrementalState, context: TrainingContext) -> Stage[Adapted]:
+    """Take one step.
 
-    windows, is_kept = np.array(incremental_state.tree_weights), np.ones(len(structures), bool)
-    room = rules.most_growth * incremental_state.first_leaves
-    if not away.any():  # A tree that only the rows of an absent site need would look useless.
-        earlier = _smoothed(windows)
-        windows = np.column_stack([windows, tree_merits(values, tree_of, present * sample_weight, rules.penalty)])[
-            :, 1:
-        ]
-        values = values * (_smoothed(windows) / earlier)[tree_of, None].astype(np.float32)
-        is_kept = _kept(_smoothed(windows), np.bincount(tree_of), rules, room)
+    Args:
+        forest: The GBDT, whose structures the sites must hold.
+        state: What the last step or `initial_state` gave for it.
+        context: Its schema may have more classes than the forest, after those that the forest has.
+    """
+    settings = context.settings.adaptation
+    spec = _spec_of_a_step(forest, context.settings)
+    max_leaves = settings.most_growth * state.first_leaves
+    old_classes = forest.leaf_weights.shape[1]
+    added_classes = len(context.global_schema.classes) - old_classes
 
-    new_from = forest.leaf_weights.shape[1] if added[1][1] else None
-    growth = settings.heads.model_copy(
-        update={"trees": rules.trees, "depth": min(_NEW_TREE_DEPTH, settings.heads.depth)}
+    present_rows = yield from _count_rows_in_leaves(forest.structures, context)
+    absent_rows = _absent_rows(state, present_rows, context.labelled_sites)
+
+    all_kept = np.ones(len(forest.structures), bool)
+    old = WeightedForest(_with_more_classes(forest, added_classes), np.array(state.tree_weights), all_kept)
+    if not absent_rows.any():  # Otherwise a tree that only the absent rows need would look useless.
+        old = reweigh_and_prune(old, present_rows * _row_weights(context), settings, max_leaves)
+
+    proposed = yield from gbdt.collect_proposals(
+        spec,
+        generation=_FIRST_GENERATION + state.steps,
+        leaf_weights=old.forest.leaf_weights * old.is_leaf_kept[:, None],
+        sites=context.labelled_sites,
+        first_new_class=old_classes if added_classes else None,
     )
-    new = yield from gbdt.proposals(
-        gbdt_member,
-        incremental_state.steps + 1000,
-        values * is_kept[tree_of, None],
-        labelled_sites,
-        growth,
-        False,
-        new_from,
+    new = _first_trees_within(proposed, max_leaves - old.is_leaf_kept.sum())
+    absent_rows = _absent_rows_in_new_forest(absent_rows, old, new)
+
+    penalty = state.penalty_rows / context.global_schema.labelled_rows
+    prox_by_leaf = _PROX_STRENGTH * absent_rows @ _row_weights(context)[:, None]
+    adapted, loss = yield from _extend_and_refit(spec, old, new, penalty, prox_by_leaf)
+
+    present_rows = yield from _count_rows_in_leaves(adapted.structures, context)
+    merits_of_new_trees = np.tile(old.recent_merits.mean(axis=0), (len(new), 1))
+    next_state = state.replace(
+        global_schema=context.global_schema,
+        labelled_sites=sorted({*context.labelled_sites, *state.labelled_sites}),
+        steps=state.steps + 1,
+        tree_weights=np.vstack([old.recent_merits[old.is_tree_kept], merits_of_new_trees]).tolist(),
+        leaf_rows=compress_rows(absent_rows + present_rows),
     )
-    if not new.is_valid(forest.columns):
-        raise ProtocolError("a site proposed a malformed tree")
-    leaves = is_kept[tree_of]
-    new = new.take(
-        np.flatnonzero(np.cumsum(np.bincount(new.tree_of_leaf(), minlength=len(new))) <= room - leaves.sum())
+    return Adapted(adapted, next_state, loss, has_absent_rows=bool(absent_rows.any()))
+
+
+def _spec_of_a_step(forest: Forest, settings: Settings) -> gbdt.GbdtSpec:
+    """A step is one small generation."""
+    generation = settings.heads.replace(
+        trees=settings.adaptation.trees,
+        depth=min(NEW_TREE_DEPTH, settings.heads.depth),
+        steps=settings.adaptation.steps,
     )
-    depth = max(structures.depth, new.depth)
-    structures = structures.take(np.flatnonzero(is_kept)).with_depth(depth) + new.with_depth(depth)
-    size = (structures.leaf_count, values.shape[1])
-    opening = yield from ask(
+    return gbdt.GbdtSpec(PLAIN_HEAD, generation, forest.columns)
+
+
+def _row_weights(context: TrainingContext) -> FloatArray:
+    return context.global_schema.row_weights(context.settings.weight_power)
+
+
+def _count_rows_in_leaves(structures: TreeStructures, context: TrainingContext) -> Stage[FloatArray]:
+    """(leaves, classes). It is asked by weight, because a site's sampled rows each stand for several."""
+    shape = (structures.leaf_count, len(context.global_schema.classes))
+    total = yield from ask(WeighLeaves(gbdt_member=PLAIN_HEAD, shape=shape))
+    return np.asarray(np.maximum(total.sample_weight, 0) / _row_weights(context))
+
+
+def _with_more_classes(forest: Forest, added_classes: int) -> Forest:
+    """Together, the trees start out confident that no row is of a new class."""
+    leaf_weight = _NEW_CLASS_LOGIT / len(forest.structures)
+    padded = np.pad(forest.leaf_weights, ((0, 0), (0, added_classes)), constant_values=leaf_weight)
+    return replace(forest, leaf_weights=padded)
+
+
+def _absent_rows(state: IncrementalState, present_rows: FloatArray, labelled_sites: list[str]) -> FloatArray:
+    """(leaves, classes): the shortfall against the stored counts, where it is more than traffic's usual change."""
+    stored_rows = state.rows_in_leaves()
+    added_classes = present_rows.shape[1] - stored_rows.shape[1]
+    stored_rows = np.pad(stored_rows, ((0, 0), (0, added_classes)))
+    shortfall = np.asarray(np.maximum(stored_rows - present_rows, 0))
+    a_site_is_away = not set(state.labelled_sites) <= set(labelled_sites)
+    if a_site_is_away:
+        return shortfall
+    is_class_absent = present_rows.sum(axis=0) < _MIN_FRACTION_PRESENT * stored_rows.sum(axis=0)
+    is_class_absent[0] = False  # Benign traffic that has ceased may be forgotten.
+    return np.asarray(shortfall * is_class_absent)
+
+
+def _first_trees_within(structures: TreeStructures, max_leaves: float) -> TreeStructures:
+    leaf_counts = np.bincount(structures.tree_of_leaf(), minlength=len(structures))
+    return structures.take(np.flatnonzero(np.cumsum(leaf_counts) <= max_leaves))
+
+
+def _absent_rows_in_new_forest(absent_rows: FloatArray, old: WeightedForest, new: TreeStructures) -> FloatArray:
+    """Nobody knows where in a new tree the absent rows would fall, so each of its leaves gets an equal part."""
+    rows_by_class = absent_rows.sum(axis=0) / len(old.forest.structures)
+    tree_of_leaf = new.tree_of_leaf()
+    in_new_leaves = np.outer(1 / np.bincount(tree_of_leaf)[tree_of_leaf], rows_by_class)
+    return np.vstack([absent_rows[old.is_leaf_kept], in_new_leaves])
+
+
+def _extend_and_refit(
+    spec: gbdt.GbdtSpec, old: WeightedForest, new: TreeStructures, penalty: float, prox_by_leaf: FloatArray
+) -> Stage[tuple[Forest, float]]:
+    """Replace the pruned trees by the new ones, here and at the sites, and return the refitted forest and its loss."""
+    depth = max(old.forest.structures.depth, new.depth)
+    kept = old.forest.structures.take(np.flatnonzero(old.is_tree_kept))
+    structures = kept.with_depth(depth) + new.with_depth(depth)
+    kept_weights = old.forest.leaf_weights[old.is_leaf_kept]
+    start = np.pad(kept_weights, ((0, new.leaf_count), (0, 0)))
+
+    at_start = yield from ask(
         AddTrees(
-            gbdt_member=gbdt_member,
+            gbdt_member=spec.member,
             column=new.column,
             threshold=new.threshold,
-            size=size,
-            kept=None if is_kept.all() else np.packbits(leaves),
-            values=values[leaves],
+            shape=start.shape,
+            kept=None if old.is_tree_kept.all() else np.packbits(old.is_leaf_kept),
+            leaf_weights=kept_weights,
         )
     )
-    # Where the head is sure and wrong, as of a new class, the loss is flat now but bends further on.
-    opening[2] = opening[2] + _LATER_HESSIAN * np.abs(opening[1])
-    away = np.vstack([away[leaves], _spread(away.sum(axis=0) / len(is_kept), new)])
-    prox_strength = np.broadcast_to(_PROX_STRENGTH * away @ sample_weight[:, None], size)
-    penalty, grown = (
-        incremental_state.penalty_rows / sum(global_schema.class_rows),
-        np.pad(values[leaves], ((0, new.leaf_count), (0, 0))),
+    # Where the GBDT is confident and wrong, as about a new class, the Hessian is almost 0 now and grows on the way.
+    hess_diag = at_start.hess_diag + _HESSIAN_PER_GRADIENT * np.abs(at_start.gradient)
+    refit = yield from gbdt.refit_leaves(
+        spec,
+        start,
+        replace(at_start, hess_diag=hess_diag),
+        penalty,
+        trees=len(structures),
+        prox_strength=np.broadcast_to(prox_by_leaf, start.shape),
     )
-    values, (loss, _) = yield from gbdt.refit(
-        gbdt_member, grown, opening, penalty, len(structures), rules.steps, prox_strength
-    )
-    changes = {
-        "global_schema": global_schema,
-        "labelled_sites": sorted({*labelled_sites, *incremental_state.labelled_sites}),
-        "steps": incremental_state.steps + 1,
-        "tree_weights": [*windows[is_kept].tolist(), *[windows.mean(axis=0).tolist()] * len(new)],
-        "leaf_rows": IncrementalState.packed(
-            away + (yield from _leaf_rows(gbdt_member, size, global_schema, settings))
-        ),
-    }
-    return Adapted(
-        Forest(structures, values, forest.columns),
-        incremental_state.model_copy(update=changes),
-        float(loss),
-        bool(away.any()),
-    )
-
-
-def tree_merits(values: Array, tree_of: Array, weights: Array, penalty: float) -> Array:
-    """Each tree's accuracy on attack or not, less a penalty for the attacks that it gets wrong, with a mean of 1.
-
-    A tree is right about a row where its leaf favours the row's class over benign, or benign over the mean class.
-    """
-    lead = np.column_stack([values[:, 0] - values.mean(axis=1), values[:, 1:] - values[:, :1]])
-    right, missed = (weights * (lead >= 0)).sum(axis=1), (weights * (lead < 0))[:, 1:].sum(axis=1)
-    trees = tree_of[-1] + 1
-    accuracy = np.bincount(tree_of, right) / max(weights.sum() / trees, 1e-12)
-    merits = (0.5 + accuracy) * penalty ** (np.bincount(tree_of, missed) / max(weights[:, 1:].sum() / trees, 1e-12))
-    return np.asarray(merits / merits.mean())
-
-
-def _smoothed(windows: Array) -> Array:
-    return np.asarray(windows.mean(axis=1) / windows.mean())
-
-
-def _kept(weights: Array, leaves: Array, rules: AdaptationSettings, room: float) -> Array:
-    """Trees below the threshold go, and then the lightest, until there is room for new ones."""
-    order = np.argsort(weights, kind="stable")
-    order = order[leaves[order] > 1][: int(_MAX_PRUNED * len(weights))]  # A lone leaf holds the base rates.
-    needed = leaves.sum() + rules.trees * 2 ** (_NEW_TREE_DEPTH - 1) - room
-    freed_before = np.cumsum(leaves[order]) - leaves[order]
-    return ~np.isin(np.arange(len(weights)), order[(weights[order] < rules.prune_below) | (freed_before < needed)])
-
-
-def _rows_away(remembered: Array, present: Array, *, sites_are_away: bool) -> Array:
-    """Rows that earlier steps saw and this one does not: an absent site's, or an attack that left a site's window."""
-    has_gone = present.sum(axis=0) < 0.5 * remembered.sum(axis=0)
-    has_gone[0] = False
-    return np.asarray(np.maximum(remembered - present, 0) * (has_gone | sites_are_away))
-
-
-def _spread(class_rows: Array, structures: TreeStructures) -> Array:
-    """Nobody knows where in a new tree the absent rows would fall, so each leaf gets an equal part."""
-    tree_of = structures.tree_of_leaf()
-    return np.outer(1 / np.bincount(tree_of)[tree_of], class_rows)
-
-
-def _leaf_rows(
-    gbdt_member: str, size: tuple[int, ...], global_schema: GlobalSchema, settings: Settings
-) -> Stage[Array]:
-    (weights,) = yield from ask(WeighLeaves(gbdt_member=gbdt_member, size=(size[0], size[1])))
-    return np.asarray(np.maximum(weights, 0) / global_schema.row_weights(settings.weight_power))
+    return Forest(structures, refit.leaf_weights, spec.columns), refit.loss

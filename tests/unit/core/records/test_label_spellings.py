@@ -13,6 +13,7 @@ from fedids.records.labels.labels import label_key
 from fedids.records.loading import read_records
 from fedids_detect.outputs.formats import Format
 from fedids_protocol.queries.begin import Begin, Split
+from fedids_protocol.queries.schema import LabelCounts
 from fedids_server.stages.schema.classes import merge_classes
 from fedids_server.stages.schema.discovery import discover_schema
 from samples import QUICK, in_the_clear, meters, sites_of
@@ -82,6 +83,6 @@ def test_a_late_site_holds_rows_back_however_it_spells_its_classes(tmp_path):
 
 def test_an_earlier_models_two_spellings_keep_their_places_and_signature_ids():
     known = ["Normal", "A ttack", "Attack", "Port Scan"]
-    classes = merge_classes(["bNormal", "aAttack", "aport_scan"], np.full((3, 2), 50), known)
+    classes = merge_classes(["bNormal", "aAttack", "aport_scan"], LabelCounts(np.full(3, 50), np.full(3, 50), 0), known)
     assert (classes.names, classes.class_of["aport_scan"]) == (known, 3)
     assert Format().signature_id("Port Scan") == 1_900_001 + zlib.crc32(b"port scan") % 99_999
