@@ -52,7 +52,7 @@ def _federation_status(folder: Path, detector: Status | None) -> Status | None:
     if is_federation(folder):
         from fedids_server.service.status import overview as coordinator_overview
 
-        return coordinator_overview(folder)
+        return dict(coordinator_overview(folder))
     if not is_site(folder):
         return None
     from fedids_client.service.status import overview as site_overview

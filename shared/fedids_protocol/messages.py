@@ -258,6 +258,11 @@ _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="k
 _Request = TypeVar("_Request", bound=Request)
 
 
+def refusal_reason(reply: Reply) -> str:
+    """Why a site gave this reply, when it is not of the type that the request calls for."""
+    return reply.reason if isinstance(reply, Refusal) else "its reply does not fit the request"
+
+
 def pack(message: Request | Reply) -> bytes:
     """Serialise a message."""
     return bytes(msgpack.packb(message.model_dump(), default=_pack_array))

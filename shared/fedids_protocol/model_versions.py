@@ -17,3 +17,8 @@ def first_protocol_for(model: Versions) -> int | None:
         if model.format_version <= newest.format_version and model.feature_version <= newest.feature_version:
             return protocol
     return None
+
+
+def can_open(site: version.Protocols, model_protocol: int) -> bool:
+    """Whether a site that speaks these numbers can open a model that needs this one. All older models stay readable."""
+    return max(site, default=0) >= model_protocol

@@ -35,9 +35,9 @@ def from_headers(headers: Mapping[str, str]) -> Protocols:
     return frozenset(map(int, value.split(",")))
 
 
-def newest_common(ours: Protocols, theirs: Protocols) -> int | None:
-    """The highest number that both parties speak, if there is one."""
-    return max(ours & theirs, default=None)
+def common_with(theirs: Protocols) -> Protocols:
+    """The numbers that both this release and the other party speak. Without one, they cannot work together."""
+    return spoken() & theirs
 
 
 def describe(protocols: Protocols) -> str:

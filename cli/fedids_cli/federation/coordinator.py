@@ -8,7 +8,7 @@ from typer import Option
 from fedids_cli.options import Folder, OptionalSeed, Recipe, SettingsFile, Strategy
 
 if TYPE_CHECKING:
-    from fedids_server.service.jobs.folders import TrainingJob
+    from fedids_server.service.jobs.documents import TrainingJob
 
 
 def coordinator(
@@ -80,6 +80,7 @@ def train(
     from fedids_certs.authority import Authority
     from fedids_protocol.settings import Settings
     from fedids_server.service.jobs import folders
+    from fedids_server.service.jobs.documents import TrainingJob
 
     if not Authority(folder).roster().sites:
         raise InputError(f"{folder}: no site is on the roster; add some with fedids federation admit")
@@ -93,7 +94,7 @@ def train(
         chosen = to_update.job.settings.overridden(settings, seed=seed)
     else:
         chosen = Settings.from_recipe(recipe, settings, strategy=strategy, seed=seed)
-    job = folders.TrainingJob(
+    job = TrainingJob(
         settings=chosen, is_update=update, forget=tuple(forget or ()), patience_s=patience, deadline_s=deadline
     )
     _submit_and_follow(folder, job)
@@ -107,15 +108,16 @@ def _submit_and_follow(folder: Path, job: "TrainingJob") -> None:
     from fedids_protocol.errors import ProtocolError
     from fedids_protocol.messages import Decision
     from fedids_server.service.jobs import folders
+    from fedids_server.service.jobs.documents import JobState
 
     lines_printed = 0
     with round_progress() as progress:
-        for training, report in folders.follow(folder, folders.place(folder, job)):  # noqa: B007 - used after the loop.
+        for training, report in folders.follow(folder, folders.submit(folder, job)):  # noqa: B007 - used after the loop.
             print_lines(*report.lines[lines_printed:])
             lines_printed = max(lines_printed, len(report.lines))
-            if report.state == "running":
+            if report.state is JobState.RUNNING:
                 progress(report.stage, report.rounds, report.expected_rounds)
-    if report.failure and report.state == "bad input":
+    if report.failure and report.state is JobState.BAD_INPUT:
         raise InputError(report.failure)
     if report.failure:
         raise ProtocolError(report.failure)

@@ -85,7 +85,7 @@ def _coordinator_models(folder: Path) -> list[ModelEntry]:
     latest_first = status.models(folder, problems)
     for problem in problems:
         print(printable(problem), file=sys.stderr)
-    return latest_first[::-1]
+    return [dict(model) for model in reversed(latest_first)]
 
 
 def _site_models(folder: Path) -> list[ModelEntry]:

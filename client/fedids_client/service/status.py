@@ -12,6 +12,7 @@ from fedids_client.state.model_registry import ModelRegistry
 from fedids_detect.monitoring.health import join_problems
 from fedids_protocol import version
 from fedids_protocol.messages import Decision
+from fedids_protocol.model_versions import can_open
 
 
 class PinnedPeer(TypedDict):
@@ -69,7 +70,7 @@ def _model_problem(registry: ModelRegistry, in_use: int | None) -> str | None:
     number = registry.federation_model
     if not number or registry.pinned or (in_use or 0) > number:
         return None
-    if registry.federation_model_protocol > version.PROTOCOL:
+    if not can_open(version.spoken(), registry.federation_model_protocol):
         return (
             f"model {number}, which the other sites use, needs protocol {registry.federation_model_protocol};"
             " upgrade fedids at this site"

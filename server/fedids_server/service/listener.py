@@ -1,4 +1,4 @@
-"""The coordinator's one listening socket."""
+"""The coordinator's one listening socket, and the threads that serve it."""
 
 import ipaddress
 import logging
@@ -12,43 +12,38 @@ from pathlib import Path
 import uvicorn
 
 from fedids.errors import InputError
-from fedids_certs.authority import Authority
+from fedids.storage.file_stamp import file_stamp
+from fedids_certs.authority import ROSTER_FILE, Authority
 from fedids_certs.documents import IdentityError
+from fedids_protocol import version
 from fedids_server.service.auth import AuthMiddleware
-from fedids_server.service.jobs.folders import Presence
+from fedids_server.service.presence import PRESENCE_FILE, PRESENT_S, Presence
 
-_LOOK_S = 0.25
-_PRESENT_S = 15
+_CHECK_EVERY_S = 0.25
+_PAUSE_AFTER_ERROR_S = 5
+_SHUTDOWN_S = 3
 
 log = logging.getLogger("fedids")
 
 
 @contextmanager
 def open_port(auth: AuthMiddleware, authority: Authority, address: str | None = None) -> Iterator[None]:
-    """Serve the gate over TLS, and follow changes to the roster and the certificate."""
-    address, port = address or _default_address(authority.invitation.host), authority.invitation.port
-    try:
-        listening = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
-    except OSError as error:
-        raise InputError(f"cannot listen on {address} port {port}: {error.strerror}") from error
-    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(
-        auth,
-        ssl_certfile=authority.server_pem,
-        lifespan="off",
-        ws="none",
-        http="h11",
-        proxy_headers=False,
-        server_header=False,
-        log_level="critical",
-        timeout_keep_alive=60,
-        timeout_graceful_shutdown=1,
-    )
-    config.load()
+    """Serve the middleware over TLS 1.3, on the invitation's port, until the block ends.
+
+    Args:
+        auth: The app to serve.
+        authority: It has the roster and the certificate, whose changes are followed.
+        address: The local address to listen on. By default all of them, unless the invitation names loopback.
+    """
+    address = address or _default_address(authority.invitation.host)
+    port = authority.invitation.port
+    listening = _listen(address, port)
+    config = _server_config(auth, authority.server_pem)
     tls = config.ssl
     if tls is None:
         raise InputError(f"{authority.server_pem}: it holds no certificate")
     tls.minimum_version = ssl.TLSVersion.TLSv1_3
+
     server = uvicorn.Server(config)
     threads = [
         threading.Thread(target=server.run, args=([listening],), daemon=True),
@@ -60,36 +55,75 @@ def open_port(auth: AuthMiddleware, authority: Authority, address: str | None = 
     try:
         yield
     finally:
-        auth.is_closing = server.should_exit = True
+        auth.is_closing = True
+        server.should_exit = True
         for thread in threads:
-            thread.join(3)
-
-
-def _default_address(host: str) -> str:
-    """Every address, unless the sites were told to call this machine's loopback."""
-    try:
-        is_loopback = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return "127.0.0.1" if host.casefold() == "localhost" else "0.0.0.0"
-    return host if is_loopback else "::" if ":" in host else "0.0.0.0"
+            thread.join(_SHUTDOWN_S)
 
 
 def follow_files(auth: AuthMiddleware, authority: Authority, load_certificate: Callable[[Path], None]) -> None:
-    """Until the gate closes, take up a changed roster or certificate, and write down which sites are connected."""
-    versions, present = None, None
+    """Until the middleware closes, take up a changed roster or certificate, and keep presence.json up to date."""
+    loaded_stamps = None
+    written: Presence | None = None
     while not auth.is_closing:
         try:
-            files = (authority.folder / "roster.json", authority.server_pem)
-            if versions != (versions := [(file.stat().st_ino, file.stat().st_mtime_ns) for file in files]):
+            stamps = [file_stamp(authority.folder / ROSTER_FILE), file_stamp(authority.server_pem)]
+            if stamps != loaded_stamps:
+                loaded_stamps = stamps  # A damaged file is tried again only when it changes.
                 auth.roster = authority.roster()
                 load_certificate(authority.server_pem)
-            since = auth.clock.monotonic() - _PRESENT_S
-            here = [site.name for site in auth.roster.sites if auth.last_seen.get(site.login_key, since) > since]
-            if here != present:
-                present = here
-                log.info("Connected: %s.", ", ".join(here) or "no site")
-                Presence(sites=here).write(authority.folder / "presence.json")
+            presence = _presence(auth)
+            if written is None or presence.sites != written.sites:
+                log.info("Connected: %s.", ", ".join(presence.sites) or "no site")
+            if presence != written:
+                written = presence
+                presence.write(authority.folder / PRESENCE_FILE)
         except (OSError, IdentityError, InputError) as error:
             log.info("%s", error)
-            auth.clock.sleep(5)
-        auth.clock.sleep(_LOOK_S)
+            auth.clock.sleep(_PAUSE_AFTER_ERROR_S)
+        auth.clock.sleep(_CHECK_EVERY_S)
+
+
+def _presence(auth: AuthMiddleware) -> Presence:
+    return Presence(
+        sites=auth.connected_sites(PRESENT_S),
+        site_protocols={site: sorted(protocols) for site, protocols in auth.recent_callers(PRESENT_S).items()},
+        coordinator_protocols=sorted(version.spoken()),
+    )
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        listening = socket.create_server((address, port), family=family)
+    except OSError as error:
+        raise InputError(f"cannot listen on {address} port {port}: {error.strerror}") from error
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
+
+
+def _server_config(auth: AuthMiddleware, server_pem: Path) -> uvicorn.Config:
+    config = uvicorn.Config(
+        auth,
+        ssl_certfile=server_pem,
+        lifespan="off",
+        ws="none",
+        http="h11",
+        proxy_headers=False,
+        server_header=False,
+        log_level="critical",
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=1,
+    )
+    config.load()
+    return config
+
+
+def _default_address(host: str) -> str:
+    try:
+        host_address = ipaddress.ip_address(host)
+    except ValueError:
+        return "127.0.0.1" if host.casefold() == "localhost" else "0.0.0.0"
+    if host_address.is_loopback:
+        return host
+    return "::" if isinstance(host_address, ipaddress.IPv6Address) else "0.0.0.0"

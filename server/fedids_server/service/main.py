@@ -1,4 +1,4 @@
-"""`fedids coordinator`: one process that holds the SuperLink, the gate and the ServerApp."""
+"""`fedids coordinator`: one process that holds the SuperLink, its auth middleware and the ServerApp."""
 
 import os
 from pathlib import Path
@@ -14,27 +14,31 @@ from fedids_server.service.jobs.schedule import Schedule
 from fedids_server.service.listener import open_port
 from fedids_server.service.scheduler import Scheduler
 
+_TICK_S = 0.2
+
 
 class Coordinator:
-    """All of the coordinator but its socket."""
+    """All of the coordinator but its socket. `auth` is the ASGI app that the sites call."""
 
     def __init__(self, folder: Path, schedule: Schedule, clock: Clock = SYSTEM_CLOCK) -> None:
-        self.authority, self.superlink = Authority(folder), EmbeddedSuperLink()
+        self.authority = Authority(folder)
+        self.superlink = EmbeddedSuperLink()
         self.auth = AuthMiddleware(self.superlink, self.authority, clock)
         self._scheduler = Scheduler(self.superlink, self.auth, self.authority, schedule)
 
     def run(self) -> None:
-        """Until the process is stopped. A training that was cut short is resumed."""
+        """Run each training job that is queued, and the scheduler between them. A job that was cut short is resumed."""
         while True:
             if training := folders.under_way(self.authority.folder):
-                TrainingJobRunner(self.superlink, self.auth, self.authority, training).conduct()
+                TrainingJobRunner(self.superlink, self.auth, self.authority, training).run()
                 self._scheduler.after_training()
             else:
                 self._scheduler.tick()
-            self.auth.clock.sleep(0.2)
+            self.auth.clock.sleep(_TICK_S)
 
 
 def serve(folder: Path, address: str | None, schedule: Schedule) -> None:
+    """Run a federation's coordinator until the process is stopped. `address` is as for `open_port`."""
     os.environ["FLWR_HOME"] = str(folder / "flower")
     coordinator = Coordinator(folder, schedule)
     with one_thread(), open_port(coordinator.auth, coordinator.authority, address):

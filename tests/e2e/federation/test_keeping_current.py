@@ -81,7 +81,7 @@ def learn_a_flood(built_once, root):
             detectors[site] = stack.enter_context(detector_of(root / site))
 
         mark_as_a_new_class(rig, flood(rig, "north", detectors["north"]))
-        rig.await_log("coordinator", "Ordering an update: new verdicts at north")
+        rig.await_log("coordinator", "Queuing an update: new verdicts at north")
         for site in SITES[1:]:
             rig.wait_for(lambda site=site: "Took up model 2-" in detectors[site].log.read_text())
             attackers[site] = flood(rig, site, detectors[site])

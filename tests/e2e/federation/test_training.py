@@ -56,15 +56,15 @@ def rig(tmp_path):
 def stop_before_reply(query, call_timeout_s):
     """In a site's process: stop just before the first reply to this kind of question leaves."""
     skip_charts()
-    fleet._TIMEOUT_S, record = call_timeout_s, audit.record
+    fleet._TIMEOUT_S, record = call_timeout_s, audit.ReplyLog.record
 
-    def stopping(folder, kind, asked, *rest):
-        record(folder, kind, asked, *rest)
+    def stopping(reply_log, kind, asked, *rest):
+        record(reply_log, kind, asked, *rest)
         if query.encode() in asked:
-            audit.record = record
+            audit.ReplyLog.record = record
             os.kill(os.getpid(), signal.SIGSTOP)
 
-    audit.record = stopping
+    audit.ReplyLog.record = stopping
 
 
 def train_until_west_stops(rig, query, *flags, call_timeout_s=fleet._TIMEOUT_S, **options):

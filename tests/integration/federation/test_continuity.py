@@ -125,7 +125,7 @@ def test_a_site_that_refuses_an_update_says_so_and_gets_a_full_training(rig):
     assert ("it refused model 2" in facts["problem"], facts["passes"]) == (True, False)
 
     rig.start_coordinator(least_gap_min=0)
-    rig.await_log("coordinator", "Ordering a training: west refused an update")
+    rig.await_log("coordinator", "Queuing a training: west refused an update")
     rig.await_log("coordinator", "west took the model")
     await_one_model(rig)
     assert (model(rig, "federation").number, last_kind(rig)) == (3, "training")

@@ -46,11 +46,11 @@ def test_an_update_that_is_due_reaches_every_site_and_is_not_repeated(rig):
     first_model, two_hours_ago_s = rig.model("federation"), time.time() - 7200
     os.utime(rig.folder / "trainings/1/order.json", (two_hours_ago_s, two_hours_ago_s))
     rig.start_coordinator(update_every_h=1, least_gap_min=0, call_every_s=2)
-    rig.await_log("coordinator", "Ordering an update: the schedule")
+    rig.await_log("coordinator", "Queuing an update: the schedule")
     rig.wait_for(lambda: rig.model("federation") != first_model)
     assert {rig.model(site) for site in rig.sites} == {rig.model("federation")}
     rig.pass_time(5)
-    assert rig.log("coordinator").count("Ordering") == 1
+    assert rig.log("coordinator").count("Queuing") == 1
 
 
 def test_a_candidate_trained_on_flipped_labels_is_refused(rig):

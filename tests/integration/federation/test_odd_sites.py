@@ -8,7 +8,6 @@ from unittest.mock import patch
 import pytest
 
 from fedids_client.dispatch import Site
-from fedids_client.service import message_handler
 from fedids_protocol.secagg.masking import Masker
 
 
@@ -72,8 +71,3 @@ def test_a_message_above_a_sites_limit_ends_the_training_at_once(rig):
     rig.await_log("west", "Connected")  # It keeps to this limit for arriving messages until it restarts.
     rig.edit_policy("west", "max_message_mb = 0.02", "max_message_mb = 200.0")
     assert "is above the max_message_mb of west" in rig.train(status=1)
-
-
-def test_a_site_with_another_version_is_named(rig):
-    rig.start_site("west", patch.object(message_handler, "version", lambda name: "0.0.1"))
-    assert "west runs fedids 0.0.1" in rig.train(status=2)

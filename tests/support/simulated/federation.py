@@ -43,7 +43,7 @@ class SimulatedRig(BaseRig):
         with self._stack:
             super().__exit__(*error)
 
-    def start_coordinator(self, run=Coordinator.run, **schedule):
+    def start_coordinator(self, run=Coordinator.run, patches=(), **schedule):
         """`run` takes the place of its main loop, for a test that makes up its own messages."""
 
         def serve():
@@ -57,7 +57,7 @@ class SimulatedRig(BaseRig):
                 finally:
                     self.coordinator = None
 
-        self._start("coordinator", serve)
+        self._start("coordinator", serve, patches)
         self.wait_for(lambda: self.coordinator)
 
     def start_site(self, name, *patches):
@@ -85,7 +85,7 @@ class SimulatedRig(BaseRig):
         """A command that ends by itself."""
         patches = [
             patch.object(sys, "argv", ["fedids", *map(str, arguments)]),
-            patch.object(folders, "place", partial(folders.place, clock=self.machine)),
+            patch.object(folders, "submit", partial(folders.submit, clock=self.machine)),
             patch.object(folders, "follow", partial(folders.follow, clock=self.machine)),
         ]
         self._start(name, main, patches)

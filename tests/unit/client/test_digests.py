@@ -19,9 +19,9 @@ def test_every_alert_is_counted_once_also_after_the_detector_begins_a_new_store(
         alerts, _ = detect(flow_model, log, out, state=state)
         made.append(len({alert["alert"]["metadata"]["incident"][0] for alert in alerts}))
         for _ in range(2):
-            after_alert, store = counts.position("plant")
+            after_alert, store = counts.counted_up_to("plant")
             call = StatusRequest(after_alert=after_alert, store=store)
-            counts.enter(
+            counts.record(
                 "plant", call, SiteStatus(reviewed=0, in_use=None, health_report=health_report(state, call)), 90
             )
     assert 0 < made[0] < made[1]  # So the second store's numbers have passed the first's.

@@ -20,17 +20,20 @@ def global_schema(rows, labels=None):
     ("before", "now", "is_lost"), [(6, 0, True), (6, 5, False), (500, 20, True), (50_000, 100, False), (200, 60, False)]
 )
 def test_a_class_is_lost_when_it_has_far_too_few_rows(before, now, is_lost):
-    assert KnownClasses.of(global_schema({"Port Scan": before})).lost({"port scan": now}) == ["Port Scan"] * is_lost
+    assert (
+        KnownClasses.from_schema(global_schema({"Port Scan": before})).lost({"port scan": now})
+        == ["Port Scan"] * is_lost
+    )
 
 
 def test_a_class_that_dwindles_over_many_trainings_is_noticed():
     known = KnownClasses(max_rows={})
     for rows in (300, 200, 130, 90):
         assert known.lost({"scan": rows}) == []
-        known = known.after(global_schema({"scan": rows}))
+        known = known.after_training(global_schema({"scan": rows}))
     assert known.lost({"scan": 60}) == ["scan"]
 
 
 def test_the_general_class_counts_only_if_some_site_has_that_label():
-    assert KnownClasses.of(global_schema({"attack": 8}, labels=["rare", "rarer"])).lost({}) == []
-    assert KnownClasses.of(global_schema({"attack": 8})).lost({}) == ["attack"]
+    assert KnownClasses.from_schema(global_schema({"attack": 8}, labels=["rare", "rarer"])).lost({}) == []
+    assert KnownClasses.from_schema(global_schema({"attack": 8})).lost({}) == ["attack"]

@@ -30,10 +30,10 @@ def notices(tmp_path, monkeypatch):
                 last_alert=0, alerts=unsent, running=count is not None, drift=[], marked_s=0, **HEALTH
             )
             for site in ("east", "west"):
-                counts.enter(
+                counts.record(
                     site, StatusRequest(after_alert=0), SiteStatus(reviewed=1, in_use=1, health_report=sha256), 90
                 )
-            raised += [minute for notice in counts.raise_notices() if notice["sites"] == ["east", "west"]]
+            raised += [minute for notice in counts.raise_notices() if notice.sites == ["east", "west"]]
             unsent = []
         return raised
 

@@ -13,7 +13,9 @@ from fedids_certs.site import SiteIdentity
 from fedids_protocol.messages import HealthReport, SiteStatus, StatusRequest
 from fedids_server.service.console import Token, console_app
 from fedids_server.service.jobs import folders
+from fedids_server.service.jobs.documents import JobReport, TrainingJob
 from fedids_server.service.notices.alert_counts import AlertCounts
+from fedids_server.service.presence import Presence
 
 SITES = ["east", "north", "west"]
 
@@ -25,16 +27,16 @@ def folder(tmp_path, table_run):
         SiteIdentity.create(tmp_path / site, authority.invitation, site)
         authority.admit(tmp_path / site / "request.json")
     for _ in range(2):
-        training = folders.enter(folder, folders.TrainingJob())
+        training = folders.enqueue(folder, TrainingJob())
         (training.path / "metrics.json").write_text(table_run.results.model_dump_json())
-        report = folders.JobReport(state="done", is_adopted=True, decisions=dict.fromkeys(SITES, "taken"))
+        report = JobReport(state="done", is_adopted=True, decisions=dict.fromkeys(SITES, "taken"))
         report.write(training.path / "progress.json")
-    folders.Presence(sites=SITES).write(folder / "presence.json")
+    Presence(sites=SITES).write(folder / "presence.json")
     health = {"records": 9, "rejected_lines": 0, "records_a_second": 123, "drift": [], "marked_s": 0}
     alerts = [(int(time.time() // 60), "scan", 2, 7)]
     sha256 = HealthReport(last_alert=7, alerts=alerts, running=True, stalled=False, has_problem=False, **health)
     counts = AlertCounts(folder)
-    counts.enter(
+    counts.record(
         "east",
         StatusRequest(after_alert=0, model=2),
         SiteStatus(reviewed=2, in_use=2, decision="taken", health_report=sha256),
@@ -113,7 +115,7 @@ def test_a_model_that_waits_for_approval_is_not_called_adopted(folder, console):
 def test_a_detector_is_not_shown_as_working_once_its_site_stops_reporting(folder, console, monkeypatch, cause):
     assert "123 a second" in words(console)
     if cause == "away":
-        folders.Presence(sites=[]).write(folder / "presence.json")
+        Presence(sites=[]).write(folder / "presence.json")
     else:
         later_s = time.time() + 100
         monkeypatch.setattr(time, "time", lambda: later_s)
@@ -125,5 +127,5 @@ def test_a_detector_is_not_shown_as_working_once_its_site_stops_reporting(folder
 
 def test_the_counts_are_said_to_pause_during_a_training(folder, console):
     assert "no digests during a training" not in words(console)
-    folders.enter(folder, folders.TrainingJob())
+    folders.enqueue(folder, TrainingJob())
     assert "no digests during a training" in words(console)

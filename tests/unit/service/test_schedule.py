@@ -1,12 +1,15 @@
 """Which training the coordinator orders by itself, given its past trainings and what the sites last said."""
 
+import json
 import os
 import time
 
 import pytest
 
+from fedids_protocol.messages import HealthReport, SiteStatus
 from fedids_protocol.settings import Settings
 from fedids_server.service.jobs import folders
+from fedids_server.service.jobs.documents import JobReport, TrainingJob, Trigger
 from fedids_server.service.jobs.schedule import Schedule, due_job
 
 HOUR_S = 3600
@@ -16,10 +19,8 @@ DEFAULT = Schedule()
 @pytest.fixture
 def trained(tmp_path):
     def trained(hours_ago, *, decisions=None, is_adopted=True, **order):
-        training = folders.enter(tmp_path, folders.TrainingJob(**order))
-        report = folders.JobReport(
-            state="done" if is_adopted else "failed", is_adopted=is_adopted, decisions=decisions or {}
-        )
+        training = folders.enqueue(tmp_path, TrainingJob(**order))
+        report = JobReport(state="done" if is_adopted else "failed", is_adopted=is_adopted, decisions=decisions or {})
         report.write(training.path / "progress.json")
         ordered_s = time.time() - hours_ago * HOUR_S
         os.utime(training.path / "order.json", (ordered_s, ordered_s))
@@ -39,8 +40,13 @@ def due(tmp_path):
     return due
 
 
-def site(drift=(), marked_hours_ago=1000, **site_status):
-    return {"detector": {"drift": drift, "marked_s": time.time() - marked_hours_ago * HOUR_S}, "standing": site_status}
+def site(drift=(), marked_hours_ago=1000, **status):
+    counts = {"last_alert": 0, "records": 0, "rejected_lines": 0, "records_a_second": 0}
+    marked_s = time.time() - marked_hours_ago * HOUR_S
+    report = HealthReport(
+        alerts=[], running=True, stalled=False, has_problem=False, drift=drift, marked_s=marked_s, **counts
+    )
+    return SiteStatus(**{"reviewed": 0, "in_use": None, "health_report": report} | status)
 
 
 def test_nothing_is_due_before_the_first_model(trained, due):
@@ -51,7 +57,7 @@ def test_nothing_is_due_before_the_first_model(trained, due):
 
 def test_nothing_is_due_without_a_reason(trained, due):
     trained(500)
-    assert due(east=site(reviewed=1), west={"detector": None, "standing": {}}) is None
+    assert due(east=site(reviewed=1), west=site(health_report=None)) is None
 
 
 @pytest.mark.parametrize(
@@ -82,15 +88,15 @@ def test_only_verdicts_between_the_last_training_and_now_call_for_an_update(trai
 
 @pytest.mark.parametrize(("hours_ago", "expected"), [(23, None), (25, ("full", "drift at east"))])
 def test_a_training_that_did_not_end_the_drift_is_not_repeated_for_a_day(trained, due, hours_ago, expected):
-    trained(hours_ago, reason="drift at east")
+    trained(hours_ago, trigger=Trigger.DRIFT)
     assert due(east=site(drift=["bytes"])) == expected
 
 
-@pytest.mark.parametrize("site_status", [{"judged": 9}, {"has_another_model": True}])
+@pytest.mark.parametrize("site_status", [{"reviewed": 9}, {"has_another_model": True}])
 def test_a_model_that_the_coordinator_lacks_calls_for_one_full_training(trained, due, site_status):
     trained(2)
     assert due(east=site(**site_status)) == ("full", "unknown models at east")
-    trained(1, is_adopted=False, reason="unknown models at east")
+    trained(1, is_adopted=False, trigger=Trigger.UNKNOWN_MODELS)
     assert due(east=site(**site_status)) is None
 
 
@@ -121,3 +127,20 @@ def test_a_damaged_order_does_not_end_the_schedule(trained, due):
     (trained(3).path / "order.json").write_text("{")
     trained(2)
     assert due(Schedule(update_every_h=1)) == ("update", "the schedule")
+
+
+@pytest.mark.parametrize(
+    ("reason", "trigger"),
+    [
+        ("asked", Trigger.ASKED),
+        ("the schedule", Trigger.SCHEDULE),
+        ("drift at east, west", Trigger.DRIFT),
+        ("new verdicts at drift", Trigger.NEW_VERDICTS),
+        ("drift refused an update", Trigger.REFUSED_UPDATE),
+        ("unknown models at east", Trigger.UNKNOWN_MODELS),
+    ],
+)
+def test_a_job_that_was_stored_with_a_phrase_has_its_trigger_and_is_shown_as_before(tmp_path, reason, trigger):
+    (file := tmp_path / "order.json").write_text(json.dumps({"format_version": 1, "reason": reason}))
+    job = TrainingJob.read(file)
+    assert (job.trigger, job.reason) == (trigger, reason)

@@ -47,16 +47,16 @@ def with_notices(folder, *classes):
     with closing(sqlite3.connect(folder / "digests.sqlite")) as database, database:
         rows = [(time.time(), name, '["east", "west"]') for name in classes]
         database.executemany("INSERT INTO notices (time_s, class, sites) VALUES (?, ?, ?)", rows)
-    return counts
+    return counts.notices
 
 
 @pytest.mark.parametrize(("status", "tries", "lost"), [(400, 1, 1), (413, 1, 1), (302, 1, 1), (429, 2, 0), (500, 2, 0)])
 def test_a_notice_that_fails_holds_back_no_other_and_is_counted(tmp_path, receiver, status, tries, lost):
-    counts, webhook = with_notices(tmp_path, "scan", "flood"), Webhook(receiver.address)
+    notices, webhook = with_notices(tmp_path, "scan", "flood"), Webhook(receiver.address)
     receiver.statuses["scan"] = status
     receiver.start()
-    webhook.post_waiting(counts)
-    webhook.post_waiting(counts)
+    webhook.post_waiting(notices)
+    webhook.post_waiting(notices)
     assert sorted(post["class"] for post in receiver.posts) == ["flood", *["scan"] * tries]
     facts, failure = overview(tmp_path), f"it answered with HTTP status {status}"
     assert facts["webhook"] == {"posted": 1, "waiting": 1 - lost, "lost": lost, "failure": failure}
@@ -65,17 +65,17 @@ def test_a_notice_that_fails_holds_back_no_other_and_is_counted(tmp_path, receiv
 
 def test_a_notice_waits_a_day_for_a_receiver_that_is_down(tmp_path, receiver, monkeypatch, caplog):
     caplog.set_level("INFO")
-    counts, down = with_notices(tmp_path, "scan", "flood"), Webhook(f"http://127.0.0.1:{free_port()}/secret")
-    down.post_waiting(counts)
-    assert (counts.postings()["waiting"], "cannot be reached" in overview(tmp_path)["problem"]) == (2, True)
+    notices, down = with_notices(tmp_path, "scan", "flood"), Webhook(f"http://127.0.0.1:{free_port()}/secret")
+    down.post_waiting(notices)
+    assert (notices.webhook_outcomes()["waiting"], "cannot be reached" in overview(tmp_path)["problem"]) == (2, True)
 
     receiver.statuses["flood"] = 503
     receiver.start()
-    Webhook(receiver.address).post_waiting(counts)
+    Webhook(receiver.address).post_waiting(notices)
     tomorrow_s = time.time() + 86_401
     monkeypatch.setattr(time, "time", lambda: tomorrow_s)
-    down.post_waiting(counts)
-    assert [counts.postings()[fate] for fate in ("posted", "waiting", "lost")] == [1, 0, 1]
+    down.post_waiting(notices)
+    assert [notices.webhook_outcomes()[fate] for fate in ("posted", "waiting", "lost")] == [1, 0, 1]
     assert "secret" not in " ".join(line.message for line in caplog.records if line.name == "fedids")
 
 
@@ -119,11 +119,11 @@ def test_a_plain_openssl_authority_is_trusted_under_python_3_13s_defaults(tmp_pa
         return context
 
     monkeypatch.setattr(ssl, "create_default_context", strict)
-    counts, address = with_notices(tmp_path, "scan"), receiver.address.replace("http:", "https:")
-    Webhook(address).post_waiting(counts)
+    notices, address = with_notices(tmp_path, "scan"), receiver.address.replace("http:", "https:")
+    Webhook(address).post_waiting(notices)
     assert receiver.posts == []
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    Webhook(address).post_waiting(counts)
+    Webhook(address).post_waiting(notices)
     assert len(receiver.posts) == 1
 
 

@@ -1,49 +1,77 @@
-"""Which sites take part in a training, from what they say before any row is counted."""
+"""Which sites take part in a training, and in which protocol, from what they say before any row is counted."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
-from importlib.metadata import version
+from collections.abc import Mapping
 
 from fedids.errors import InputError
 from fedids.records.concat import column_differences
+from fedids_protocol import version
 from fedids_protocol.messages import SiteInfo
 
 
-def odd_sites(sites: Mapping[str, SiteInfo], *, has_model: bool) -> dict[str, str]:
-    """The sites to leave out, each with its reason.
+def choose_protocol(coordinator: version.Protocols, sites: Mapping[str, version.Protocols]) -> int:
+    """The highest of the coordinator's numbers that all the sites speak, or else the one that most of them speak."""
 
-    Once the sites have trained together, a few whose data has changed do not stop the others.
+    def speakers(protocol: int) -> int:
+        return sum(protocol in protocols for protocols in sites.values())
+
+    return max(sorted(coordinator, reverse=True), key=speakers)  # Of equals, `max` gives the first.
+
+
+def sites_without_protocol(protocol: int, sites: Mapping[str, version.Protocols]) -> dict[str, str]:
+    """The sites that do not speak a training's protocol, each with a phrase that says who must upgrade."""
+    reasons = {}
+    for site, protocols in sorted(sites.items()):
+        if protocol in protocols:
+            continue
+        # Whichever side is older must upgrade: this site, or those that hold the training back.
+        is_older = max(protocols, default=0) < protocol
+        older = [site] if is_older else [other for other in sorted(sites) if max(sites[other], default=0) == protocol]
+        advice = f"upgrade fedids at {', '.join(older)}" if older else "it can join the next one"
+        reasons[site] = f"speaks {version.describe(protocols)}, and this training protocol {protocol}: {advice}"
+    return reasons
+
+
+def sites_with_other_data(sites: Mapping[str, SiteInfo], *, has_model: bool) -> dict[str, str]:
+    """The sites to leave out because of their data, each with a phrase that says why.
+
+    Once the sites have trained together, a minority whose data has changed does not stop the others.
+
+    Args:
+        sites: What each site has said of itself. There is at least one.
+        has_model: Whether the federation has a model.
+
+    Raises:
+        InputError: The sites' kinds of input or columns differ, and it is not for the coordinator to choose.
     """
-    own = version("fedids")
-    versions = [
-        f"{name} runs fedids {it.version}, not {own}" for name, it in sorted(sites.items()) if it.version != own
-    ]
-    unlike = _unlike_most(sites)
-    if versions or (unlike and not (has_model and _are_few(unlike, sites))):
-        causes = [*versions, *(f"{name} {cause}" for name, cause in unlike.items())]
+    differing = _differences_from_majority(sites)
+    if differing and not (has_model and _is_minority(differing, sites)):
+        causes = [f"{site} {difference}" for site, difference in differing.items()]
         raise InputError(f"the sites disagree: {'; '.join(causes)}")
+    misfits = {site: "has data that does not fit the model" for site, info in sites.items() if not info.fits_model}
     # Where most sites no longer fit the model, they have changed on purpose.
-    misfits = {name: "has data that does not fit the model" for name, site in sites.items() if not site.fits_model}
-    return misfits | unlike if _are_few(misfits | unlike, sites) else unlike
+    return misfits | differing if _is_minority(misfits | differing, sites) else differing
 
 
-def _are_few(some: Mapping[str, str], sites: Mapping[str, SiteInfo]) -> bool:
+def _is_minority(some: Mapping[str, str], sites: Mapping[str, SiteInfo]) -> bool:
     return 2 * len(some) < len(sites)
 
 
-def _unlike_most(sites: Mapping[str, SiteInfo]) -> dict[str, str]:
-    def usual(aspect: Callable[[SiteInfo], Hashable]) -> SiteInfo:
-        commonest = Counter(map(aspect, sites.values())).most_common(1)[0][0]
-        return next(site for site in sites.values() if aspect(site) == commonest)
+def _differences_from_majority(sites: Mapping[str, SiteInfo]) -> dict[str, str]:
+    # A newer release computes more features. The sites are compared on those that all of them compute.
+    feature_version = min(info.input_spec.feature_version for info in sites.values())
+    specs = {site: info.input_spec.at_version(feature_version) for site, info in sites.items()}
+    columns = {site: info.input_spec.training_columns(info.columns, feature_version) for site, info in sites.items()}
 
-    input_spec, columns = (
-        usual(lambda site: site.input_spec).input_spec,
-        usual(lambda site: frozenset(site.columns)).columns,
-    )
-    causes = {
-        name: column_differences(columns, site.columns)
-        if site.input_spec == input_spec
-        else ["reads another kind of input"]
-        for name, site in sorted(sites.items())
-    }
-    return {name: " and ".join(found) for name, found in causes.items() if found}
+    spec_counts = Counter(specs.values())
+    usual_spec = max(specs.values(), key=lambda spec: spec_counts[spec])
+    column_counts = Counter(map(frozenset, columns.values()))
+    usual_columns = max(columns.values(), key=lambda names: column_counts[frozenset(names)])
+
+    differences = {}
+    for site in sorted(sites):
+        if specs[site] != usual_spec:
+            differences[site] = "reads another kind of input"
+        elif found := column_differences(usual_columns, columns[site]):
+            differences[site] = " and ".join(found)
+    return differences

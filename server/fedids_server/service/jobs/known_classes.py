@@ -11,50 +11,63 @@ from fedids.storage.versioned_json import Stored
 from fedids_protocol.queries.schema import GlobalSchema
 from fedids_server.stages.schema.classes import GENERAL_ATTACK
 
-# With fewer rows than both of these, a class would be learned far worse than it was.
+# With fewer rows than both of these allow, a class would be learned far worse than it was.
 _ENOUGH_ROWS = 100
-_MIN_SHARE = 0.25  # Of the most rows that it has had.
+_MIN_FRACTION = 0.25  # Of the most rows that it has had.
 
 
 class KnownClasses(Stored):
-    """classes.json."""
+    """classes.json. Names are compared by `label_key`.
 
-    max_rows: Annotated[
-        dict[str, int], Field(alias="most_rows")
-    ]  # By class, in any training. So a class that dwindles over many is noticed too.
+    Attributes:
+        max_rows: By attack class, the most rows that it has had in any training, so that a slow decline shows too.
+    """
+
+    max_rows: Annotated[dict[str, int], Field(alias="most_rows")]
 
     @classmethod
-    def of(cls, global_schema: GlobalSchema) -> Self:
-        if not global_schema.is_supervised:
+    def from_schema(cls, schema: GlobalSchema) -> Self:
+        """The attack classes that a training on this schema learns."""
+        if not schema.is_supervised:
             return cls(max_rows={})
-        max_rows = dict(zip(global_schema.classes[1:], global_schema.class_rows[1:], strict=True))
+        max_rows = dict(zip(schema.classes[1:], schema.class_rows[1:], strict=True))
         # Where the general class only holds others that are too small, they leave it as they grow.
-        if not any(label_key(label[1:]) == GENERAL_ATTACK for label in global_schema.class_of):
+        spellings = [label[1:] for label in schema.class_of]  # The first character says whether it is an attack.
+        if GENERAL_ATTACK not in map(label_key, spellings):
             max_rows.pop(GENERAL_ATTACK, None)
         return cls(max_rows=max_rows)
 
+    def has(self, name: str) -> bool:
+        """Whether this class is known, in any spelling."""
+        return label_key(name) in map(label_key, self.max_rows)
+
     def with_names(self, names: Iterable[str]) -> Self:
-        """With the attack classes of a model that the coordinator has lost."""
-        taken = {*map(label_key, self.max_rows), GENERAL_ATTACK, UNKNOWN}
-        return type(self)(max_rows=self.max_rows | {name: 1 for name in names if label_key(name) not in taken})
+        """With the attack classes of a model that the coordinator has lost, and whose rows it does not know."""
+        new = [name for name in names if not self.has(name) and label_key(name) not in (GENERAL_ATTACK, UNKNOWN)]
+        return self.replace(max_rows=self.max_rows | dict.fromkeys(new, 1))
 
     def without(self, names: Iterable[str]) -> Self:
+        """Without these classes."""
         keys = set(map(label_key, names))
-        return type(self)(max_rows={name: rows for name, rows in self.max_rows.items() if label_key(name) not in keys})
+        return self.replace(
+            max_rows={name: rows for name, rows in self.max_rows.items() if label_key(name) not in keys}
+        )
 
-    def after(self, global_schema: GlobalSchema) -> Self:
-        """What is known once a model has been trained on this plan."""
-        before = {label_key(name): rows for name, rows in self.max_rows.items()}
-        new = self.of(global_schema).max_rows
-        rows_of = dict(zip(global_schema.classes, global_schema.class_rows, strict=True))
-        names = [name for name in global_schema.classes[1:] if name in new or label_key(name) in before]
-        return type(self)(max_rows={name: max(rows_of[name], before.get(label_key(name), 0)) for name in names})
+    def after_training(self, schema: GlobalSchema) -> Self:
+        """The classes that are known once a model has been trained on this schema."""
+        rows_before = {label_key(name): rows for name, rows in self.max_rows.items()}
+        learned = self.from_schema(schema)
+        max_rows = {}
+        for name, rows in zip(schema.classes[1:], schema.class_rows[1:], strict=True):
+            if name in learned.max_rows or self.has(name):
+                max_rows[name] = max(rows, rows_before.get(label_key(name), 0))
+        return self.replace(max_rows=max_rows)
 
     def lost(self, rows: Mapping[str, float]) -> list[str]:
-        """Those that a training on so many rows of each class would lose."""
-        by_key = {label_key(name): count for name, count in rows.items()}
+        """The classes that a full training would lose, with so many rows of each class."""
+        rows_by_key = {label_key(name): count for name, count in rows.items()}
         return [
             name
-            for name, most in self.max_rows.items()
-            if by_key.get(label_key(name), 0) < min(_ENOUGH_ROWS, _MIN_SHARE * most)
+            for name, max_rows in self.max_rows.items()
+            if rows_by_key.get(label_key(name), 0) < min(_ENOUGH_ROWS, _MIN_FRACTION * max_rows)
         ]

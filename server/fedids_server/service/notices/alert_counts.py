@@ -1,166 +1,183 @@
-"""digests.sqlite: what each site last said of itself, its counts of alerts, and notices of classes that rise."""
+"""Each site's last status and its counts of alerts, from which notices are raised."""
 
 import json
+import sqlite3
 import time
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypedDict
 
-from fedids.parsing.times import DAY_S
 from fedids.storage.sqlite import open_database, read_database, transaction
-from fedids_protocol.messages import SiteStatus, StatusRequest
+from fedids_protocol.messages import AlertCount, HealthReport, SiteStatus, StatusRequest
+from fedids_server.service.notices.database import MIGRATIONS, NAME
+from fedids_server.service.notices.notice_log import Notice, NoticeLog
 from fedids_server.service.notices.rising import EARLIER_MINUTES, RECENT_MINUTES, SiteHistory, rising_classes
 
-NAME = "digests.sqlite"
-_VERSION_1 = (
-    "CREATE TABLE sites (name PRIMARY KEY, heard_s, in_use, last_alert, health)",
-    "CREATE TABLE counts (minute, site, class, severity, alerts, PRIMARY KEY (minute, site, class, severity))",
-    "CREATE TABLE notices (id INTEGER PRIMARY KEY, time_s, class, sites, is_posted DEFAULT 0)",
-)
-_VERSION_2 = (
-    "ALTER TABLE sites ADD COLUMN store",  # The detector's store that last_alert is a number in.
-    "ALTER TABLE sites ADD COLUMN overdue_s",  # After this time, what the site last said is out of date.
-    "ALTER TABLE sites ADD COLUMN standing DEFAULT '{}'",
-    "UPDATE sites SET overdue_s = heard_s",
-    "CREATE TABLE watched (minute, site, PRIMARY KEY (minute, site)) WITHOUT ROWID",
-    "ALTER TABLE notices ADD COLUMN failure",  # Why the webhook last failed to take it.
-    "ALTER TABLE notices ADD COLUMN given_up_s",
-)
-MIGRATIONS = (_VERSION_1, _VERSION_2)
-_KEPT_MINUTES = 90 * 24 * 60
-_LOOK_BACK_MINUTES, _LOOK_EVERY_MINUTES = 180, 5
-_REPEAT_MINUTES = 60
+_MINUTE_S = 60
+_KEPT_COUNT_MINUTES = 90 * 24 * 60
+_KEPT_WATCHED_MINUTES = 2 * EARLIER_MINUTES
+_MAX_CATCH_UP_MINUTES = 180
+_CATCH_UP_STEP_MINUTES = 5
+_REPEAT_NOTICE_MINUTES = 60
+_SHOWN_HOURS = 24
+
+HourlyCount = TypedDict("HourlyCount", {"hour_s": int, "site": str, "class": str, "alerts": int})
+
+
+class CountedUpTo(NamedTuple):
+    """The number of a site's last alert that has been counted, and the detector's store to which it belongs."""
+
+    alert: int
+    store: str | None
+
+
+@dataclass(frozen=True)
+class LastStatus:
+    """A site's last reply to a status request.
+
+    Attributes:
+        status: Its health report, if it has one, is without the alerts.
+        asked_about: The federation's model at the time, to which the site's decision refers.
+        heard_s: When it came, in Unix time.
+        is_overdue: Whether a newer one should have come by now.
+    """
+
+    status: SiteStatus
+    asked_about: int | None
+    heard_s: float
+    is_overdue: bool
 
 
 class AlertCounts:
+    """digests.sqlite in a coordinator's folder.
+
+    Attributes:
+        notices: Those that have been raised.
+    """
+
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
-        self._database = (read_database if read_only else open_database)(folder / NAME, MIGRATIONS)
-        self._execute = self._database.execute
-        self._looked_at = _minute()
+        connect = read_database if read_only else open_database
+        self._database = connect(folder / NAME, MIGRATIONS)
+        self._checked_minute = _current_minute()
+        self.notices = NoticeLog(self._database)
 
     def close(self) -> None:
+        """Close the database."""
         self._database.close()
 
-    def position(self, site: str) -> tuple[int, str | None]:
-        """The last of a site's alerts that has been counted, and the store that holds it."""
-        row = self._execute("SELECT last_alert, store FROM sites WHERE name = ?", [site]).fetchone()
-        return (row["last_alert"], row["store"]) if row else (0, None)
+    def counted_up_to(self, site: str) -> CountedUpTo:
+        """Where the site's next health report is to begin."""
+        row = self._database.execute("SELECT last_alert, store FROM sites WHERE name = ?", [site]).fetchone()
+        return CountedUpTo(row["last_alert"], row["store"]) if row else CountedUpTo(alert=0, store=None)
 
-    def enter(self, site: str, call: StatusRequest, site_status: SiteStatus, current_for_s: float) -> None:
-        """A site's answer to a call, which is taken to hold for so long."""
-        health_report, now_s = site_status.health_report, time.time()
+    def record(self, site: str, request: StatusRequest, status: SiteStatus, valid_for_s: float) -> None:
+        """Store a site's reply to a status request, and add its alerts to the counts, in one transaction."""
+        report = status.health_report
+        now_s = time.time()
+        standing = status.model_dump(exclude={"kind", "health_report"}) | {"asked_about": request.model}
         row = {
             "name": site,
             "heard_s": now_s,
-            "in_use": site_status.in_use,
-            "last_alert": health_report.last_alert if health_report else call.after_alert,
-            "health": health_report and health_report.model_dump_json(exclude={"alerts", "last_alert", "store"}),
-            "store": health_report.store if health_report else call.store,
-            "overdue_s": now_s + current_for_s,
-            "standing": json.dumps(
-                site_status.model_dump(exclude={"kind", "health_report"}) | {"asked_about": call.model}
-            ),
+            "overdue_s": now_s + valid_for_s,
+            "in_use": status.in_use,
+            "standing": json.dumps(standing),
+            "health": report.model_dump_json(exclude={"alerts", "last_alert", "store"}) if report else None,
+            "last_alert": report.last_alert if report else request.after_alert,
+            "store": report.store if report else request.store,
         }
         with transaction(self._database):
-            if health_report and health_report.running and not health_report.stalled:
+            if report and report.running and not report.stalled:
                 self._mark_watched(site)
-            self._execute(f"REPLACE INTO sites ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
-            self._database.executemany(
-                "INSERT INTO counts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET alerts = alerts + excluded.alerts",
-                [
-                    (min(minute, _minute()), site, *rest)
-                    for minute, *rest in (health_report.alerts if health_report else ())
-                ],
+            self._database.execute(
+                "REPLACE INTO sites (name, heard_s, overdue_s, in_use, standing, health, last_alert, store)"
+                " VALUES (:name, :heard_s, :overdue_s, :in_use, :standing, :health, :last_alert, :store)",
+                row,
             )
-            self._execute("DELETE FROM counts WHERE minute < ?", [_minute() - _KEPT_MINUTES])
-            self._execute("DELETE FROM watched WHERE minute < ?", [_minute() - 2 * EARLIER_MINUTES])
+            self._add_counts(site, report.alerts if report else ())
+            self._delete_old_minutes()
+
+    def last_statuses(self) -> dict[str, LastStatus]:
+        """By site."""
+        return {row["name"]: _last_status(row) for row in self._database.execute("SELECT * FROM sites")}
+
+    def by_hour(self) -> list[HourlyCount]:
+        """The alerts of the last day, by hour, site and class."""
+        statement = """
+            SELECT minute / 60 * 3600 AS hour_s, site, class, CAST(total(alerts) AS INTEGER) AS alerts
+            FROM counts WHERE minute / 60 > ? GROUP BY hour_s, site, class
+        """
+        rows = self._database.execute(statement, [_current_minute() // 60 - _SHOWN_HOURS])
+        return [{"hour_s": hour_s, "site": site, "class": name, "alerts": count} for hour_s, site, name, count in rows]
+
+    def raise_notices(self) -> list[Notice]:
+        """Raise a notice for each class that rises at several sites, and return the new ones, the latest first.
+
+        It also looks at the time since the last call, because no health reports come during a training.
+        """
+        now = _current_minute()
+        since = max(min(self._checked_minute, now), now - _MAX_CATCH_UP_MINUTES)
+        histories = self._histories(since - RECENT_MINUTES - EARLIER_MINUTES)
+        self._checked_minute = now
+
+        raised = 0
+        for minute in reversed(range(now, since - 1, -_CATCH_UP_STEP_MINUTES)):
+            already_raised = self.notices.classes_since(_MINUTE_S * (minute - _REPEAT_NOTICE_MINUTES))
+            for class_name, sites in rising_classes(histories, minute).items():
+                if class_name not in already_raised:
+                    self.notices.add(class_name, sites)
+                    raised += 1
+        return self.notices.latest(raised)
 
     def _mark_watched(self, site: str) -> None:
-        """This minute, and those since the site's last answer if its detector ran then too."""
-        query = (
-            "SELECT heard_s FROM sites WHERE name = ? AND overdue_s > ?"
-            " AND json_extract(health, '$.running') AND NOT json_extract(health, '$.stalled')"
+        """Mark this minute, and those since the site's last status if its detector was working then too."""
+        statement = """
+            SELECT heard_s FROM sites WHERE name = ? AND overdue_s > ?
+            AND json_extract(health, '$.running') AND NOT json_extract(health, '$.stalled')
+        """
+        last = self._database.execute(statement, [site, time.time()]).fetchone()
+        now = _current_minute()
+        first = int(last["heard_s"] // _MINUTE_S) if last else now
+        rows = [(minute, site) for minute in range(first, now + 1)]
+        self._database.executemany("REPLACE INTO watched VALUES (?, ?)", rows)
+
+    def _add_counts(self, site: str, counts: Iterable[AlertCount]) -> None:
+        now = _current_minute()  # A site's clock may be ahead.
+        rows = [(min(count.minute, now), site, count.class_name, count.severity, count.alerts) for count in counts]
+        self._database.executemany(
+            "INSERT INTO counts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET alerts = alerts + excluded.alerts",
+            rows,
         )
-        last = self._execute(query, [site, time.time()]).fetchone()
-        minutes = range(int(last["heard_s"] // 60) if last else _minute(), _minute() + 1)
-        self._database.executemany("REPLACE INTO watched VALUES (?, ?)", [(minute, site) for minute in minutes])
 
-    def raise_notices(self) -> list[dict[str, Any]]:
-        """Also for the time since the last look, because no digests come during a training."""
-        now, raised = _minute(), 0
-        since = max(min(self._looked_at, now), now - _LOOK_BACK_MINUTES)
-        histories, self._looked_at = self._histories(since - RECENT_MINUTES - EARLIER_MINUTES), now
-        for minute in reversed(range(now, since - 1, -_LOOK_EVERY_MINUTES)):
-            lately = self._execute("SELECT class FROM notices WHERE time_s > ?", [60 * (minute - _REPEAT_MINUTES)])
-            told = {row["class"] for row in lately}
-            for name, sites in rising_classes(histories, minute).items():
-                if name not in told:
-                    row = (time.time(), name, json.dumps(sites))
-                    self._execute("INSERT INTO notices (time_s, class, sites) VALUES (?, ?, ?)", row)
-                    raised += 1
-        return self.notices(raised)
+    def _delete_old_minutes(self) -> None:
+        now = _current_minute()
+        self._database.execute("DELETE FROM counts WHERE minute < ?", [now - _KEPT_COUNT_MINUTES])
+        self._database.execute("DELETE FROM watched WHERE minute < ?", [now - _KEPT_WATCHED_MINUTES])
 
-    def _histories(self, since: int) -> dict[str, SiteHistory]:
-        watched: dict[str, set[int]] = defaultdict(set)
-        alerts: dict[str, dict[str, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
-        for minute, site in self._execute("SELECT minute, site FROM watched WHERE minute > ?", [since]):
-            watched[site].add(minute)
-        query = "SELECT minute, site, class, total(alerts) FROM counts WHERE minute > ? GROUP BY 1, 2, 3"
-        for minute, site, name, count in self._execute(query, [since]):
-            watched[site].add(minute)
-            alerts[site][name][minute] = int(count)
-        return {site: SiteHistory(watched[site], alerts[site]) for site in watched}
-
-    def notices(self, most: int) -> list[dict[str, Any]]:
-        """The latest first."""
-        return self._notices("ORDER BY id DESC LIMIT ?", most)
-
-    def unposted(self) -> list[dict[str, Any]]:
-        """Those that the webhook is still to get, the oldest first. It gets none from long before it was set up."""
-        condition = "WHERE NOT is_posted AND given_up_s IS NULL AND (failure IS NOT NULL OR time_s > ?) ORDER BY id"
-        return self._notices(condition, time.time() - DAY_S)
-
-    def _notices(self, condition: str, value: float) -> list[dict[str, Any]]:
-        rows = self._execute(f"SELECT * FROM notices {condition}", [value])
-        return [dict(row) | {"sites": json.loads(row["sites"]), "is_posted": bool(row["is_posted"])} for row in rows]
-
-    def mark_posted(self, notice: int) -> None:
-        self._execute("UPDATE notices SET is_posted = 1, failure = NULL WHERE id = ?", [notice])
-
-    def mark_failed(self, notice: int, failure: str, *, is_given_up: bool) -> None:
-        given_up_s = time.time() if is_given_up else None
-        self._execute("UPDATE notices SET failure = ?, given_up_s = ? WHERE id = ?", [failure, given_up_s, notice])
-
-    def postings(self) -> dict[str, Any]:
-        """How the webhook has fared. A failure is named while it lasts, and for a day after a notice was lost."""
-        query = """SELECT count(*) FILTER (WHERE is_posted) AS posted,
-            count(failure) - count(given_up_s) AS waiting,
-            count(given_up_s) AS lost,
-            (SELECT failure FROM notices WHERE failure IS NOT NULL AND coalesce(given_up_s, time_s) > ?
-                ORDER BY id DESC) AS failure
-            FROM notices"""
-        return dict(self._execute(query, [time.time() - DAY_S]).fetchone())
-
-    def sites(self) -> dict[str, dict[str, Any]]:
-        return {
-            row["name"]: {
-                "heard_s": row["heard_s"],
-                "model_version": row["in_use"],
-                "detector": row["health"] and json.loads(row["health"]),
-                "stale": time.time() > row["overdue_s"],
-                "standing": json.loads(row["standing"]),
-            }
-            for row in self._execute("SELECT * FROM sites")
-        }
-
-    def by_hour(self) -> list[dict[str, Any]]:
-        """Of the last day."""
-        query = (
-            "SELECT minute / 60 * 3600 AS hour_s, site, class, CAST(total(alerts) AS INTEGER) AS alerts FROM counts"
-            " WHERE minute / 60 > ? GROUP BY 1, 2, 3"
+    def _histories(self, after_minute: int) -> dict[str, SiteHistory]:
+        histories: dict[str, SiteHistory] = defaultdict(lambda: SiteHistory(watched=set(), alerts={}))
+        for minute, site in self._database.execute("SELECT minute, site FROM watched WHERE minute > ?", [after_minute]):
+            histories[site].watched.add(minute)
+        statement = (
+            "SELECT minute, site, class, total(alerts) FROM counts WHERE minute > ? GROUP BY minute, site, class"
         )
-        return [dict(row) for row in self._execute(query, [int(time.time() // 3600) - 24])]
+        for minute, site, class_name, count in self._database.execute(statement, [after_minute]):
+            histories[site].watched.add(minute)  # An alert shows that the detector ran.
+            histories[site].alerts.setdefault(class_name, {})[minute] = int(count)
+        return dict(histories)
 
 
-def _minute() -> int:
-    return int(time.time() // 60)
+def _last_status(row: sqlite3.Row) -> LastStatus:
+    standing = json.loads(row["standing"])
+    asked_about = standing.pop("asked_about", None)
+    # A row from format version 1 has an empty standing.
+    status = SiteStatus.model_validate(standing or {"reviewed": 0, "in_use": row["in_use"]})
+    if row["health"]:
+        report = HealthReport(last_alert=row["last_alert"], alerts=[], **json.loads(row["health"]))
+        status = status.replace(health_report=report)
+    return LastStatus(status, asked_about, row["heard_s"], is_overdue=time.time() > row["overdue_s"])
+
+
+def _current_minute() -> int:
+    return int(time.time() // _MINUTE_S)
