@@ -38,7 +38,7 @@ class Scorer:
     def switch(self, model: Model, baseline: Baseline | None) -> None:
         """Go on with another model, or with the same one at another threshold or baseline."""
         self._stream = Stream(model)
-        self._history.follow(self._stream)
+        self._history.switch(self._stream)
         earlier = self._monitor.state()
         self._monitor = DriftMonitor(model, baseline)
         self._monitor.restore(earlier)

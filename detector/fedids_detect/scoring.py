@@ -26,7 +26,6 @@ from fedids.types import FloatArray, IntArray
 
 _BATCH_ROWS = 1 << 14
 _MAX_QUOTED_ROWS = 100  # Of those that one error rejects. The others are only counted.
-_MAX_TIME_S = 2**34  # In the 26th century, and still a time that every output can format.
 _MAX_HOST_CHARACTERS = 100
 
 Converted = TypeVar("Converted")
@@ -63,7 +62,7 @@ class ScoredBatch:
         if own_s is None:
             own_s = np.full(len(self), np.nan)
         known_s = np.where(np.isnan(own_s), time.time(), own_s)
-        return np.asarray(np.clip(known_s, 0, _MAX_TIME_S))
+        return np.asarray(np.clip(known_s, 0, times.LATEST_S))
 
     def as_flows(self, rows: IntArray) -> pa.Table:
         """These rows as flow records if they can be, and otherwise just whatever hosts and ports they have."""

@@ -1,11 +1,20 @@
-"""How often a running detector looks around, and how long it waits."""
+"""How often a running detector does its periodic work, and how long it waits."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Timing:
-    tick_s: float = 1.0  # Between looks at the model and the allowlist, and between saves of its health.
-    send_retry_s: float = 2.0  # Before an output that failed is tried again.
-    scan_s: float = 0.25  # Between looks for new and rotated logs, at least.
-    missing_log_s: float = 5.0  # For which a log may be out of sight, as while it is moved or packed.
+    """Intervals in seconds. No option sets them, but tests shorten them.
+
+    Attributes:
+        tick_s: Between checks of the model and allowlist files, and between saves of the detector's health.
+        send_retry_s: Before an output that failed is tried again.
+        scan_s: The least time between scans for new and rotated logs.
+        missing_log_s: For which a log may be out of sight, as while it is moved or compressed.
+    """
+
+    tick_s: float = 1.0
+    send_retry_s: float = 2.0
+    scan_s: float = 0.25
+    missing_log_s: float = 5.0

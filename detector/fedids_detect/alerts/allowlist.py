@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fedids.errors import InputError, NoRowsError, error_context, listed
+from fedids.errors import InputError, NoRowsError, error_context, listed, quoted
 from fedids.model import Model
 from fedids.model.predictions import UNKNOWN
 from fedids.parsing import cells, times
@@ -135,18 +135,20 @@ class Allowlist:
         key = label_key(cell)
         if key not in map(label_key, self._classes):
             known = listed(self._classes, _MAX_LISTED_CLASSES)
-            raise InputError(f"no alert has the class {cell[:60]!r}; they have {known}")
+            raise InputError(f"no alert has the class {quoted(cell)}; they have {known}")
         return key
 
     def _parse_hosts(self, cell: str) -> Hosts:
         hosts = Hosts(cell)
         if hosts.is_name and not self._has_named_hosts and not _MAC_ADDRESS.fullmatch(cell):
-            raise InputError(f"{cell[:60]!r} is no address or network; records hold addresses, and no name is resolved")
+            raise InputError(
+                f"{quoted(cell)} is no address or network; records hold addresses, and no name is resolved"
+            )
         return hosts
 
 
 def _parse_port(cell: str) -> float:
     port = cells.as_number(cell)
     if port is None or not port.is_integer() or not 0 <= port <= MAX_PORT:
-        raise InputError(f"{cell[:60]!r} is no port number; give each port a row of its own")
+        raise InputError(f"{quoted(cell)} is no port number; give each port a row of its own")
     return port

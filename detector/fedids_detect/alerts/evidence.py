@@ -7,7 +7,7 @@ import numpy as np
 from fedids.model.explain import top_columns
 from fedids.types import IntArray
 from fedids_detect.alerts.alert import Evidence, FlowCells
-from fedids_detect.alerts.reasons import described
+from fedids_detect.alerts.reasons import describe_value
 from fedids_detect.incidents.community_id import community_id
 from fedids_detect.scoring import ScoredBatch
 
@@ -33,7 +33,7 @@ def _reasons(scored: ScoredBatch, rows: IntArray) -> list[list[str]]:
     top_features = _top_features(scored, rows)
     values = {feature: scored.inputs.columns[columns[feature].source] for feature in np.unique(top_features).tolist()}
     return [
-        [described(columns[feature], values[feature][row].as_py(), input_spec) for feature in features]
+        [describe_value(columns[feature], values[feature][row].as_py(), input_spec) for feature in features]
         for row, features in zip(rows.tolist(), top_features.tolist(), strict=True)
     ]
 

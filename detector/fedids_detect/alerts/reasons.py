@@ -1,4 +1,4 @@
-"""A feature's value in words, and in its real unit."""
+"""Puts the value of a feature that drove an alert into words, in its real unit and beside its usual value."""
 
 import math
 from typing import Any
@@ -10,9 +10,12 @@ from fedids.parsing import cells
 from fedids.parsing.tokens import tokens
 
 _MAX_TEXT_LENGTH = 80
+# Numbers in this range are written in full, with commas. Others get four significant digits.
+_MIN_GROUPED = 1000
+_MAX_GROUPED = 1e15
 
 
-def described(column: Column, value: Any, input_spec: InputSpec) -> str:
+def describe_value(column: Column, value: Any, input_spec: InputSpec) -> str:
     """A column's value in words, such as `data sent: 612,400 bytes (usually about 180)`."""
     # A table's own columns have no declaration.
     undeclared = Feature(name=column.name, description=column.source, unit=NO_UNIT)
@@ -32,12 +35,16 @@ def _value_in_words(column: Column, value: Any, feature: Feature) -> str:
         return "none"
     if feature.value_names:
         return feature.value_names[int(number)]
-    quantity = f"{_figure(number)} {feature.unit.suffix}".rstrip()
+    quantity = f"{_format_number(number)} {feature.unit.suffix}".rstrip()
     if column.usual == MISSING_BIN:
         return f"{quantity} (usually none)"
     usual = column.midpoints[column.usual]
-    return f"{quantity} (usually about {_figure(round(usual) if feature.unit.is_whole else usual)})"
+    if feature.unit.is_whole:
+        usual = round(usual)
+    return f"{quantity} (usually about {_format_number(usual)})"
 
 
-def _figure(number: float) -> str:
-    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+def _format_number(number: float) -> str:
+    if _MIN_GROUPED <= abs(number) < _MAX_GROUPED:
+        return f"{number:,.0f}"
+    return f"{number:.4g}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from fedids.errors import InputError, listed
+from fedids.errors import InputError, listed, quoted
 from fedids.limits import MAX_NAME_BYTES
 from fedids.model.predictions import UNKNOWN
 from fedids.records.labels.class_names import ATTACK, BENIGN, may_mean_benign, name_problem
@@ -84,7 +84,7 @@ class KnownNames:
         name = " ".join(typed.split())
         is_common = label_key(name) in map(label_key, _COMMON_ATTACKS)
         if _new_name_problem(name) or not (is_deliberate or is_common):
-            raise InputError(f"{name[:60]!r} is no verdict. {self._advice(name)}")
+            raise InputError(f"{quoted(name)} is no verdict. {self._advice(name)}")
         return name
 
     def _advice(self, typed: str) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fedids.errors import InputError, error_context
 from fedids.model import Model, Stream, model_file
-from fedids.model.site_thresholds import SiteThreshold, SiteThresholds
+from fedids.model.site_thresholds import Calibration, SiteThreshold, SiteThresholds
 from fedids.model.thresholds import AlertThresholds
 from fedids.parsing.times import DAY_S
 from fedids.readers.table_files import read_table
@@ -22,7 +22,7 @@ from fedids_detect.alerts.allowlist import Allowlist
 from fedids_detect.calibration.forecast import IncidentForecast, forecast
 from fedids_detect.calibration.ground_truth import GroundTruth, Truth
 from fedids_detect.calibration.replay import Replay
-from fedids_detect.calibration.threshold_search import Candidate, ThresholdSearch
+from fedids_detect.calibration.threshold_search import ThresholdSearch
 from fedids_detect.drift.baseline import Baselines
 from fedids_detect.scoring import score_batch
 
@@ -137,9 +137,9 @@ def _choose_threshold(replay: Replay, options: CalibrationOptions, notes: list[s
 
     shipped = replay.model.alert_thresholds
     budgets = _BUDGETS.tolist() if options.incidents_a_day else [options.budget or shipped.budget]
-    candidates = [Candidate(*replay.score_histograms.alert_thresholds(shipped, budget)) for budget in budgets]
+    candidates = [replay.score_histograms.alert_thresholds(shipped, budget) for budget in budgets]
     with closing(ThresholdSearch(replay, candidates)) as search:
-        within_budget: Candidate | None = candidates[0]
+        within_budget: Calibration | None = candidates[0]
         if options.incidents_a_day:
             within_budget = search.first_within(max_incidents=math.floor(options.incidents_a_day * days))
         thresholds, basis = within_budget or candidates[-1]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
+from fedids.model.site_thresholds import Calibration
 from fedids.model.thresholds import AlertThresholds
 from fedids_detect.alerts.alarms import incident_starts_s, predictions_at
 from fedids_detect.calibration.ground_truth import Truth
@@ -16,37 +16,30 @@ from fedids_detect.calibration.spool import Spool
 _COUNTS_AGAINST_BUDGET = (Truth.UNLABELLED, Truth.BENIGN)
 
 
-class Candidate(NamedTuple):
-    """Thresholds that might be chosen, and what they rest on, in words."""
-
-    thresholds: AlertThresholds
-    basis: str
-
-
 class ThresholdSearch:
     """Copies the few records that alarm at any of the candidates, so that each count reads only those."""
 
-    def __init__(self, replay: Replay, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, replay: Replay, candidates: Sequence[Calibration]) -> None:
         """`candidates` go from the largest budget to the smallest."""
         self._replay = replay
         self._candidates = candidates
-        lowest = candidates[0].thresholds.replace(
-            log_odds=min(candidate.thresholds.log_odds for candidate in candidates),
-            anomaly=min(candidate.thresholds.anomaly for candidate in candidates),
+        lowest = candidates[0].alert_thresholds.replace(
+            log_odds=min(candidate.alert_thresholds.log_odds for candidate in candidates),
+            anomaly=min(candidate.alert_thresholds.anomaly for candidate in candidates),
         )
         self._possible_alarms = Spool()
         for summary in replay.summaries():
             self._possible_alarms.add(summary.filter(predictions_at(summary, lowest).alerts))
 
-    def first_within(self, max_incidents: int) -> Candidate | None:
+    def first_within(self, max_incidents: int) -> Calibration | None:
         """The first candidate at which the records, known attacks aside, make no more incidents than this."""
         tried = set()
         for candidate in self._candidates:
-            levels = (candidate.thresholds.log_odds, candidate.thresholds.anomaly)
+            levels = (candidate.alert_thresholds.log_odds, candidate.alert_thresholds.anomaly)
             if levels in tried:  # Neighbouring budgets often give the same thresholds.
                 continue
             tried.add(levels)
-            starts_s = self.incident_starts_s(candidate.thresholds, _COUNTS_AGAINST_BUDGET)
+            starts_s = self.incident_starts_s(candidate.alert_thresholds, _COUNTS_AGAINST_BUDGET)
             # Correlation stops at the first incident too many.
             if len(list(islice(starts_s, max_incidents + 1))) <= max_incidents:
                 return candidate

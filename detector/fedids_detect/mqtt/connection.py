@@ -1,4 +1,4 @@
-"""A TCP connection, with TLS or without, that is emptied even while its owner is busy."""
+"""A TCP connection, with TLS or without, whose socket is emptied even while its owner is busy."""
 
 import queue
 import socket
@@ -8,91 +8,114 @@ import threading
 import time
 from contextlib import suppress
 
-PATIENCE_S = 5
+TIMEOUT_S = 5
 _CHUNK_BYTES = 1 << 20
-_MAX_TAKEN_BYTES = 2 << 20
+_TLS_RECORD_BYTES = 1 << 14
+_MAX_BYTES_PER_RECEIVE = 2 << 20
 _MAX_HELD_BYTES = 128 << 20  # Then the socket is left unread, and the other end has to hold the rest.
+_FULL_PAUSE_S = 0.05
+_END = b""  # The last chunk.
 
 
 class Connection:
-    """Its thread only moves raw bytes into memory, since any more work there would compete with the owner's."""
+    """A thread moves raw bytes from the socket into memory.
+
+    Any more work in that thread would compete with the owner's, so even decryption is left to `receive`. Every method
+    but `close` raises OSError on failure.
+    """
 
     def __init__(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
-        self._socket = socket.create_connection((host, port), PATIENCE_S)
+        self._socket = socket.create_connection((host, port), TIMEOUT_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         _enlarge_receive_buffer(self._socket)
-        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()  # An empty one is the last.
-        self._received_bytes = self._taken_bytes = 0
-        self._has_ended = self._is_closed = False
-        self._encrypted_in, self._encrypted_out = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        # Each count has one thread that writes it, so they need no lock.
+        self._received_bytes = 0
+        self._taken_bytes = 0
+        self._has_ended = False
+        self._is_closed = False
+        self._encrypted_in = ssl.MemoryBIO()
+        self._encrypted_out = ssl.MemoryBIO()
         self._tls = tls.wrap_bio(self._encrypted_in, self._encrypted_out, server_hostname=host) if tls else None
-        threading.Thread(target=self._drain, daemon=True).start()
+
+        threading.Thread(target=self._drain_socket, daemon=True).start()
         try:
             if self._tls:
-                self._shake_hands(self._tls)
+                self._handshake(self._tls)
         except OSError:
             self.close()
             raise
 
     def send(self, content: bytes) -> None:
+        """Send all of `content`."""
         if self._tls:
             self._tls.write(content)
             content = self._encrypted_out.read()
         self._socket.sendall(content)
 
     def receive(self, wait_s: float) -> bytes:
-        """What has arrived, which may be nothing. The connection's end is an error once all before it was taken."""
-        content = self._take(wait_s)
+        """What has arrived, or arrives within `wait_s` seconds, which may be nothing.
+
+        Raises:
+            ConnectionResetError: If the connection has ended, and everything before its end has been received.
+        """
+        content = self._take_chunks(wait_s)
         if not self._tls:
             return content
         self._encrypted_in.write(content)
-        parts = []
+        records = []
         with suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
-            while part := self._tls.read(1 << 14):
-                parts.append(part)
-        return b"".join(parts)
+            while record := self._tls.read(_TLS_RECORD_BYTES):
+                records.append(record)
+        return b"".join(records)
 
     def close(self) -> None:
+        """Close the socket, which ends the thread."""
         self._is_closed = True
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # Wakes the thread.
         self._socket.close()
 
-    def _shake_hands(self, tls: ssl.SSLObject) -> None:
+    def _handshake(self, tls: ssl.SSLObject) -> None:
         while True:
             try:
                 tls.do_handshake()
+                return
             except ssl.SSLWantReadError:
                 self._socket.sendall(self._encrypted_out.read())
-                if not self._encrypted_in.write(self._take(PATIENCE_S)):
+                answer = self._take_chunks(TIMEOUT_S)
+                if not answer:
                     raise TimeoutError("it does not answer in TLS") from None
-            else:
-                return
+                self._encrypted_in.write(answer)
 
-    def _take(self, wait_s: float) -> bytes:
+    def _take_chunks(self, wait_s: float) -> bytes:
         content = bytearray()
         with suppress(queue.Empty):
-            while not self._has_ended and len(content) < _MAX_TAKEN_BYTES:
+            while not self._has_ended and len(content) < _MAX_BYTES_PER_RECEIVE:
                 chunk = self._chunks.get(timeout=0 if content else wait_s)
-                self._has_ended = not chunk
+                self._has_ended = chunk == _END
                 content += chunk
         if self._has_ended and not content:
             raise ConnectionResetError("the broker has closed the connection")
         self._taken_bytes += len(content)
         return bytes(content)
 
-    def _drain(self) -> None:
-        with suppress(OSError):
-            while not self._is_closed:
-                if self._received_bytes - self._taken_bytes > _MAX_HELD_BYTES:
-                    time.sleep(0.05)
-                    continue
-                with suppress(TimeoutError):
-                    if not (chunk := self._socket.recv(_CHUNK_BYTES)):
-                        break
-                    self._received_bytes += len(chunk)
-                    self._chunks.put(chunk)
-        self._chunks.put(b"")
+    def _drain_socket(self) -> None:
+        while not self._is_closed:
+            if self._received_bytes - self._taken_bytes > _MAX_HELD_BYTES:
+                time.sleep(_FULL_PAUSE_S)
+                continue
+            try:
+                chunk = self._socket.recv(_CHUNK_BYTES)
+            except TimeoutError:
+                continue
+            except OSError:
+                break
+            if not chunk:
+                break
+            self._received_bytes += len(chunk)
+            self._chunks.put(chunk)
+        self._chunks.put(_END)
 
 
 def _enlarge_receive_buffer(connection: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""Where records come from. Each source keeps its place in the store, in the transaction that holds their results."""
+"""The inputs of a detector, and the choice between them by the argument INPUT."""
 
 from pathlib import Path
 
@@ -25,9 +25,24 @@ def open_source(
     follow: bool,
     authority: Path | None,
 ) -> Source:
+    """Open an input.
+
+    Args:
+        name: A file, a folder, a named pipe, `-` or a broker's URL.
+        store: Where the source keeps its position.
+        choice: The model, which decides which rows are wanted.
+        losses: Where the source reports input that it knows to be lost.
+        timing: Its intervals.
+        follow: Whether to go on reading as a file or folder grows. Pipes and brokers are always live.
+        authority: The certificate authority of a broker that uses TLS.
+
+    Raises:
+        InputError: If the input does not exist, or cannot be reached.
+    """
     if Broker.is_named_by(name):
         return MqttSource(Broker(name, authority), store, choice.check_schema, losses)
-    path = Path("/dev/stdin" if name == "-" else name)
-    if name == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+    path = Path(name)
+    is_special_file = path.exists() and not path.is_file() and not path.is_dir()
+    if name == "-" or is_special_file:
         return PipeSource(name, choice.check_schema)
     return FileSource(path, store, choice, losses, timing, follow=follow)

@@ -1,91 +1,127 @@
-"""Each host's recent past in the store, so that scores after a restart are those without one."""
+"""Keeps each host's recent records in the store, so that a restart changes no score."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedids.features.host_history import History
 from fedids.features.input_spec import InputSpec
 from fedids.features.schema import FeatureSchema
 from fedids.model import Stream
-from fedids_detect.state.store import Store
+from fedids.types import Float64Array
+from fedids_detect.state.store import StateKey, Store
 
-_CODES = "codes"
-_MIN_ROWS_TO_COMPACT = 100_000
-_ROWS_A_WRITE = 50  # What one entry costs to replay, however few rows it has.
+_BIN_IDS = "codes"  # The stored name of the binner's history. The extractor's histories hold floats.
+# The cost of replaying the log is counted in rows, and each entry costs this much more, however few rows it has.
+_ENTRY_COST = 50
+_MIN_COST_TO_COMPACT = 100_000
+
+
+class _Layout(TypedDict):
+    """The model under which the log was written."""
+
+    view: dict[str, Any]  # Its `InputSpec`.
+    space: dict[str, Any]  # Its `FeatureSchema`.
+
+
+_LAYOUT = StateKey[_Layout]("history")
 
 
 class HistoryLog:
-    """Appends the records that entered the host tables, and now and then writes the tables afresh."""
+    """An append-only log of the records that entered a stream's host tables.
+
+    When it has grown large, it is compacted: the tables' present contents take the place of all its entries.
+    """
 
     def __init__(self, store: Store, stream: Stream) -> None:
-        self._store, self._stream, self._rows, self._is_stale = store, stream, 0, True
-        self._compacted_rows = self._written = 0
-        if stored := store.fact("history"):
-            self._replay(InputSpec.model_validate(stored["view"]), FeatureSchema.model_validate(stored["space"]))
-        for history in self._histories().values():
-            history.unsaved = [] if store.is_persistent else None
+        """Fill a new stream's host tables from the log, if that is of the same kind of input."""
+        self._store = store
+        self._stream = stream
+        self._is_stale = True  # Whether the log's layout is not that of the stream's model.
+        self._appended_cost = 0  # Since the last compaction, or of the whole log after a restart.
+        self._compacted_cost = 0
+        self._uncommitted_cost = 0
+        if layout := store.get(_LAYOUT):
+            self._replay(InputSpec.model_validate(layout["view"]), FeatureSchema.model_validate(layout["space"]))
+        self._restart_recording()
 
-    def follow(self, stream: Stream) -> None:
-        """A new model's stream takes over the hosts' past."""
-        earlier, self._stream, self._is_stale = self._stream, stream, True
-        if stream.model.input_spec.is_same_input(earlier.model.input_spec) and stream.model.input_spec.has_hosts:
+    def switch(self, stream: Stream) -> None:
+        """Hand the hosts' history over to a new model's stream, and log that from now on."""
+        earlier = self._stream
+        self._stream = stream
+        self._is_stale = True
+        model = stream.model
+        if model.input_spec.has_hosts and model.input_spec.is_same_input(earlier.model.input_spec):
             stream.extractor.continue_from(earlier.extractor)
             for hosts, bin_ids in earlier.binner.history.contents():
-                stream.binner.history.remember(
-                    hosts, stream.model.feature_schema.rebin(bin_ids, earlier.model.feature_schema)
-                )
-        for history in self._histories().values():
-            history.unsaved = [] if self._store.is_persistent else None
+                stream.binner.history.remember(hosts, model.feature_schema.rebin(bin_ids, earlier.model.feature_schema))
+        self._restart_recording()
 
     def save(self) -> None:
-        """Within a transaction, which may be tried again."""
+        """Append the new records, or compact the log."""
         if not self._store.is_persistent:
             return
-        if must_compact := self._must_compact():
-            self._store.execute("DELETE FROM history")
-            model = self._stream.model
-            self._store.set_fact(
-                "history", {"view": model.input_spec.model_dump(), "space": model.feature_schema.model_dump()}
-            )
-        self._written = 0
+        self._uncommitted_cost = 0
+        if self._must_compact():
+            self._compact()
+            return
         for name, history in self._histories().items():
-            for hosts, records in history.contents() if must_compact else history.unsaved or ():
-                row = (name, hosts.tobytes(), records.tobytes())
-                self._store.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", row)
-                self._written += len(hosts) + _ROWS_A_WRITE
+            self._append(name, history.unsaved or ())
 
     def confirm(self) -> None:
+        """Note that what `save` wrote is committed."""
         if not self._store.is_persistent:
             return
         if self._must_compact():
-            self._rows, self._compacted_rows, self._is_stale = 0, self._written, False
+            self._is_stale = False
+            self._compacted_cost = self._uncommitted_cost
+            self._appended_cost = 0
         else:
-            self._rows += self._written
-        for history in self._histories().values():
-            history.unsaved = []
-
-    def _must_compact(self) -> bool:
-        return self._is_stale or self._rows > max(_MIN_ROWS_TO_COMPACT, self._compacted_rows)
+            self._appended_cost += self._uncommitted_cost
+        self._restart_recording()
 
     def _histories(self) -> dict[str, History[Any]]:
         if not self._stream.model.input_spec.has_hosts:
             return {}
-        return {**self._stream.extractor.histories, _CODES: self._stream.binner.history}
+        return {**self._stream.extractor.histories, _BIN_IDS: self._stream.binner.history}
 
-    def _replay(self, earlier_spec: InputSpec, earlier: FeatureSchema) -> None:
-        input_spec = self._stream.model.input_spec
-        if not input_spec.is_same_input(earlier_spec):
+    def _restart_recording(self) -> None:
+        """A history records its new entries only while it has a list for them."""
+        for history in self._histories().values():
+            history.unsaved = [] if self._store.is_persistent else None
+
+    def _must_compact(self) -> bool:
+        return self._is_stale or self._appended_cost > max(_MIN_COST_TO_COMPACT, self._compacted_cost)
+
+    def _compact(self) -> None:
+        model = self._stream.model
+        self._store.execute("DELETE FROM history")
+        self._store.put(_LAYOUT, _Layout(view=model.input_spec.model_dump(), space=model.feature_schema.model_dump()))
+        for name, history in self._histories().items():
+            self._append(name, history.contents())
+
+    def _append(self, name: str, entries: Iterable[tuple[Float64Array, NDArray[np.number[Any]]]]) -> None:
+        for hosts, records in entries:
+            row = (name, hosts.tobytes(), records.tobytes())
+            self._store.execute("INSERT INTO history (name, hosts, records) VALUES (?, ?, ?)", row)
+            self._uncommitted_cost += len(hosts) + _ENTRY_COST
+
+    def _replay(self, stored_spec: InputSpec, stored_schema: FeatureSchema) -> None:
+        model = self._stream.model
+        if not model.input_spec.is_same_input(stored_spec):
             return
-        histories, feature_schema = self._histories(), self._stream.model.feature_schema
-        self._is_stale = earlier != feature_schema or earlier_spec != input_spec
-        for name, hosts, content in self._store.execute("SELECT name, hosts, records FROM history ORDER BY id"):
-            if name not in histories:  # It belongs to a later feature version than this model's.
+        self._is_stale = stored_schema != model.feature_schema or stored_spec != model.input_spec
+        histories = self._histories()
+        for entry in self._store.execute("SELECT name, hosts, records FROM history ORDER BY id"):
+            history = histories.get(entry["name"])
+            if history is None:  # It belongs to a later feature version than this model's.
                 continue
-            hosts = np.frombuffer(hosts)
-            if name == _CODES:
-                bin_ids = np.frombuffer(content, np.uint8).reshape(len(hosts), -1)
-                histories[name].remember(hosts, feature_schema.rebin(bin_ids, earlier))
+            hosts = np.frombuffer(entry["hosts"], np.float64)
+            if entry["name"] == _BIN_IDS:
+                bin_ids = np.frombuffer(entry["records"], np.uint8).reshape(len(hosts), -1)
+                history.remember(hosts, model.feature_schema.rebin(bin_ids, stored_schema))
             else:
-                histories[name].remember(hosts, np.frombuffer(content, np.float64).reshape(len(hosts), -1))
-            self._rows += len(hosts) + _ROWS_A_WRITE
+                history.remember(hosts, np.frombuffer(entry["records"], np.float64).reshape(len(hosts), -1))
+            self._appended_cost += len(hosts) + _ENTRY_COST

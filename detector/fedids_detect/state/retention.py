@@ -7,7 +7,7 @@ import time
 from typing import TypedDict
 
 from fedids.parsing.times import DAY_S
-from fedids_detect.mqtt.client import MAX_PACKET_ID
+from fedids_detect.mqtt.packets import MAX_PACKET_ID
 from fedids_detect.state.store import MAX_REJECTED_LINES, StateKey, Store
 
 _BYTES_IN_MB = 1e6

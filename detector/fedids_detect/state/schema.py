@@ -1,4 +1,15 @@
-"""The tables of detector.sqlite, as the steps from each format version to the next."""
+"""The tables of detector.sqlite, as the steps from each format version to the next. Released steps never change.
+
+- facts: small JSON values, each under a `StateKey`.
+- alerts, involved: each incident's alert, and the hosts and ports that its row has no room for.
+- grouping: the open incidents and crowds.
+- records: a sample of recent records, each incident's first ones, and those that a verdict labels.
+- outbox: the page of formatted alerts that is being sent.
+- history: each host's recent records.
+- rejected, losses: lines that could not be read, and the totals of lost input.
+- positions, zeek_logs, passed_over: how far each log has been read, and the files that are no logs.
+- inbox, delivered: a broker's unscored lines, and fingerprints of its latest messages.
+"""
 
 _VERSION_1 = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT)",

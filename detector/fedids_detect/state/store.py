@@ -92,12 +92,6 @@ class Store:
         """Store `value` as JSON, in place of any earlier one."""
         self.execute("REPLACE INTO facts VALUES (?, ?)", [key.name, json.dumps(value)])
 
-    def fact(self, name: str, default: Any = None) -> Any:
-        return self.get(StateKey[Any](name), default)
-
-    def set_fact(self, name: str, value: Any) -> None:
-        self.put(StateKey[Any](name), value)
-
     def add_rejected(self, lines: Sequence[Rejected]) -> None:
         """Keep the last of these unreadable input lines, cut short, for the user to look at."""
         now_s = time.time()

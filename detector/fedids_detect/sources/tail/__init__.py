@@ -1,1 +1,1 @@
-"""Following log files through rotation, compression and restarts."""
+"""Records from log files, through rotation, compression and restarts. `follower` is the entry point."""

@@ -1,4 +1,8 @@
-"""Which files below a folder have changed, at a cost that does not grow with the old logs there."""
+"""Finds the files below a folder that have changed, at a cost that does not grow with the old logs there.
+
+A folder is listed if its own time has changed, if a file in it has lately changed, or if it is its turn. The turns are
+needed because a file can grow without its folder's time changing. Paths are strings, which is faster for large folders.
+"""
 
 import os
 import time
@@ -7,19 +11,29 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-_ACTIVE_S = 600  # For which a folder is listed at every look, after a change in it.
-_COARSEST_TIME_S = 2  # Within which a second change may leave a folder's time as it was.
-_ROUTINE_FILES = 1_000  # Of the quiet folders, which take turns, since a file can grow without its folder's changing.
+_ACTIVE_S = 600  # For which a folder is listed at every scan, after a change in it.
+_COARSEST_TIME_S = 2  # On some file systems, a second change within this time leaves a folder's time as it was.
+_FILES_PER_TURN = 1_000  # So many files of the quiet folders are checked at each scan.
 
 
-class Entry(NamedTuple):
+class FileStat(NamedTuple):
+    """The parts of a file's status that show a change.
+
+    Attributes:
+        inode: The device and the inode, which together name a file whatever its path.
+        size: In bytes.
+        written_ns: When its content last changed.
+        changed_ns: When anything of it did, including its name or its permissions.
+    """
+
     inode: str
     size: int
     written_ns: int
-    changed_ns: int  # Also moved by a new name or new permissions.
+    changed_ns: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> Self:
+    def from_os(cls, status: os.stat_result) -> Self:
+        """Take them from the result of `stat`."""
         return cls(f"{status.st_dev}:{status.st_ino}", status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
@@ -31,88 +45,118 @@ class Entry(NamedTuple):
     def written_s(self) -> float:
         return self.written_ns / 1e9
 
+    @property
+    def touched_s(self) -> float:
+        """When it was last written or renamed."""
+        return max(self.written_ns, self.changed_ns) / 1e9
+
 
 @dataclass
 class _Folder:
-    entry: Entry | None = None
-    files: dict[str, Entry] = field(default_factory=dict)  # By path.
-    folders: list[str] = field(default_factory=list)
+    stat: FileStat | None = None  # At the last listing. None forces another.
+    files: dict[str, FileStat] = field(default_factory=dict)  # By path.
+    subfolders: list[str] = field(default_factory=list)
     active_until_s: float = 0.0
 
 
 class FolderScan:
-    """Links are followed, as Zeek's `current` is one. Hidden names are left out."""
+    """The files below some folders, as of the last scan. `in` tells whether a path is one of them.
+
+    Links are followed, as Zeek's `current` is one. Hidden names are left out.
+
+    Attributes:
+        failures: The folders that the last scan could not list, each with the reason.
+    """
 
     def __init__(self, wants_folder: Callable[[str], object], wants_file: Callable[[str], object]) -> None:
-        """Both are given a name."""
-        self._wants_folder, self._wants_file = wants_folder, wants_file
+        """Each of the two is given a name without its folder, and returns something true to include it."""
+        self._wants_folder = wants_folder
+        self._wants_file = wants_file
         self._folders: dict[str, _Folder] = {}
         self._turns: deque[str] = deque()
-        self.failures: dict[str, str] = {}  # Why a folder could not be listed.
+        self.failures: dict[str, str] = {}
 
-    def changes(self, roots: list[str]) -> dict[str, Entry]:
-        """The files that are new or different since the last call."""
-        changed: dict[str, Entry] = {}
-        earlier, self._folders, self.failures = self._folders, {}, {}
-        routine = self._next_in_turn(earlier)
-        visited: set[str] = set()
+    def changes(self, roots: list[str]) -> dict[str, FileStat]:
+        """Scan below these folders, and return the files that are new or different since the last call."""
+        in_turn = self._take_turns()
+        earlier = self._folders
+        self._folders = {}
+        self.failures = {}
+        changed: dict[str, FileStat] = {}
+        visited_inodes = set()  # Links may lead in a circle.
         waiting = deque(roots)
         while waiting:
             path = waiting.popleft()
             folder = earlier.get(path) or _Folder()
             try:
-                entry = Entry.of(os.stat(path))  # noqa: PTH116
-                if entry.inode in visited:
+                stat = FileStat.from_os(os.stat(path))  # noqa: PTH116
+                if stat.inode in visited_inodes:
                     continue
-                visited.add(entry.inode)
-                if entry != folder.entry or path in routine or time.monotonic() < folder.active_until_s:
-                    changed |= self._list(path, folder, entry, is_known=path in earlier)
+                visited_inodes.add(stat.inode)
+                if stat != folder.stat or path in in_turn or time.monotonic() < folder.active_until_s:
+                    changed |= self._refresh(path, folder, stat, is_known=path in earlier)
             except (FileNotFoundError, NotADirectoryError):  # It may be rotated away at any moment.
                 continue
             except OSError as error:
                 self.failures[path] = error.strerror or str(error)
                 continue
             self._folders[path] = folder
-            waiting += folder.folders
+            waiting += folder.subfolders
         return changed
 
     def __contains__(self, path: str) -> bool:
         folder = self._folders.get(os.path.dirname(path))  # noqa: PTH120
         return folder is not None and path in folder.files
 
-    def entries(self) -> list[Entry]:
-        return [entry for folder in self._folders.values() for entry in folder.files.values()]
+    def stats(self) -> list[FileStat]:
+        """Those of all the files."""
+        return [stat for folder in self._folders.values() for stat in folder.files.values()]
 
     def paths_of(self, inode: str) -> list[str]:
-        folders = self._folders.values()
-        return [path for folder in folders for path, entry in folder.files.items() if entry.inode == inode]
+        """Every name under which a file was found."""
+        paths = []
+        for folder in self._folders.values():
+            paths += [path for path, stat in folder.files.items() if stat.inode == inode]
+        return paths
 
-    def _next_in_turn(self, folders: dict[str, _Folder]) -> set[str]:
+    def _take_turns(self) -> set[str]:
+        """The next folders to be listed whether they seem to have changed or not."""
         if not self._turns:
-            self._turns.extend(folders)
-        chosen, files = set(), 0
-        while self._turns and files < _ROUTINE_FILES:
+            self._turns.extend(self._folders)
+        chosen = set()
+        files = 0
+        while self._turns and files < _FILES_PER_TURN:
             path = self._turns.popleft()
             chosen.add(path)
-            files += 1 + (len(folders[path].files) if path in folders else 0)
+            files += 1  # An empty folder takes time too.
+            if path in self._folders:
+                files += len(self._folders[path].files)
         return chosen
 
-    def _list(self, path: str, folder: _Folder, entry: Entry, *, is_known: bool) -> dict[str, Entry]:
-        files, folders = {}, []
-        with os.scandir(path) as found:
-            for item in found:
-                if item.name.startswith("."):
-                    continue
-                try:
-                    if item.is_dir():
-                        folders += [item.path] if self._wants_folder(item.name) else []
-                    elif self._wants_file(item.name) and item.is_file():
-                        files[item.path] = Entry.of(item.stat())
-                except FileNotFoundError:
-                    continue
-        changed = {file: now for file, now in files.items() if folder.files.get(file) != now}
+    def _refresh(self, path: str, folder: _Folder, stat: FileStat, *, is_known: bool) -> dict[str, FileStat]:
+        """List a folder again, and return its files that have changed."""
+        listing = self._list(path)
+        changed = {file: now for file, now in listing.files.items() if folder.files.get(file) != now}
         if changed and is_known:
             folder.active_until_s = time.monotonic() + _ACTIVE_S
-        is_settled = abs(time.time() - entry.written_s) > _COARSEST_TIME_S
-        folder.entry, folder.files, folder.folders = entry if is_settled else None, files, sorted(folders)
+        is_time_reliable = abs(time.time() - stat.written_s) > _COARSEST_TIME_S
+        folder.stat = stat if is_time_reliable else None
+        folder.files = listing.files
+        folder.subfolders = sorted(listing.subfolders)
         return changed
+
+    def _list(self, path: str) -> _Folder:
+        listing = _Folder()
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if entry.name.startswith("."):
+                    continue
+                try:
+                    if entry.is_dir():
+                        if self._wants_folder(entry.name):
+                            listing.subfolders.append(entry.path)
+                    elif self._wants_file(entry.name) and entry.is_file():
+                        listing.files[entry.path] = FileStat.from_os(entry.stat())
+                except FileNotFoundError:
+                    continue
+        return listing

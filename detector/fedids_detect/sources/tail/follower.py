@@ -1,296 +1,331 @@
-"""A file with its rotated copies, or a folder of logs, read once or followed."""
+"""Reads a log with its rotated copies, or a folder of logs, once or for as long as they grow.
+
+The input is read in passes. Every pass reads on in the logs that are open. When a scan is due, the pass also lists the
+files and reads the new and changed ones::
+
+    STARTING_PASS -> READING_OPEN -> ORDERING_NEW -> READING_NEW -> RESTING -> DONE (a replay only)
+          ^               |                                         ^   |
+          |               +------------- no scan was due -----------+   |
+          +-------------------------------------------------------------+
+
+Each step in a state reads at most one block, so the detector can commit and send alerts between any two.
+"""
 
 import math
-import os
 import time
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from fedids.errors import InputError
 from fedids.readers import compression, probing
-from fedids.readers.formats.base import Batch
 from fedids.storage.sqlite import StorageError
 from fedids_detect.model_choice import ModelChoice
-from fedids_detect.sources.base import IDLE_S, Source, SourceStatus, why_foreign
-from fedids_detect.sources.tail.folder_scan import Entry
+from fedids_detect.sources.base import IDLE_S, Read, Source, SourceStatus
+from fedids_detect.sources.tail.folder_scan import FileStat
 from fedids_detect.sources.tail.locations import LogLocations
+from fedids_detect.sources.tail.log_set import LogSet, Turn
 from fedids_detect.sources.tail.open_log import OpenLog, TruncatedError
-from fedids_detect.sources.tail.positions import Position, Positions
-from fedids_detect.sources.tail.unfinished import Unfinished
-from fedids_detect.sources.tail.unread import Unread
+from fedids_detect.sources.tail.positions import Positions
+from fedids_detect.sources.tail.unfinished import UnfinishedLogs
+from fedids_detect.sources.tail.unread import UnreadFiles
 from fedids_detect.state.losses import Losses
-from fedids_detect.state.store import Store
+from fedids_detect.state.store import StateKey, Store
 from fedids_detect.timing import Timing
 
-_SCAN_SHARE = 0.1  # Of the time, at most.
-_QUIET_S = 5  # For which a rotated file stays open, as its writer may not have let go of it.
-_RECENT_S = 3600  # For which a file in a folder does.
-_UNFINISHED_S = {True: 20, False: 3}  # For which a packed file may lie cut off, when following and in a replay.
-_TIDY_S = 3600
-_MAX_OPEN = 200
-_COMPARED_BYTES = 1 << 16
+_MAX_SCAN_FRACTION = 0.1  # Of the time.
+_FORGET_EVERY_S = 3600
+# For how long after its last write a compressed file may be cut off, because it is still being written.
+_CUT_OFF_GRACE_LIVE_S = 20
+_CUT_OFF_GRACE_REPLAY_S = 3
 
-Reads = Iterator[list[Batch] | None]
+
+class _StoredInput(TypedDict, total=False):
+    path: str
+    is_folder: bool
+    since_s: float  # When this input was first read. Rotated copies from before then are not wanted.
+    unfinished: list[int]  # The ids of the positions of logs that were last seen before their end.
+
+
+_INPUT = StateKey[_StoredInput]("input")
+_VERSION_1_SINCE_S = StateKey[float]("following_since_s")  # All that format version 1 stored of the input.
+
+
+class _State(Enum):
+    STARTING_PASS = auto()
+    READING_OPEN = auto()  # These come first, so that a compressed copy of one holds nothing new.
+    ORDERING_NEW = auto()  # Finding out when each new file begins, and whether it is plainly another kind of log.
+    READING_NEW = auto()
+    RESTING = auto()
+    DONE = auto()
+
+
+class _NewFile(NamedTuple):
+    """They sort into the order in which they are read."""
+
+    start_s: float
+    path: Path
+    stat: FileStat
+
+
+@dataclass
+class _Pass:
+    """The work that is left in the current pass."""
+
+    has_scanned: bool = False
+    open_logs: deque[OpenLog] = field(default_factory=deque)
+    unordered: deque[tuple[Path, FileStat]] = field(default_factory=deque)
+    new_files: list[_NewFile] = field(default_factory=list)  # Once they are ordered, the next one is the last.
+    turn: Turn | None = None  # Of the log that is being read.
 
 
 class FileSource(Source):
+    """A file or a folder."""
+
     def __init__(
         self, path: Path, store: Store, choice: ModelChoice, losses: Losses, timing: Timing, *, follow: bool
     ) -> None:
-        self._path, self._store, self._choice, self._losses, self.is_live = path, store, choice, losses, follow
+        """It raises InputError if `path` does not exist, unless that may be because a known log is being rotated."""
+        self.is_live = follow
+        self._path = path
+        self._store = store
+        self._losses = losses
         self._timing = timing
         self._positions = Positions(store)
         if not path.exists() and not (follow and self._positions.by_id):
             raise InputError(f"{path}: No such file or directory")
-        self._unread = Unread(store, choice)
+        self._unread = UnreadFiles(store, choice)
+
         stored = self._stored_input()
-        self._since_s: float = min(stored["since_s"], time.time())  # A clock that was ahead must not hide every copy.
+        now_s = time.time()
+        self._since_s = min(stored.get("since_s", now_s), now_s)  # A clock that was ahead must not hide every copy.
         is_folder = path.is_dir() if path.exists() else stored.get("is_folder", False)
-        has_copies = follow or "path" in stored  # A first replay reads only what it is given.
-        self._place = LogLocations(path, is_folder=is_folder, since_s=self._since_s if has_copies else None)
-        unfinished_ids = stored.get("unfinished", ()) if follow else ()
-        self._unfinished = Unfinished(self._place, self._positions, losses, unfinished_ids, timing.missing_log_s)
-        self._followed_id = 0  # The position of the file that has the input's name.
-        self._waiting: dict[Path, Entry] = {}  # Files that have changed, and are open or still to be opened.
-        self._open: dict[str, OpenLog] = {}  # By inode.
-        self._moved: Position | None = None
-        self._header = self._positions.latest_header
-        self._is_starting = True
-        self._next_scan_s = self._next_tidy_s = self._scan_cost_s = 0.0
+        wants_copies = follow or "path" in stored  # A first replay reads only what it is given.
+        self._locations = LogLocations(path, is_folder=is_folder, since_s=self._since_s if wants_copies else None)
+        unfinished_ids = stored.get("unfinished", []) if follow else []
+        self._unfinished = UnfinishedLogs(
+            self._locations, self._positions, losses, unfinished_ids, timing.missing_log_s
+        )
+        self._logs = LogSet(self._locations, self._positions, self._unread, choice.check_schema, is_live=follow)
 
-    def _stored_input(self) -> dict[str, Any]:
-        stored: dict[str, Any] | None = self._store.fact("input")
-        if stored is None and self.is_live:  # Format version 1 stored only the time.
-            return {"since_s": self._store.fact("following_since_s", time.time())}
-        return stored if stored and stored["path"] == str(self._path.absolute()) else {"since_s": time.time()}
+        self._state = _State.STARTING_PASS
+        self._pass = _Pass()
+        self._next_scan_s = 0.0
+        self._last_scan_cost_s = 0.0
+        self._next_forget_s = 0.0
 
-    def read(self) -> Reads:
-        while True:
-            if time.monotonic() >= self._next_scan_s:
-                yield from self._scan()
-            else:
-                for reading in list(self._open.values()):
-                    yield from self._drain(reading, to_the_end=False)
-            if not self.is_live and not self._unread.is_waiting:
-                break
-            yield [] if self._is_starting or self._unread.has_unsaved or self._losses.has_unsaved else None
-            self._is_starting = False
-            time.sleep(IDLE_S)
-        if not self._positions.by_id and (self.problem or self._place.is_folder):
-            raise InputError(self.problem or self._nothing_to_read())
-        yield []
+    def read(self) -> Iterator[Read]:
+        """Step through the states. It raises InputError if the input turns out to hold nothing for this model."""
+        steps = {
+            _State.STARTING_PASS: self._start_pass,
+            _State.READING_OPEN: self._read_open_log,
+            _State.ORDERING_NEW: self._order_new_file,
+            _State.READING_NEW: self._read_new_file,
+            _State.RESTING: self._rest,
+        }
+        while self._state is not _State.DONE:
+            state = self._state
+            read = steps[state]()
+            # The first look at a large folder takes long, so the detector's periodic work goes on between files.
+            is_slow = state is _State.ORDERING_NEW and self._locations.is_folder
+            if read is not None or is_slow or state is _State.RESTING:
+                yield read
 
     def status(self) -> SourceStatus:
+        """The files that are not scored."""
         return self._unread.status()
 
     def save(self) -> None:
-        if self._moved:
-            self._positions.save(self._moved)
+        """Write the position in the log that was last read, and what is known of the other files."""
+        self._logs.save()
         self._unread.save()
-        about = {"path": str(self._path.absolute()), "is_folder": self._place.is_folder, "since_s": self._since_s}
-        unfinished = self._unfinished.ids + ([self._followed_id] if self._followed_id else [])
-        self._store.set_fact("input", about | {"unfinished": unfinished})
+        unfinished_ids = self._unfinished.ids
+        if self._logs.followed_id:
+            unfinished_ids.append(self._logs.followed_id)
+        stored = _StoredInput(
+            path=str(self._path.absolute()),
+            is_folder=self._locations.is_folder,
+            since_s=self._since_s,
+            unfinished=unfinished_ids,
+        )
+        self._store.put(_INPUT, stored)
 
     def confirm(self) -> None:
-        self._moved = None
+        """Note that those are committed."""
+        self._logs.confirm()
         self._unread.confirm()
 
-    def _scan(self) -> Reads:
+    # One step of each state. It returns the batches that it has read, if any.
+
+    def _start_pass(self) -> Read:
+        if not self._logs.is_first_pass:
+            time.sleep(IDLE_S)
+        is_scan_due = time.monotonic() >= self._next_scan_s
+        if is_scan_due:
+            self._scan()
+        self._pass = _Pass(has_scanned=is_scan_due, open_logs=deque(self._logs.open_logs))
+        self._state = _State.READING_OPEN
+        return None
+
+    def _read_open_log(self) -> Read:
+        work = self._pass
+        if work.turn:
+            return self._read_block(work.turn)
+        if work.open_logs:
+            work.turn = self._logs.resume(work.open_logs.popleft(), may_finish=work.has_scanned)
+        elif work.has_scanned:
+            work.unordered.extend(self._logs.take_files_to_open().items())
+            self._state = _State.ORDERING_NEW if work.unordered else _State.READING_NEW
+        else:
+            self._state = _State.RESTING
+        return None
+
+    def _order_new_file(self) -> Read:
+        """The oldest file is read first, and the followed one last."""
+        work = self._pass
+        path, stat = work.unordered.popleft()
+        if not self._locations.is_folder:
+            work.new_files.append(_NewFile(math.inf if path == self._path else stat.written_s, path, stat))
+        elif not self._unread.note_if_plainly_foreign(path, stat):
+            work.new_files.append(_NewFile(_start_s(path, stat), path, stat))
+        if not work.unordered:
+            work.new_files.sort(reverse=True)
+            self._state = _State.READING_NEW
+        return None
+
+    def _read_new_file(self) -> Read:
+        """A new file that cannot be read is reported, and does not stop the others."""
+        work = self._pass
+        if not work.new_files:
+            self._finish_scan()
+            self._state = _State.RESTING
+            return None
+
+        file = work.new_files[-1]
+        try:
+            work.turn = work.turn or self._logs.open(file.path, file.stat)
+            read = self._read_block(work.turn) if work.turn else None
+        except (InputError, OSError, *compression.DAMAGE_ERRORS) as error:
+            self._give_up(file, error)
+            return None
+        if not work.turn:
+            self._unread.clear_failure(file.path)
+            work.new_files.pop()
+        return read
+
+    def _rest(self) -> Read:
+        """End the pass. An empty read makes the detector commit what the pass has found out."""
+        if not self.is_live and not self._unread.is_waiting:
+            if not self._positions.by_id and (self.problem or self._locations.is_folder):
+                raise InputError(self.problem or self._nothing_to_read())
+            self._state = _State.DONE
+            return []
+        has_news = self._logs.is_first_pass or self._unread.has_unsaved or self._losses.has_unsaved
+        self._logs.is_first_pass = False
+        self._state = _State.STARTING_PASS
+        return [] if has_news else None
+
+    # The parts of those steps.
+
+    def _scan(self) -> None:
         start_s = time.thread_time()
-        self._waiting |= self._place.changes()
-        # The lesser of two, since one look may have had much that was new.
-        earlier_s, self._scan_cost_s = self._scan_cost_s, time.thread_time() - start_s
-        pause_s = max(self._timing.scan_s, min(earlier_s, self._scan_cost_s) / _SCAN_SHARE)
-        self._next_scan_s = time.monotonic() + pause_s
-        for path in self._unread.due_again():
+        self._logs.note_changes(self._locations.changes())
+        cost_s = time.thread_time() - start_s
+        # The lesser of the last two, since one scan may have had much that was new.
+        usual_cost_s = min(cost_s, self._last_scan_cost_s)
+        self._last_scan_cost_s = cost_s
+        self._next_scan_s = time.monotonic() + max(self._timing.scan_s, usual_cost_s / _MAX_SCAN_FRACTION)
+        for path in self._unread.due_for_retry():
             with suppress(OSError):
-                self._waiting[path] = Entry.of(path.stat())
-        # Open files come first, so that a packed copy of one holds nothing new.
-        for reading in list(self._open.values()):
-            yield from self._drain(reading, to_the_end=self._is_over(reading))
-        for path, entry in (yield from self._in_order(self._to_open())):
-            yield from self._read_file(path, entry)
-        self._unread.settle(self._place, self._header)
+                self._logs.note_changes({path: FileStat.from_os(path.stat())})
+
+    def _read_block(self, turn: Turn) -> Read:
+        """The next batches of the log whose turn it is. When there are none, the turn ends."""
+        try:
+            read = self._logs.read_block(turn)
+        except TruncatedError:
+            self._logs.drop_truncated(turn.log)
+            if turn.log.was_behind:
+                self._unfinished.add(turn.log.position.id)
+            self._next_scan_s = 0.0  # Its copy and its new content are looked for at once.
+            read = None
+        if read is None:
+            self._pass.turn = None
+        return read
+
+    def _give_up(self, file: _NewFile, error: Exception) -> None:
+        work = self._pass
+        if work.turn:
+            self._logs.close(work.turn.log)
+        work.turn = None
+        work.new_files.pop()
+        if isinstance(error, FileNotFoundError):  # It was rotated away, and is found under its new name.
+            return
+
+        is_input = self._locations.is_input(file.path, file.stat)
+        if isinstance(error, compression.DAMAGE_ERRORS):
+            # It may be being written. That is decided by its age, and by the wait alone if its time is in the future.
+            grace_s = _CUT_OFF_GRACE_LIVE_S if self.is_live else _CUT_OFF_GRACE_REPLAY_S
+            age_s = max(0, time.time() - file.stat.written_s)
+            if is_input:
+                self._unread.add_failure(file.path, str(compression.damage_error(error)), grace_s=grace_s - age_s)
+            return
+        reason = getattr(error, "strerror", None) or str(error)
+        if self._logs.is_first_pass and file.path == self._path:
+            raise InputError(f"{file.path}: {reason}") from error
+        if is_input:
+            self._unread.add_failure(file.path, reason, is_retried=isinstance(error, OSError))
+
+    def _finish_scan(self) -> None:
+        self._unread.finish_scan(self._locations, self._logs.latest_header)
         if not self._unread.is_waiting:
             self._unfinished.check()
-        self._tidy()
-        self.problem = self._problem()
+        self._forget_gone_files()
+        self.problem = self._describe_problem()
 
-    def _to_open(self) -> dict[Path, Entry]:
-        due = {
-            path: entry
-            for path, entry in self._waiting.items()
-            if entry.inode not in self._open and not self._unread.was_just_passed_over(path, entry)
-        }
-        self._waiting = {path: entry for path, entry in self._waiting.items() if path not in due}
-        return {
-            path: entry
-            for path, entry in due.items()
-            if entry.size and (entry.signature not in self._positions.signatures or self._is_followed(entry))
-            if not self._unread.was_passed_over(entry)
-        }
-
-    def _is_followed(self, entry: Entry) -> bool:
-        return self.is_live and self._place.is_followed(entry.inode)
-
-    def _in_order(self, files: dict[Path, Entry]) -> Generator[None, None, list[tuple[Path, Entry]]]:
-        """Oldest first, and the followed file last. It yields, since a first look at a large folder takes long."""
-        starts_s = {}
-        for path, entry in files.items():
-            if not self._place.is_folder:
-                starts_s[path] = math.inf if path == self._path else entry.written_s
-                continue
-            yield None
-            if reason := self._unread.why_plainly_other(path, entry):
-                self._unread.is_foreign(path, entry, reason)
-            else:
-                starts_s[path] = _start_s(path, entry)
-        return [(path, files[path]) for path in sorted(starts_s, key=lambda path: (starts_s[path], path))]
-
-    def _read_file(self, path: Path, entry: Entry) -> Reads:
-        is_input = self._place.is_input(path, entry)
-        try:
-            yield from self._begin(path, entry, is_input=is_input)
-        except FileNotFoundError:  # It was rotated away, and is found under its new name.
-            pass
-        except compression.DAMAGE_ERRORS as error:
-            # It may be being written. That is judged by its age, and by the wait alone if its time is in the future.
-            grace_s = _UNFINISHED_S[self.is_live] - max(0, time.time() - entry.written_s)
-            if is_input:
-                self._unread.has_failed(path, str(compression.damage_error(error)), grace_s=grace_s)
-        except (InputError, OSError) as error:
-            reason = getattr(error, "strerror", None) or str(error)
-            if self._is_starting and path == self._path:
-                raise InputError(f"{path}: {reason}") from error
-            if is_input:
-                self._unread.has_failed(path, reason, may_pass=isinstance(error, OSError))
-        else:
-            self._unread.has_opened(path)
-
-    def _begin(self, path: Path, entry: Entry, *, is_input: bool) -> Reads:
-        reading = OpenLog(path, self._positions, self._choice.check_schema, is_saved=not self.is_live)
-        inode, is_new = reading.entry.inode, not reading.position.offset
-        if inode in self._open or (is_new and not is_input) or self._is_partial_copy(reading):
-            reading.close()
+    def _forget_gone_files(self) -> None:
+        if time.monotonic() < self._next_forget_s:
             return
-        if is_new and not self._place.is_folder and (not self._is_starting or self._positions.has_inode(inode)):
-            reading.decoder.resume(self._header)  # A writer whose file was truncated does not repeat its header.
-        self._open[inode], self._waiting[path] = reading, reading.entry
-        if self._is_followed(reading.entry):
-            self._followed_id = reading.position.id
-        is_old = time.time() - entry.written_s > _QUIET_S and not self._may_grow(reading)
-        is_over = not self.is_live or not reading.can_grow or is_old or len(self._open) > _MAX_OPEN
-        try:
-            yield from self._drain(reading, to_the_end=is_over)
-        except Exception:
-            self._close(reading)
-            raise
-
-    def _is_partial_copy(self, reading: OpenLog) -> bool:
-        """A file that begins like a longer one is compared with it, where that is still possible."""
-        if not reading.may_be_partial_copy:
-            return False
-        with compression.open_decompressed(reading.path) as stream:
-            alike = self._positions.with_beginning_of(stream)
-            size = stream.seek(0, os.SEEK_END)
-        longer = [
-            path
-            for known in alike
-            for path in self._place.paths_of(known.inode)
-            if known.offset > size and _bytes_before(path, known.offset).endswith(known.tail)  # Not truncated since.
-        ]
-        if longer:
-            return _bytes_before(reading.path, size) in (_bytes_before(path, size) for path in longer)
-        return not (self._is_starting and reading.path == self._path)  # What the user names is no copy in the making.
-
-    def _drain(self, reading: OpenLog, *, to_the_end: bool) -> Reads:
-        position = reading.position
-        try:
-            for batches in reading.batches(to_the_end=to_the_end):
-                if not position.id and self._is_foreign(reading, batches):
-                    self._close(reading)
-                    return
-                if not (position.id or position.header or batches):  # Only comments so far.
-                    continue
-                self._positions.add(position)
-                self._moved, self._header = position, reading.decoder.header or self._header
-                if self._is_followed(reading.entry):
-                    self._followed_id = position.id
-                elif to_the_end and self._followed_id == position.id:
-                    self._followed_id = 0
-                if any(len(batch.table) for batch in batches):
-                    self._unread.was_read(reading.path)
-                yield batches
-        except TruncatedError:
-            self._open.pop(reading.entry.inode).close()
-            self._next_scan_s, self._followed_id = 0.0, 0
-            if reading.was_behind:
-                self._unfinished.add(position.id)
-        else:
-            if to_the_end:
-                self._close(reading)
-
-    def _is_foreign(self, reading: OpenLog, batches: list[Batch]) -> bool:
-        """A folder holds other logs too, such as Zeek's dns.log."""
-        if not (reason := why_foreign(reading.decoder, batches)):
-            return False
-        if reading.path == self._path:
-            if self._is_starting:
-                raise InputError(reason)
-            return False
-        self._unread.is_foreign(reading.path, reading.entry, reason)
-        return True
-
-    def _close(self, reading: OpenLog) -> None:
-        inode = reading.entry.inode
-        if self._open.pop(inode, None):
-            reading.close()
-        if reading.path in self._waiting and self._waiting[reading.path].inode == inode:
-            del self._waiting[reading.path]
-
-    def _may_grow(self, reading: OpenLog) -> bool:
-        if not reading.can_grow:
-            return False
-        if not self._place.is_folder:
-            return self._place.is_followed(reading.entry.inode)
-        return abs(time.time() - reading.entry.written_s) < _RECENT_S and not reading.is_deleted
-
-    def _is_over(self, reading: OpenLog) -> bool:
-        return time.monotonic() - reading.grew_s > _QUIET_S and not self._may_grow(reading)
-
-    def _tidy(self) -> None:
-        if time.monotonic() < self._next_tidy_s or not (entries := self._place.entries()):
+        inodes = {stat.inode for stat in self._locations.stats()}
+        if not inodes:  # The folder may just not be mounted.
             return
-        self._next_tidy_s = time.monotonic() + _TIDY_S
+        self._next_forget_s = time.monotonic() + _FORGET_EVERY_S
         with suppress(StorageError), self._store.transaction():  # It can wait until the disk has room.
-            self._positions.forget_gone({entry.inode for entry in entries})
-            self._unread.forget_gone(self._place)
+            self._positions.forget_gone(inodes)
+            self._unread.forget_gone(self._locations)
 
-    def _problem(self) -> str | None:
-        problems = self._unread.problems() + [f"{path}: {why}" for path, why in self._place.unlisted_folders().items()]
+    def _describe_problem(self) -> str | None:
+        problems = self._unread.problems()
+        problems += [f"{folder}: {reason}" for folder, reason in self._locations.unlisted_folders().items()]
         if len(problems) > 1:
             return f"{problems[0]} (and {len(problems) - 1:,} more that cannot be read)"
-        if not problems and not self._positions.by_id and self._unread.passed_over_files:
+        if problems:
+            return problems[0]
+        if self._unread.passed_over_files and not self._positions.by_id:
             return self._nothing_to_read()
-        return next(iter(problems), None)
+        return None
 
     def _nothing_to_read(self) -> str:
         return f"{self._path}: it holds no file that this model can read"
 
+    def _stored_input(self) -> _StoredInput:
+        """What the store knows of this input, which is nothing if it was last used with another."""
+        stored = self._store.get(_INPUT)
+        if stored is None and self.is_live:
+            return {"since_s": self._store.get(_VERSION_1_SINCE_S, time.time())}
+        if stored and stored["path"] == str(self._path.absolute()):
+            return stored
+        return {}
 
-def _bytes_before(path: Path, offset: int) -> bytes:
-    """Empty if the file cannot be read."""
-    size = min(offset, _COMPARED_BYTES)
-    with suppress(InputError, OSError, *compression.DAMAGE_ERRORS), compression.open_decompressed(path) as stream:
-        stream.seek(offset - size)
-        return stream.read(size)
-    return b""
 
-
-def _start_s(path: Path, entry: Entry) -> float:
+def _start_s(path: Path, stat: FileStat) -> float:
+    """The time of a log's first record, or else that of its last write."""
     with suppress(InputError, OSError):
-        if not math.isnan(start_s := probing.probe(path).start_s):
+        start_s = probing.probe(path).start_s
+        if not math.isnan(start_s):
             return start_s
-    return entry.written_s
+    return stat.written_s

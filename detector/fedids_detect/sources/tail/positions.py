@@ -1,133 +1,196 @@
-"""How far each file has been read. A file is known by its content, so renaming or packing it changes nothing."""
+"""How far each log has been read. A log is known by its content, so renaming or compressing it changes nothing."""
 
 import os
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
-from typing import IO
+from dataclasses import dataclass, replace
+from typing import IO, NamedTuple
 
 from fedids_detect.state.store import Store
 
 FLOW_HASH_BYTES = 4
-_HEAD_BYTES = 2048  # Beyond the header, which many files share.
+_PREFIX_BYTES = 2048  # Beyond the header, which many files share.
 _TAIL_BYTES = 256
 _MAX_GONE = 50_000  # Files that are remembered after they have gone.
-_LAST_ID = 2**63
+_ABOVE_ANY_ID = 2**63
+
+_SELECT = """
+    SELECT id, head AS prefix, offset, tail, header, inode, seen AS finished_signature,
+        coalesce(first_flows, x'') AS first_flow_hashes, coalesce(flows, 0) AS flows
+    FROM positions LEFT JOIN zeek_logs USING (id) ORDER BY id
+"""
+_REPLACE = "REPLACE INTO positions VALUES (:id, :prefix, :offset, :tail, :header, :inode, :finished_signature)"
+_REPLACE_ZEEK = "REPLACE INTO zeek_logs VALUES (:id, :first_flow_hashes, :flows)"
 
 
 @dataclass
 class Position:
-    id: int  # 0 until it is first saved.
-    head: bytes = b""  # The first bytes,
+    """How far one log has been read, and what it takes to recognise that log.
+
+    Attributes:
+        id: Its key in the store, or 0 until `Positions.add` has given it one.
+        prefix: The log's first bytes, after any decompression.
+        offset: How many bytes have been read, or for Parquet how many rows.
+        tail: The last bytes before the offset.
+        header: The header that is in force at the offset.
+        inode: That of the file in which the log was last seen.
+        finished_signature: The file's `FileStat.signature` when it was last read to its end.
+        first_flow_hashes: Of a Zeek log, a hash of each of its first flows, by which it is known in another format.
+        flows: Of a Zeek log, how many flows have been read.
+    """
+
+    id: int = 0
+    prefix: bytes = b""
     offset: int = 0
-    tail: bytes = b""  # and the last ones before the offset.
+    tail: bytes = b""
     header: bytes = b""
     inode: str = ""
-    seen: str = ""  # The file's signature when it was last read to its end.
-    # Of a Zeek log, to know it in another form:
-    first_flows: bytes = b""  # a hash of each of its first flows,
-    flows: int = 0  # and how many have been read.
+    finished_signature: str = ""
+    first_flow_hashes: bytes = b""
+    flows: int = 0
+
+    @property
+    def first_flow_hash(self) -> bytes:
+        return self.first_flow_hashes[:FLOW_HASH_BYTES]
 
     def advance(self, lines: bytes, header: bytes) -> None:
-        if len(self.head) == self.offset:
-            self.head += lines[: max(0, len(header) + _HEAD_BYTES - len(self.head))]
-        self.offset, self.header = self.offset + len(lines), header
+        """Move past the log's next lines, after which `header` is in force."""
+        if len(self.prefix) == self.offset:
+            room = max(0, len(header) + _PREFIX_BYTES - len(self.prefix))
+            self.prefix += lines[:room]
+        self.offset += len(lines)
+        self.header = header
         self.tail = (self.tail + lines[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
 
+class _IndexEntry(NamedTuple):
+    prefix: bytes
+    id: int
+
+
 class Positions:
+    """The positions in all the logs that a store has seen, indexed by the logs' prefixes.
+
+    Attributes:
+        by_id: All of them, oldest first.
+        found_ids: Those that `find` has matched with a file since the start.
+        finished_signatures: The signatures of the files that have been read to their end.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        rows = store.execute(
-            "SELECT positions.*, coalesce(first_flows, x''), coalesce(flows, 0)"
-            " FROM positions LEFT JOIN zeek_logs USING (id) ORDER BY id"
-        )
-        self.by_id = {row[0]: Position(*row) for row in rows}
-        self.matched: set[int] = set()  # The ids of those that `find` has given, or gone on from.
-        self._index()
+        self.by_id = {row["id"]: Position(**row) for row in store.execute(_SELECT)}
+        self.found_ids: set[int] = set()
+        self._build_indexes()
 
-    def _index(self) -> None:
-        self._indexed_heads = {known.id: known.head for known in self.by_id.values()}
-        self._heads = sorted((head, number) for number, head in self._indexed_heads.items())
-        self._longest_head = max(map(len, self._indexed_heads.values()), default=0)
-        self._by_first_flow: dict[bytes, set[int]] = defaultdict(set)
-        for known in self.by_id.values():
-            self._by_first_flow[known.first_flows[:FLOW_HASH_BYTES]].add(known.id)
-        self.signatures = {known.seen for known in self.by_id.values()}
+    def _build_indexes(self) -> None:
+        positions = self.by_id.values()
+        self._index = sorted(_IndexEntry(known.prefix, known.id) for known in positions)
+        self._indexed_prefixes = {known.id: known.prefix for known in positions}  # A prefix grows as its log is read.
+        self._max_prefix_bytes = max((len(known.prefix) for known in positions), default=0)
+        self._ids_by_first_flow: dict[bytes, set[int]] = defaultdict(set)
+        for known in positions:
+            self._ids_by_first_flow[known.first_flow_hash].add(known.id)
+        self.finished_signatures = {known.finished_signature for known in positions}
 
     @property
     def latest_header(self) -> bytes:
+        """That of the newest log, if there is one."""
         return next(reversed(self.by_id.values())).header if self.by_id else b""
 
     def find(self, stream: IO[bytes], inode: str) -> Position | None:
-        """Where to go on, with the stream there. None if it may hold only the beginning of another file."""
-        head = stream.read(self._longest_head)
-        is_part = False
-        for known in sorted(self._beginning_like(head), key=lambda known: -known.offset):
+        """Find where to go on in a file, and move the stream there.
+
+        Args:
+            stream: The file's content, at its beginning.
+            inode: The file's.
+
+        Returns:
+            The furthest known position that the file reaches, or a new one at its beginning. A copy of a known log gets
+            a position of its own. None if the file may hold only the beginning of a known log.
+        """
+        prefix = stream.read(self._max_prefix_bytes)
+        may_be_partial_copy = False
+        for known in sorted(self._sharing_beginning(prefix), key=lambda known: -known.offset):
             stream.seek(known.offset - len(known.tail))
-            if (tail := stream.read(len(known.tail))) == known.tail and len(head) >= len(known.head):
-                self.matched.add(known.id)
-                return known if known.inode == inode else replace(known, id=0, inode=inode, seen="")
+            tail = stream.read(len(known.tail))
+            if tail == known.tail and len(prefix) >= len(known.prefix):
+                self.found_ids.add(known.id)
+                return known if known.inode == inode else replace(known, id=0, inode=inode, finished_signature="")
             # A shorter file is a copy in the making, unless it is the same file, which was then truncated.
-            is_part |= len(tail) < len(known.tail) and known.inode != inode
+            if len(tail) < len(known.tail) and known.inode != inode:
+                may_be_partial_copy = True
         stream.seek(0)
-        return None if is_part else Position(0, inode=inode)
+        return None if may_be_partial_copy else Position(inode=inode)
 
-    def with_beginning_of(self, stream: IO[bytes]) -> list[Position]:
-        return list(self._beginning_like(stream.read(self._longest_head)))
+    def beginning_like(self, stream: IO[bytes]) -> list[Position]:
+        """The positions in the logs that begin like this content."""
+        return list(self._sharing_beginning(stream.read(self._max_prefix_bytes)))
 
-    def with_head(self, head: bytes) -> Position | None:
-        return next((known for known in self._beginning_like(head) if known.head == head), None)
+    def with_prefix(self, prefix: bytes) -> Position | None:
+        """A position whose prefix is exactly this one, if any."""
+        return next((known for known in self._sharing_beginning(prefix) if known.prefix == prefix), None)
 
-    def with_first_flow(self, position: Position) -> list[Position]:
-        return [self.by_id[number] for number in self._by_first_flow.get(position.first_flows[:FLOW_HASH_BYTES], ())]
+    def with_same_first_flow(self, position: Position) -> list[Position]:
+        """The positions in the Zeek logs that begin with the same flow, in whatever format."""
+        return [self.by_id[known_id] for known_id in self._ids_by_first_flow.get(position.first_flow_hash, ())]
 
     def has_inode(self, inode: str) -> bool:
+        """Whether any log was last seen in this file."""
         return any(known.inode == inode for known in self.by_id.values())
 
     def add(self, position: Position) -> None:
-        """Make it known to later searches, as it now is."""
+        """Make a new or advanced position known to later searches. A new one gets its id."""
         if not position.id:
             position.id = next(reversed(self.by_id), 0) + 1
             self.by_id[position.id] = position
-        if (indexed := self._indexed_heads.get(position.id)) != position.head:
-            if indexed is not None:
-                del self._heads[bisect_left(self._heads, (indexed, position.id))]
-            insort(self._heads, (position.head, position.id))
-            self._indexed_heads[position.id] = position.head
-            self._longest_head = max(self._longest_head, len(position.head))
-        self._by_first_flow[position.first_flows[:FLOW_HASH_BYTES]].add(position.id)
-        self.signatures.add(position.seen)
+        indexed_prefix = self._indexed_prefixes.get(position.id)
+        if indexed_prefix != position.prefix:
+            if indexed_prefix is not None:
+                del self._index[bisect_left(self._index, _IndexEntry(indexed_prefix, position.id))]
+            insort(self._index, _IndexEntry(position.prefix, position.id))
+            self._indexed_prefixes[position.id] = position.prefix
+            self._max_prefix_bytes = max(self._max_prefix_bytes, len(position.prefix))
+        self._ids_by_first_flow[position.first_flow_hash].add(position.id)
+        self.finished_signatures.add(position.finished_signature)
 
     def save(self, position: Position) -> None:
-        *place, first_flows, flows = astuple(position)
-        self._store.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?, ?)", place)
-        if flows:
-            self._store.execute("REPLACE INTO zeek_logs VALUES (?, ?, ?)", [position.id, first_flows, flows])
+        """Write one position within the open transaction."""
+        self._store.execute(_REPLACE, vars(position))
+        if position.flows:
+            self._store.execute(_REPLACE_ZEEK, vars(position))
 
-    def forget_gone(self, inodes: set[str]) -> None:
-        """The oldest of those whose files have gone. A file that is still there is never forgotten."""
-        gone = [known.id for known in self.by_id.values() if known.inode not in inodes]
-        if forgotten := gone[:-_MAX_GONE]:
-            for table in ("positions", "zeek_logs"):
-                self._store.execute_each(f"DELETE FROM {table} WHERE id = ?", [[number] for number in forgotten])
-            for number in forgotten:
-                del self.by_id[number]
-            self._index()
+    def forget_gone(self, present_inodes: set[str]) -> None:
+        """Delete the oldest positions whose files have gone, if those are too many. No other is ever deleted."""
+        gone_ids = [known.id for known in self.by_id.values() if known.inode not in present_inodes]
+        forgotten_ids = gone_ids[:-_MAX_GONE]
+        if not forgotten_ids:
+            return
+        for table in ("positions", "zeek_logs"):
+            self._store.execute_each(f"DELETE FROM {table} WHERE id = ?", [[each] for each in forgotten_ids])
+        for forgotten_id in forgotten_ids:
+            del self.by_id[forgotten_id]
+        self._build_indexes()
 
-    def _beginning_like(self, head: bytes) -> Iterator[Position]:
-        """Those whose head begins with this one, or is its beginning."""
-        heads = self._heads
-        at = bisect_right(heads, (head, _LAST_ID))
-        for later in range(at, len(heads)):
-            if not heads[later][0].startswith(head):
+    def _sharing_beginning(self, prefix: bytes) -> Iterator[Position]:
+        """The positions whose prefix begins with this one, or is a beginning of it."""
+        index = self._index
+        split = bisect_right(index, _IndexEntry(prefix, _ABOVE_ANY_ID))
+
+        # The longer prefixes sort directly after it.
+        for place in range(split, len(index)):
+            if not index[place].prefix.startswith(prefix):
                 break
-            yield self.by_id[heads[later][1]]
-        while at and (earlier := heads[at - 1][0]):
-            if head.startswith(earlier):
-                yield self.by_id[heads[at - 1][1]]
-                at -= 1
-            else:  # Any further beginning of the head is also a beginning of this one.
-                shared = os.path.commonprefix([head, earlier])  # noqa: RUF071
-                at = bisect_right(heads, (shared, _LAST_ID))
+            yield self.by_id[index[place].id]
+
+        # The shorter ones sort before it, with others in between.
+        place = split - 1
+        while place >= 0 and index[place].prefix:
+            entry = index[place]
+            if prefix.startswith(entry.prefix):
+                yield self.by_id[entry.id]
+                place -= 1
+            else:  # Any further beginning of the prefix is a beginning of this entry's too, so the search can jump.
+                shared = os.path.commonprefix([prefix, entry.prefix]) or b""  # noqa: RUF071
+                place = bisect_right(index, _IndexEntry(shared, _ABOVE_ANY_ID)) - 1

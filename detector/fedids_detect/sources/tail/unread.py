@@ -1,62 +1,86 @@
-"""The files of an input that are not scored: logs that cannot be read, which is a problem, and other files."""
+"""Keeps account of the files of an input that are not scored.
+
+A log that cannot be read is a failure, and is reported as a problem. Any other file that the model cannot read is
+passed over, and is not opened again until it changes.
+"""
 
 import logging
 import math
-import re
 import time
 from collections.abc import Container
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from fedids.errors import InputError, listed, printable
-from fedids.flows.sensors.zeek import file_name_problem
-from fedids.readers import binary, compression
-from fedids.readers.decoder import Decoder
+from fedids.errors import listed, printable
+from fedids.readers import binary
 from fedids_detect.model_choice import ModelChoice
-from fedids_detect.sources.base import SourceStatus, whole_lines, why_foreign
-from fedids_detect.sources.tail.folder_scan import Entry
-from fedids_detect.state.store import Store
+from fedids_detect.sources.base import SourceStatus
+from fedids_detect.sources.tail.file_kinds import FileKinds, read_prefix
+from fedids_detect.sources.tail.folder_scan import FileStat
+from fedids_detect.state.store import StateKey, Store
 
-_LOOK_BYTES = 4096
 _RETRY_S = 30
-_BESIDE_S = 3600
-_SHOWN_FILES = 10
-_MAX_KINDS = 100
-_UNKNOWN_PACKINGS = (".7z", ".rar", ".tar", ".tgz", ".br", ".lz", ".lzma", ".lzo", ".sz", ".snappy", ".z")
-_SHARED_SUFFIXES = ("", ".log", ".json", ".txt")  # Which files of many kinds have.
+_MAX_SHOWN_FAILURES = 10
+_MAX_LOGGED_NAMES = 3
+# The columns that the model needed when files were passed over. It is only compared, and if it differs, all those
+# files are looked at again.
+_PASSED_OVER_FOR = StateKey[str | None]("passed_over_for")
 
 log = logging.getLogger("fedids")
 
 
-@dataclass
-class _Failure:
+class _Failure(NamedTuple):
+    """Times are by the monotonic clock."""
+
     reason: str
     counts_from_s: float  # Until then, the file may just be unfinished.
-    retry_s: float = math.inf
+    retry_s: float
 
 
-class Unread:
+class _ForeignFile(NamedTuple):
+    path: Path
+    stat: FileStat
+    reason: str
+    is_archive: bool  # By its content. Nobody can then tell whether it holds a log.
+
+
+class _PassedOver(NamedTuple):
+    """A row of the table `passed_over`."""
+
+    path: str
+    signature: str
+    reason: str
+
+
+class _LastLook(NamedTuple):
+    inode: str
+    monotonic_s: float
+
+
+class UnreadFiles:
+    """The failures and the files that were passed over."""
+
     def __init__(self, store: Store, choice: ModelChoice) -> None:
-        self._store, self._choice = store, choice
+        self._store = store
+        self._kinds = FileKinds(store, choice)
         self._failures: dict[Path, _Failure] = {}
-        self._kinds = {(name, suffix) for name, suffix in store.fact("kinds_of_file", [])}  # Of those that were read.
-        self._unjudged: list[tuple[Path, Entry, str]] = []
-        self._unsaved: list[tuple[str, str, str]] = []
-        self._needs = choice.model.columns_problem([])  # It names the columns, and so decides which files fit.
-        if store.fact("passed_over_for") != self._needs:
+        self._logged_problems: set[str] = set()
+        self._foreign: list[_ForeignFile] = []  # Found in this scan, and not yet sorted into the two.
+
+        needed_columns = choice.model.columns_problem([])
+        if store.get(_PASSED_OVER_FOR) != needed_columns:
             store.execute("DELETE FROM passed_over")
-            store.set_fact("passed_over_for", self._needs)
-        self._passed_over = dict(map(tuple, store.execute("SELECT path, signature FROM passed_over")))
-        self._signatures = set(self._passed_over.values())
-        self._looked: dict[Path, tuple[str, float]] = {}  # The inode of a file that was passed over, and when.
-        self._has_told = False
-        self._logged: set[str] = set()
-        self._conn_written_s: dict[Path, float] = {}
+            store.put(_PASSED_OVER_FOR, needed_columns)
+        rows = store.execute("SELECT path, signature FROM passed_over")
+        self._signature_by_path: dict[str, str] = {row["path"]: row["signature"] for row in rows}
+        self._signatures = set(self._signature_by_path.values())
+        self._last_looks: dict[Path, _LastLook] = {}
+        self._unsaved: list[_PassedOver] = []
+        self._has_logged_passing_over = False
 
     @property
     def passed_over_files(self) -> int:
-        return len(self._passed_over)
+        return len(self._signature_by_path)
 
     @property
     def has_unsaved(self) -> bool:
@@ -64,126 +88,115 @@ class Unread:
 
     @property
     def is_waiting(self) -> bool:
+        """Whether some file that cannot be read may only be unfinished."""
         return any(time.monotonic() < failure.counts_from_s for failure in self._failures.values())
 
-    def was_passed_over(self, entry: Entry) -> bool:
-        return entry.signature in self._signatures
+    def was_passed_over(self, stat: FileStat) -> bool:
+        """Whether the file was passed over, under any name, and has not been written to since."""
+        return stat.signature in self._signatures
 
-    def was_just_passed_over(self, path: Path, entry: Entry) -> bool:
-        """Another log that keeps growing need not be looked at each time."""
-        inode, looked_s = self._looked.get(path, ("", 0.0))
-        return inode == entry.inode and time.monotonic() - looked_s < _RETRY_S
+    def was_just_passed_over(self, path: Path, stat: FileStat) -> bool:
+        """Whether it is too soon to look again. Another kind of log that keeps growing is not opened at every scan."""
+        last = self._last_looks.get(path)
+        return last is not None and last.inode == stat.inode and time.monotonic() - last.monotonic_s < _RETRY_S
 
-    def why_plainly_other(self, path: Path, entry: Entry) -> str | None:
-        """A quick test for Zeek's many other logs, which spares opening them in earnest."""
-        if self._choice.model.input_spec.kind != "flows":
-            return None
-        if problem := file_name_problem(path.name):
-            return problem
-        if path.name.startswith("json_streaming_conn.") and self._lies_beside_conn(path, entry):
-            return "it is a copy of conn.log"  # It is rotated more often, so their beginnings differ.
-        lines = whole_lines(_beginning(path))[0]
-        if not lines.startswith((b"#separator", b'{"ts":')) or _kind(path)[0] == "conn":
-            return None
-        decoder = Decoder(self._choice.model.columns_problem, rows_are_lines=True)
-        return why_foreign(decoder, list(decoder.feed(lines, starts_file=True)))
+    def note_as_read(self, path: Path) -> None:
+        """Learn from a file that had records what the input's logs are called."""
+        self._kinds.note_as_read(path)
 
-    def was_read(self, path: Path) -> None:
-        if len(self._kinds) < _MAX_KINDS:
-            self._kinds.add(_kind(path))
+    def note_as_foreign(self, path: Path, stat: FileStat, reason: str) -> None:
+        """Take a file whose content the model cannot read. `finish_scan` decides whether it should have."""
+        self._foreign.append(_ForeignFile(path, stat, reason, is_archive=binary.is_archive(read_prefix(path))))
 
-    def is_foreign(self, path: Path, entry: Entry, reason: str) -> None:
-        """The model cannot read it. Whether it should have is judged once the files beside it have been read."""
-        self._unjudged.append((path, entry, reason))
+    def note_if_plainly_foreign(self, path: Path, stat: FileStat) -> bool:
+        """As `note_as_foreign`, if a quick test shows the file to be another of Zeek's logs. Returns whether it did."""
+        reason = self._kinds.other_zeek_log_reason(path, stat)
+        if reason:
+            self._foreign.append(_ForeignFile(path, stat, reason, is_archive=False))
+        return bool(reason)
 
-    def has_failed(self, path: Path, reason: str, *, grace_s: float = 0, may_pass: bool = False) -> None:
+    def add_failure(self, path: Path, reason: str, *, grace_s: float = 0, is_retried: bool = False) -> None:
+        """Record that a log cannot be read.
+
+        Args:
+            path: The log.
+            reason: Why, in words for the user.
+            grace_s: For how many seconds that does not count as a problem yet.
+            is_retried: Whether to try again now and then, even if the file does not change.
+        """
         now_s = time.monotonic()
-        self._failures[path] = _Failure(reason, now_s + grace_s, now_s + _RETRY_S if may_pass else math.inf)
+        retry_s = now_s + _RETRY_S if is_retried else math.inf
+        self._failures[path] = _Failure(reason, now_s + grace_s, retry_s)
 
-    def has_opened(self, path: Path) -> None:
+    def clear_failure(self, path: Path) -> None:
+        """Note that a file could be opened, whatever happened before."""
         self._failures.pop(path, None)
 
-    def due_again(self) -> list[Path]:
+    def due_for_retry(self) -> list[Path]:
+        """The failed logs that should now be tried again."""
         return [path for path, failure in self._failures.items() if time.monotonic() >= failure.retry_s]
 
-    def settle(self, present: Container[Path], header: bytes) -> None:
-        """After each look at the input. `header` is that of the latest log."""
-        new_names = []
-        for path, entry, reason in self._unjudged:
-            if self._seems_a_log(path, reason, header):
-                self.has_failed(path, reason)
-            else:
-                new_names += [] if printable(str(path)) in self._passed_over else [path.name]
-                self._pass_over(path, entry, reason)
-        self._unjudged = []
-        if new_names and not self._has_told:
-            log.info("Passed over %s, as no input for this model.", listed(new_names, 3))
-            self._has_told = True
+    def finish_scan(self, present: Container[Path], latest_header: bytes) -> None:
+        """Sort the foreign files, now that the logs beside them have been read, and log the new problems.
+
+        Args:
+            present: The files that the scan found. The failures of all others end.
+            latest_header: That of the log that was last read.
+        """
+        self._sort_foreign_files(latest_header)
         self._failures = {path: failure for path, failure in self._failures.items() if path in present}
-        logged, self._logged = self._logged, set(self.problems())
-        for problem in sorted(self._logged - logged):
+        problems = set(self.problems())
+        for problem in sorted(problems - self._logged_problems):
             log.warning("%s", problem)
+        self._logged_problems = problems
 
     def problems(self) -> list[str]:
-        return [f"{path}: {failure.reason}" for path, failure in self._counted().items()]
+        """A line for each failure whose time of grace is over."""
+        now_s = time.monotonic()
+        counted = {path: failure for path, failure in self._failures.items() if now_s >= failure.counts_from_s}
+        return [f"{path}: {failure.reason}" for path, failure in counted.items()]
 
     def status(self) -> SourceStatus:
-        return {"unreadable_files": self.problems()[:_SHOWN_FILES], "passed_over_files": self.passed_over_files}
+        """Their keys in `fedids status`."""
+        return {"unreadable_files": self.problems()[:_MAX_SHOWN_FAILURES], "passed_over_files": self.passed_over_files}
 
     def forget_gone(self, present: Container[Path]) -> None:
-        gone = {name for name in self._passed_over if Path(name) not in present}
-        self._store.execute_each("DELETE FROM passed_over WHERE path = ?", [[name] for name in gone])
-        self._passed_over = {name: signature for name, signature in self._passed_over.items() if name not in gone}
-        self._signatures, self._looked = set(self._passed_over.values()), {}
+        """Delete the files that were passed over and are no longer there, within the open transaction."""
+        gone = [path for path in self._signature_by_path if Path(path) not in present]
+        self._store.execute_each("DELETE FROM passed_over WHERE path = ?", [[path] for path in gone])
+        for path in gone:
+            del self._signature_by_path[path]
+        self._signatures = set(self._signature_by_path.values())
+        self._last_looks = {}
 
     def save(self) -> None:
+        """Write the files that have newly been passed over."""
         self._store.execute_each("REPLACE INTO passed_over VALUES (?, ?, ?)", self._unsaved)
-        self._store.set_fact("kinds_of_file", sorted(self._kinds))
+        self._kinds.save()
 
     def confirm(self) -> None:
+        """Note that they are committed."""
         self._unsaved = []
 
-    def _lies_beside_conn(self, path: Path, entry: Entry) -> bool:
-        """conn.log is missing for a moment after each rotation, so its last time is remembered."""
-        with suppress(OSError):
-            self._conn_written_s[path.parent] = path.with_name("conn.log").stat().st_mtime
-        return abs(self._conn_written_s.get(path.parent, math.inf) - entry.written_s) < _BESIDE_S
+    def _sort_foreign_files(self, latest_header: bytes) -> None:
+        new_names = []
+        for file in self._foreign:
+            if file.is_archive or self._kinds.seems_a_log(file.path, latest_header):
+                self.add_failure(file.path, file.reason)
+                continue
+            if printable(str(file.path)) not in self._signature_by_path:
+                new_names.append(file.path.name)
+            self._pass_over(file)
+        self._foreign = []
+        if new_names and not self._has_logged_passing_over:
+            log.info("Passed over %s, as no input for this model.", listed(new_names, _MAX_LOGGED_NAMES))
+            self._has_logged_passing_over = True
 
-    def _counted(self) -> dict[Path, _Failure]:
-        return {path: failure for path, failure in self._failures.items() if time.monotonic() >= failure.counts_from_s}
-
-    def _pass_over(self, path: Path, entry: Entry, reason: str) -> None:
-        name = printable(str(path))
-        self._signatures.discard(self._passed_over.get(name))
-        self._signatures.add(entry.signature)
-        self._passed_over[name] = entry.signature
-        self._looked[path] = entry.inode, time.monotonic()
-        self._unsaved.append((name, entry.signature, printable(reason)))
-
-    def _seems_a_log(self, path: Path, reason: str, header: bytes) -> bool:
-        """Whether it is named or laid out like the logs that are read, or is packed so that nobody can tell."""
-        name, suffix = _kind(path)
-        if suffix in _UNKNOWN_PACKINGS or binary.is_archive(_beginning(path)):
-            return True
-        kinds = self._kinds | ({("conn", ".log")} if self._choice.model.input_spec.kind == "flows" else set())
-        if (name, suffix) in kinds:
-            return True
-        if suffix in _SHARED_SUFFIXES or suffix not in {known for _, known in kinds}:
-            return False
-        beginning = _beginning(path)
-        columns = set(re.findall(rb"\w+", header.lower()))
-        return b"\0" in beginning or 2 * len(columns & set(re.findall(rb"\w+", beginning.lower()))) > len(columns)
-
-
-def _kind(path: Path) -> tuple[str, str]:
-    """What the rotated copies of a log share, such as conn and .log."""
-    name = path.name.lower()
-    suffixes = [each for each in Path(name).suffixes if each not in compression.SUFFIXES and not each[1:].isdigit()]
-    suffix = re.sub(r"[-_]\d.*", "", suffixes[-1]) if suffixes else ""
-    return re.split(r"[.\d]", name)[0].rstrip("-_ "), suffix
-
-
-def _beginning(path: Path) -> bytes:
-    with suppress(InputError, OSError, *compression.DAMAGE_ERRORS), compression.open_decompressed(path) as stream:
-        return stream.read(_LOOK_BYTES)
-    return b""
+    def _pass_over(self, file: _ForeignFile) -> None:
+        row = _PassedOver(printable(str(file.path)), file.stat.signature, printable(file.reason))
+        if row.path in self._signature_by_path:
+            self._signatures.discard(self._signature_by_path[row.path])
+        self._signatures.add(row.signature)
+        self._signature_by_path[row.path] = row.signature
+        self._last_looks[file.path] = _LastLook(file.stat.inode, time.monotonic())
+        self._unsaved.append(row)

@@ -146,7 +146,7 @@ def test_a_log_that_is_still_there_is_never_forgotten(flow_model, zeek, logs, tm
 def test_a_file_goes_on_from_the_longest_known_beginning(known, content):
     found = positions.Positions(Store(None))
     for text in known:
-        position = positions.Position(0, inode=text)
+        position = positions.Position(inode=text)
         position.advance(text.encode(), b"")
         found.add(position)
     position = found.find(io.BytesIO(content.encode()), "new")

@@ -58,7 +58,7 @@ def test_every_message_is_taken_once_or_counted_as_dropped(seed):
         unacknowledged, sent = unacknowledged + fresh, sent + len(fresh)
         is_killed = 0 < connection < 7 and chance.random() < 0.5
         stored = chance.randint(0, len(arriving)) if is_killed else len(arriving)
-        taken += sum(not numbering.is_repeat(each) for each in arriving[:stored])
+        taken += sum(numbering.accept(each) for each in arriving[:stored])
         counted += numbering.take_dropped()
         numbering.save()
         unacknowledged = unacknowledged[chance.randint(0, stored) :]
@@ -71,5 +71,5 @@ def test_every_message_is_taken_once_or_counted_as_dropped(seed):
 def test_a_broker_that_reuses_its_lowest_numbers_is_not_taken_to_drop():
     numbering = Numbering(Store(None))
     for position in [*range(300), *range(150), *range(300, 400)]:
-        assert not numbering.is_repeat(message(position))
+        assert numbering.accept(message(position))
         assert numbering.take_dropped() == 0
