@@ -54,7 +54,7 @@ def measure(unseen_class: str, seed: int) -> Caught:
 
 def _without_class(site: Site, name: str) -> Site:
     """The class's rows stay, so that they can be scored, but they lose their label."""
-    records = site.records.without(class_names(site.records) == name)
+    records = site.records.as_history(class_names(site.records) == name)
     # Taking every row drops the name of the class, which now has none.
     return Site(site.name, records.take(np.arange(len(records))), site.is_test)
 

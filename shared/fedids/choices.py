@@ -43,10 +43,24 @@ def _option(
 class Choices:
     """How to read a site's files. Whatever is left at its default is worked out from their headers.
 
-    Each attribute that is not listed here is a flag of `fedids simulate`, and is described by its help text below.
+    Columns and classes may be named in any letter case. Most attributes are also flags of `fedids simulate`.
 
     Attributes:
+        label: The column that holds each row's class. None means a known dataset's, or one with a usual name.
+        benign: The classes that are no attack. If there are none, the usual names count, such as `normal` and `0`.
+        drop: Columns that must not be features.
+        keep: Columns to use although they look like identifiers, leaks of the label or free text.
+        time: A table's time column. Its rows are then put in that order, and the latest are held out for testing.
+        entity: A table's host or device column, which the sequence models need. It requires `time`.
+        text: Text columns whose common words may be features.
+        only: If there are any, the only columns that may be features.
         class_names: The federation's name for each of the files' class names that is to be renamed.
+        unlabelled: Ignore any label column, and use the rows as traffic of unknown kind.
+        incidents: A CSV of host, from, to and class, whose labels override all others.
+        alerts: Suricata's EVE files, whose alerts label the flows that they match.
+        as_flows: Read a table that has addresses as flows, and not by its own columns.
+        days: Of a folder or a pattern, read the logs that begin within so many days of the newest.
+        memory_mb: Sample each site's flows so that its training fits in so many megabytes.
         group_by: A normalised column name. Each row's value in it is kept, for a `by:COLUMN` partition.
         incidents_have_matched: The lists of incidents and alerts matched rows in an earlier training. If they match
             none now, those logs have aged out, which is no error.

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from fedids.evaluation.results import Results
-from fedids.records.records import NOT_IN_FLOW_RECORD
+from fedids.records.exclusion import Exclusion
 from fedids_cli.output.terminal import print_lines, show_table
 from fedids_report import summary
 
@@ -38,7 +38,9 @@ def round_progress() -> Iterator[Callable[[str, int, int], None]]:
 
 def show_results(results: Results, folder: Path) -> None:
     """Print the main figures of the metrics.json in this folder."""
-    left_out = [f"{name} ({reason})" for name, reason in results.left_out.items() if reason != NOT_IN_FLOW_RECORD]
+    left_out = [
+        f"{name} ({reason})" for name, reason in results.left_out.items() if reason != Exclusion.NOT_IN_FLOW_RECORD
+    ]
     if left_out:
         print_lines(f"Left out: {', '.join(left_out)}.")
     print_lines("", summary.headline(results), *summary.cautions(results), *results.notes)

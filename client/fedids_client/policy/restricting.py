@@ -11,7 +11,8 @@ from fedids.features.versions import all_feature_names
 from fedids.model.predictions import UNKNOWN
 from fedids.parsing import cells
 from fedids.records import Records
-from fedids.records.labels.class_names import ATTACK, BENIGN, UNNAMED_ATTACK, may_mean_benign, name_problem
+from fedids.records.labels.benign_words import may_mean_benign
+from fedids.records.labels.class_names import ATTACK, BENIGN, UNNAMED_ATTACK, name_problem
 from fedids.records.labels.labels import Label, Labels, label_key
 from fedids.types import BoolArray
 from fedids_client.policy.sharing import Sharing, shareable_by_key

@@ -11,7 +11,8 @@ from pydantic import Field
 
 from fedids.errors import error_context
 from fedids.limits import MAX_MESSAGE_BYTES
-from fedids.records.labels.labels import USUAL_BENIGN, label_key
+from fedids.records.labels.benign_words import USUAL_BENIGN
+from fedids.records.labels.labels import label_key
 from fedids.storage.versioned_json import migrated
 from fedids.types import Strict
 from fedids_client.policy.data_table import Data, data_fields

@@ -256,4 +256,4 @@ def _thinned(records: Records) -> Records:
     """
     unseeded = np.random.default_rng()
     fraction = unseeded.uniform(*_THINNED_FRACTION_RANGE)
-    return records.without(unseeded.random(len(records)) < fraction)
+    return records.as_history(unseeded.random(len(records)) < fraction)

@@ -7,18 +7,18 @@ from difflib import get_close_matches
 from fedids.errors import InputError, listed, quoted
 from fedids.limits import MAX_NAME_BYTES
 from fedids.model.predictions import UNKNOWN
-from fedids.records.labels.class_names import ATTACK, BENIGN, may_mean_benign, name_problem
-from fedids.records.labels.labels import USUAL_BENIGN, label_key
+from fedids.records.labels.benign_words import FALSE_ALARM, USUAL_BENIGN, may_mean_benign
+from fedids.records.labels.class_names import ATTACK, BENIGN, name_problem
+from fedids.records.labels.labels import label_key
 from fedids_detect.state.store import MODEL_CLASSES, StateKey, Store
 
 NO_VERDICT = "none"
 MAX_LISTED_CHOICES = 30
 
-_ALSO_BENIGN = ("false", "false alarm", "false positive", "false-positive", "fp", "0")
 _ALSO_ATTACK = ("1", UNKNOWN)
 # The verdicts that name no class, by the key of each spelling.
 _PLAIN_VERDICTS = {
-    **dict.fromkeys(map(label_key, (*USUAL_BENIGN, *_ALSO_BENIGN)), BENIGN),
+    **dict.fromkeys(map(label_key, (*USUAL_BENIGN, *FALSE_ALARM)), BENIGN),
     **dict.fromkeys((ATTACK, *_ALSO_ATTACK), ATTACK),
     NO_VERDICT: NO_VERDICT,
 }

@@ -1,33 +1,49 @@
-"""Columns whose names say that they are no features. The survey finds others by what they do."""
+"""Columns whose names say that they are no features. Schema discovery finds others by their values."""
 
 import re
 
-from fedids.records import known_datasets
+from fedids.records.exclusion import Exclusion
 
-_END = "(src|scr|source|dst|des|dest|destination|client|server|orig|resp|remote|local|s|d)?"
+_SIDE = "(src|scr|source|dst|des|dest|destination|client|server|orig|resp|remote|local|s|d)?"
 _NUMBER = "(id|no|num|number)"
-_NEVER_FEATURES = {  # Matched against the name without its punctuation.
-    known_datasets.ADDRESS: (
-        rf"(ipv[46])?{_END}(ip(v[46])?|(ip|mac)?addr(ess)?|mac|host(name)?)",
-        rf"(ip|mac|eth){_END}|id(orig|resp)h|arp{_END}protoipv4",
+# Each pattern must match the whole name, without its punctuation.
+_PATTERNS = {
+    Exclusion.ADDRESS: (
+        rf"(ipv[46])?{_SIDE}(ip(v[46])?|(ip|mac)?addr(ess)?|mac|host(name)?)",
+        rf"(ip|mac|eth){_SIDE}",
+        r"id(orig|resp)h",
+        rf"arp{_SIDE}protoipv4",
     ),
-    "a source port": (r"(l4|tcp|udp)?(src|scr|source|client|orig|s)(transport)?port|srcpt|portsrc|idorigp",),
-    known_datasets.TIME: (
-        r"ts|date|datetime|[sl]?time|(start|end)(time|date)|.*timestamp|(date)?(first|last)(seen|switched)",
-        r"flow(start|end)((milli|micro|nano)?seconds)?|(frametime)?epoch|frametime(relative)?|rel(ative)?time",
+    Exclusion.SOURCE_PORT: (
+        r"(l4|tcp|udp)?(src|scr|source|client|orig|s)(transport)?port",
+        r"srcpt|portsrc|idorigp",
     ),
-    known_datasets.IDENTIFIER: (
-        rf"u{{0,2}}id|index|(row|flow|record|session|event|frame|packet|stream){_NUMBER}|(unnamed|indexlevel)\d+",
-        r"(ip|tcp|udp|icmp)?(checksum|chksum)|(tcp|udp)stream|[sd]?ipid|.*trans(action)?id",
-        rf"(tcp|icmp)?(seq|sequence)(raw|le|{_NUMBER})?|(tcp)?ack(raw|number)",
+    Exclusion.TIME: (
+        r"ts|date|datetime|[sl]?time|.*timestamp",
+        r"(start|end)(time|date)",
+        r"(date)?(first|last)(seen|switched)",
+        r"flow(start|end)((milli|micro|nano)?seconds)?",
+        r"(frametime)?epoch|frametime(relative)?|rel(ative)?time",
     ),
-    known_datasets.LABEL: (
-        r"attack.*|(binary|detailed|det|sub|true)?label\d*|is(attack|malicious|benign)|groundtruth",
+    Exclusion.IDENTIFIER: (
+        r"u{0,2}id|index|(unnamed|indexlevel)\d+",
+        rf"(row|flow|record|session|event|frame|packet|stream){_NUMBER}",
+        r"(ip|tcp|udp|icmp)?(checksum|chksum)",
+        r"(tcp|udp)stream|[sd]?ipid|.*trans(action)?id",
+        rf"(tcp|icmp)?(seq|sequence)(raw|le|{_NUMBER})?",
+        r"(tcp)?ack(raw|number)",
     ),
-    known_datasets.FROM_THE_LABEL: (r"difficulty(level|score)?",),
+    Exclusion.OTHER_LABEL: (
+        r"attack.*|groundtruth",
+        r"(binary|detailed|det|sub|true)?label\d*",
+        r"is(attack|malicious|benign)",
+    ),
+    Exclusion.FROM_THE_LABEL: (r"difficulty(level|score)?",),
 }
+_COMPILED = {exclusion: re.compile("|".join(patterns)) for exclusion, patterns in _PATTERNS.items()}
 
 
-def reason_by_name(name: str) -> str | None:
+def exclusion_by_name(name: str) -> Exclusion | None:
+    """Why a column with this normalised name is no feature, or None if its name does not say."""
     bare = re.sub(r"[\W_]", "", name)
-    return next((why for why, patterns in _NEVER_FEATURES.items() if re.fullmatch("|".join(patterns), bare)), None)
+    return next((exclusion for exclusion, pattern in _COMPILED.items() if pattern.fullmatch(bare)), None)

@@ -1,4 +1,4 @@
-"""Several files' records as one."""
+"""Concatenating the records of several files, or of several parts of one."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -12,22 +12,29 @@ from fedids.records.records import Records
 
 
 def check_alike(parts: Sequence[Records]) -> None:
-    first = parts[0]
-    for part in parts[1:]:
+    """Raise InputError unless all parts are the same kind of input, with the same columns."""
+    first, *others = parts
+    for part in others:
         if part.input_spec != first.input_spec:
             raise InputError(f"{part.source}: its columns make it another kind of input than {first.source}")
-        if causes := column_differences(first.inputs.columns.column_names, part.inputs.columns.column_names):
+        if differences := column_differences(first.inputs.columns.column_names, part.inputs.columns.column_names):
             raise InputError(
-                f"{part.source}: its columns differ from those of {first.source}: it {' and '.join(causes)}"
+                f"{part.source}: its columns differ from those of {first.source}: it {' and '.join(differences)}"
             )
 
 
-def column_differences(wanted: Collection[str], there: Collection[str]) -> list[str]:
-    odd = {"lacks": set(wanted) - set(there), "also has": set(there) - set(wanted)}
-    return [f"{verb} {listed(sorted(names))}" for verb, names in odd.items() if names]
+def column_differences(expected: Collection[str], actual: Collection[str]) -> list[str]:
+    """Phrases for a message, such as "lacks 'x'" and "also has 'y'". There are none if the names are the same."""
+    phrases = []
+    if missing := set(expected) - set(actual):
+        phrases.append(f"lacks {listed(sorted(missing))}")
+    if extra := set(actual) - set(expected):
+        phrases.append(f"also has {listed(sorted(extra))}")
+    return phrases
 
 
 def concat_records(parts: Sequence[Records]) -> Records:
+    """The parts' rows one after another. What describes the columns is taken from the first."""
     groups = [part.groups for part in parts if part.groups is not None]
     return replace(
         parts[0],

@@ -1,11 +1,11 @@
-"""From a site's files and folders to its records."""
+"""Loading a site's files and folders as its records."""
 
 import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from fedids.choices import Choices
@@ -19,12 +19,12 @@ from fedids.parsing import cells
 from fedids.readers import discovery
 from fedids.readers.file_info import FileInfo
 from fedids.readers.flow_file import FlowFile
-from fedids.readers.formats.header import find_column
+from fedids.readers.formats.header import MAX_LISTED_COLUMNS, find_column
 from fedids.readers.formats.jsonl import EVE, ZEEK_JSON
 from fedids.readers.probing import FileProbe, probe
 from fedids.readers.table_files import json_labels, read_table
 from fedids.records import known_datasets
-from fedids.records.column_filter import left_out, vetted
+from fedids.records.column_filter import excluded_columns, vetted_columns
 from fedids.records.concat import check_alike, concat_records
 from fedids.records.labeller import Labeller
 from fedids.records.labels.labels import Labels
@@ -35,140 +35,198 @@ _BATCH_ROWS = 1 << 16
 
 
 def read_records(paths: Path | Sequence[Path], choices: Choices, *, needs_labels: bool = False) -> Records:
-    """Each path is a file, a folder or a pattern. Flows are sampled to fit in memory, and tables are read whole."""
-    source = SiteFiles([paths] if isinstance(paths, Path) else paths, choices, needs_labels=needs_labels)
-    if source.has_flows:
-        sampler = Sampler(rows_within(choices.memory_mb))
-        for part, _ in source.flow_batches():
-            sampler.add(part, part.inputs.hosts if part.inputs.hosts is not None else np.zeros(len(part)))
-        records = sampler.sample()
-        if len(records) < sampler.rows_seen:
-            records = replace(records, is_sampled=True)
-            source.notes.append(f"{len(records):,} of {sampler.rows_seen:,} flows are sampled, to fit in memory.")
-    else:
-        check_alike(parts := [source.table_records(file) for file in source.files])
-        records = concat_records(parts)
-    with error_context(source.name):
-        notes = [*source.notes, *source.labeller.notes()]
+    """Read one site's data. Flows are sampled to fit in memory, and tables are read whole.
+
+    Args:
+        paths: Each is a file, a folder or a pattern.
+        choices: How to read them.
+        needs_labels: Refuse data without labels, unless the choices say that it is unlabelled.
+
+    Raises:
+        InputError: A file cannot be used, or the files differ in their columns.
+    """
+    files = SiteFiles([paths] if isinstance(paths, Path) else paths, choices, needs_labels=needs_labels)
+    records = _sample_flows(files, choices.memory_mb) if files.has_flows else _read_tables(files)
+
+    with error_context(files.name):
+        notes = [*files.notes, *records.notes, *files.labeller.notes()]
         if needs_labels and not choices.unlabelled and not records.labels.distinct:
             raise InputError(f"its label column {records.label_column!r} is empty; if it has none, add --unlabelled")
-    blank = int((records.labels.index < 0).sum())
-    if records.label_column and blank and not choices.unlabelled and not records.is_sampled:
-        notes.append(f"{source.name}: {blank:,} rows have no label, and are neither learned nor tested.")
-    return replace(records, source=source.name, notes=tuple(dict.fromkeys(notes)))
+    # In a sample, the rows that are kept as history lack a label too.
+    if records.label_column and not choices.unlabelled and not records.is_sampled:
+        blank_rows = int((~records.labels.has_label()).sum())
+        if blank_rows:
+            notes.append(f"{files.name}: {blank_rows:,} rows have no label, and are neither learned nor tested.")
+    return replace(records, source=files.name, notes=tuple(dict.fromkeys(notes)))
+
+
+class LabelledFlows(NamedTuple):
+    """Consecutive flows of a site, both as records to learn from and as flow records."""
+
+    records: Records
+    flows: pa.Table
 
 
 class SiteFiles:
-    """Some files that are one site's."""
+    """One site's files, which are probed at once and read on request. The arguments are those of `read_records`.
+
+    Attributes:
+        name: The paths as the user gave them.
+        files: The files that they stand for, in the order of reading.
+        has_flows: Whether the files are read as flows, and not as tables.
+        labeller: Labels their rows.
+        notes: Sentences for the user on what has been passed over or repaired so far.
+    """
 
     def __init__(self, paths: Sequence[Path], choices: Choices, *, needs_labels: bool = False) -> None:
-        self.name, self.notes = ", ".join(map(str, paths)), list[str]()
-        self._choices, self._needs_labels, self._named = choices, needs_labels and not choices.unlabelled, set(paths)
-        self.files = list(dict.fromkeys(file for path in paths for file in self._files(path)))
-        self._probes = probes = list[FileProbe]()
+        self._choices = choices
+        self._needs_labels = needs_labels and not choices.unlabelled
+        self._given_paths = set(paths)
+        self.name = ", ".join(map(str, paths))
+        self.notes: list[str] = []
+        self.files = list(dict.fromkeys(file for path in paths for file in self._expand(path)))
+
+        self._probes: list[FileProbe] = []
         for file in self.files:
             with error_context(file):
-                probes.append(probe(file))
-        is_table = choices.time or choices.entity
-        self.has_flows = choices.as_flows or (any(found.is_log for found in probes) and not is_table)
-        self.labeller = Labeller(choices, [found.path for found in probes if found.format == EVE])
+                self._probes.append(probe(file))
+        has_log = any(each.is_log for each in self._probes)
+        wants_table = bool(choices.time or choices.entity)
+        self.has_flows = choices.as_flows or (has_log and not wants_table)
+        self.labeller = Labeller(choices, eve_logs=[each.path for each in self._probes if each.format == EVE])
 
-    def flow_batches(self) -> Iterator[tuple[Records, pa.Table]]:
-        """Every flow in order, as records and as flow records."""
+    def flow_batches(self) -> Iterator[LabelledFlows]:
+        """Every flow in order. Hosts' histories run on from one file into the next."""
         input_spec = InputSpec(kind="flows", feature_version=newest_version())
         extractor = Extractor(input_spec)
-        for found in self._probes:
-            with error_context(found.path):
-                flow_file = FlowFile.for_training(found.path, may_be_growing=found.path not in self._named)
-                label_columns = json_labels(found.path) if found.format in (ZEEK_JSON, EVE) else []
+        for file in self._probes:
+            with error_context(file.path):
+                # A sensor may be writing to a file that was found in a folder. One that was named must be complete.
+                flow_file = FlowFile.for_training(file.path, may_be_growing=file.path not in self._given_paths)
+                label_columns = json_labels(file.path) if file.format in (ZEEK_JSON, EVE) else []
                 for part in flow_file.parts():
-                    table, record = _with_columns(part.own_rows(), label_columns), part.connections.record
-                    inputs = (
-                        extractor.extract_without_history(record) if part.is_shuffled else extractor.extract(record)
-                    )
-                    yield (
-                        self._records(table, input_spec, inputs, self.labeller.labels(table, input_spec, record)),
-                        record,
-                    )
-            self.notes += [f"{found.path}: {note}" for note in flow_file.notes()]
+                    table = _with_columns(part.own_rows(), label_columns)
+                    flows = part.connections.record
+                    inputs = extractor.extract_without_history(flows) if part.is_shuffled else extractor.extract(flows)
+                    labels = self.labeller.labels(table, input_spec, flows)
+                    yield LabelledFlows(self._to_records(table, input_spec, inputs, labels), flows)
+            self._add_notes(file.path, flow_file.notes())
 
     def table_records(self, file: Path) -> Records:
+        """One file as a table: whole, and in the order of time if it has a time column."""
         with error_context(file):
             table = read_table(file)
-            self.notes += [f"{file}: {note}" for note in FileInfo.from_table(table).notes()]
-            input_spec = self._input_spec(table)
+            info = FileInfo.from_table(table)
+            self._add_notes(file, info.notes())
+            input_spec = self._table_input_spec(table)
             labels = self.labeller.labels(table, input_spec)
-            if FileInfo.from_table(table).is_open_ended and labels.last_is_clipped():
+            if info.is_open_ended and labels.last_is_clipped():
                 raise InputError("it is cut off in the middle of its last row's label")
-            if (order := input_spec.time_order(table)) is not None:
-                table, labels = table.take(order), labels.take(order)
+            order = input_spec.time_order(table)
+            if order is not None:
+                table = table.take(order)
+                labels = labels.take(order)
             extractor = Extractor(input_spec)
-            inputs = FeatureBatch.concat(
-                [extractor.extract(table.slice(at, _BATCH_ROWS)) for at in range(0, len(table), _BATCH_ROWS)]
-            )
-            return replace(self._records(table, input_spec, inputs, labels), source=str(file))
+            parts = [extractor.extract(table.slice(start, _BATCH_ROWS)) for start in range(0, len(table), _BATCH_ROWS)]
+            records = self._to_records(table, input_spec, FeatureBatch.concat(parts), labels)
+        return replace(records, source=str(file))
 
-    def _files(self, path: Path) -> list[Path]:
+    def _expand(self, path: Path) -> list[Path]:
+        """The files to read of a folder or a pattern. Any other path stands for itself, even if it is missing."""
         if path.is_dir():
             candidates = discovery.files_in(path)
-        elif path.exists() or not (candidates := list(map(Path, sorted(glob.glob(str(path)))))):  # noqa: PTH207
+        elif path.exists():
             return [path]
-        files, notes = discovery.select_files(candidates, self._choices.days)
-        if not files:
-            raise InputError(f"{path}: it holds no log or table. {' '.join(notes)}".strip())
-        self.notes += [f"{path}: {note}" for note in notes]
-        return files
+        else:
+            # Path.glob does not take an absolute pattern.
+            candidates = [Path(match) for match in sorted(glob.glob(str(path)))]  # noqa: PTH207
+            if not candidates:
+                return [path]
+        selection = discovery.select_files(candidates, self._choices.days)
+        if not selection.files:
+            raise InputError(f"{path}: it holds no log or table. {' '.join(selection.notes)}".strip())
+        self._add_notes(path, selection.notes)
+        return selection.files
 
-    def _input_spec(self, table: pa.Table) -> InputSpec:
-        choices, known = self._choices, known_datasets.recognise(table.column_names)
-        time = find_column(choices.time, "--time", table) if choices.time else known.time if known else None
-        entity = find_column(choices.entity, "--entity", table) if choices.entity else known.entity if known else None
+    def _add_notes(self, path: Path, notes: list[str]) -> None:
+        self.notes += [f"{path}: {note}" for note in notes]
+
+    def _table_input_spec(self, table: pa.Table) -> InputSpec:
+        dataset = known_datasets.recognise(table.column_names)
+        time = dataset.time if dataset else None
+        entity = dataset.entity if dataset else None
+        if self._choices.time:
+            time = find_column(self._choices.time, "--time", table)
+        if self._choices.entity:
+            entity = find_column(self._choices.entity, "--entity", table)
         if entity and not time:
             raise InputError("--entity needs --time, because the order of a table's rows is not time")
         return InputSpec(time=time, entity=entity, feature_version=newest_version())
 
-    def _records(self, table: pa.Table, input_spec: InputSpec, inputs: FeatureBatch, labels: Labels) -> Records:
-        choices, known = self._choices, known_datasets.recognise(table.column_names)
-        label_column = self.labeller.column(table)
+    def _to_records(self, table: pa.Table, input_spec: InputSpec, inputs: FeatureBatch, labels: Labels) -> Records:
+        """`table` has the file's own rows, from which `inputs` and `labels` were made."""
+        choices = self._choices
+        label_column = self.labeller.label_column(table)
         if self._needs_labels and label_column is None and not self.labeller.has_lists:
             raise InputError(
                 "it has no label column; name it with --label, or use --incidents or --unlabelled"
-                f" (it has {listed(table.column_names, 50)})"
+                f" (it has {listed(table.column_names, MAX_LISTED_COLUMNS)})"
             )
         kept = frozenset(find_column(name, "--keep", inputs.columns) for name in choices.keep)
-        reasons = left_out(table, inputs.columns, choices, input_spec, label_column)
-        groups = None
-        group_names: dict[float, str] = {}
-        if choices.group_by:
-            require_columns(table, [choices.group_by], "--partition")
-            words = cells.categories(table[choices.group_by])
-            groups = words.hashes()
-            distinct = cells.DictionaryColumn(words.values, np.arange(len(words.values)))
-            group_names = dict(zip(distinct.hashes().tolist(), words.values, strict=True))
-            if choices.group_by in set(inputs.columns.column_names) - kept:
-                reasons.setdefault(choices.group_by, "names the site")
-        usable = sorted(set(inputs.columns.column_names) - set(reasons))
-        if long := [name for name in usable if len(name.encode()) > MAX_NAME_BYTES]:
-            raise InputError(f"a column name is over {MAX_NAME_BYTES} bytes long: {listed(long)}")
-        kind = ", flows" if input_spec.kind == "flows" else f", {known.name}" if known else ""
-        return Records(
+        exclusions = excluded_columns(table, inputs.columns, choices, input_spec, label_column)
+        usable = sorted(set(inputs.columns.column_names) - set(exclusions))
+        if too_long := [name for name in usable if len(name.encode()) > MAX_NAME_BYTES]:
+            raise InputError(f"a column name is over {MAX_NAME_BYTES} bytes long: {listed(too_long)}")
+        records = Records(
             source=self.name,
-            format=FileInfo.from_table(table).format + kind,
+            format=_describe_format(table, input_spec),
             input_spec=input_spec,
             inputs=replace(inputs, columns=inputs.columns.select(usable)),
             label_column=label_column,
             labels=labels,
-            is_unlabelled=(labels.index < 0) & choices.unlabelled,
-            groups=groups,
-            group_names=group_names,
-            left_out=reasons,
+            is_unlabelled=~labels.has_label() & choices.unlabelled,
+            left_out={name: exclusion.value for name, exclusion in exclusions.items()},
             kept=kept,
             text=frozenset(find_column(name, "--text", inputs.columns) for name in choices.text),
-            vetted=vetted(table, inputs.columns, input_spec),
+            vetted=vetted_columns(table, inputs.columns, input_spec),
         )
+        return _with_groups(records, table, choices.group_by) if choices.group_by else records
+
+
+def _sample_flows(files: SiteFiles, memory_mb: float) -> Records:
+    sampler = Sampler(rows_within(memory_mb))
+    for batch in files.flow_batches():
+        sampler.add(batch.records)
+    records = sampler.sample()
+    if len(records) == sampler.rows_seen:
+        return records
+    note = f"{len(records):,} of {sampler.rows_seen:,} flows are sampled, to fit in memory."
+    return replace(records, is_sampled=True, notes=(note,))
+
+
+def _read_tables(files: SiteFiles) -> Records:
+    parts = [files.table_records(file) for file in files.files]
+    check_alike(parts)
+    return concat_records(parts)
+
+
+def _describe_format(table: pa.Table, input_spec: InputSpec) -> str:
+    file_format = FileInfo.from_table(table).format
+    if input_spec.kind == "flows":
+        return f"{file_format}, flows"
+    dataset = known_datasets.recognise(table.column_names)
+    return f"{file_format}, {dataset.name}" if dataset else file_format
+
+
+def _with_groups(records: Records, table: pa.Table, column: str) -> Records:
+    require_columns(table, [column], "--partition")
+    groups = cells.categories(table[column])
+    names = dict(zip(groups.value_hashes().tolist(), groups.values, strict=True))
+    return replace(records, groups=groups.hashes(), group_names=names)
 
 
 def _with_columns(table: pa.Table, names: list[str]) -> pa.Table:
+    """Add those that the table lacks, as nulls. In JSON, a key may be absent from a whole batch."""
     for name in names:
         if name not in table.column_names:
             table = table.append_column(name, pa.nulls(len(table), pa.string()))

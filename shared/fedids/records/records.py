@@ -1,4 +1,4 @@
-"""A site's rows, understood: which are attacks, which columns may be features, and why the rest may not."""
+"""A site's training data in memory: its rows, their labels, and which columns may be features."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,34 +8,56 @@ import numpy as np
 
 from fedids.features.batch import FeatureBatch
 from fedids.features.input_spec import InputSpec
-from fedids.records.labels.labels import Labels
-from fedids.types import Array
-
-NOT_IN_FLOW_RECORD = "not part of the flow record"
+from fedids.records.labels.labels import NO_LABEL, Labels
+from fedids.types import BoolArray, Float64Array, IntArray
 
 
 @dataclass(frozen=True)
 class Records:
+    """Rows in the order of their arrival.
+
+    A row has one of three roles. With a label, it is learned and tested. If it `is_unlabelled`, it is traffic of
+    unknown kind, for the members that learn only what is usual. Any other row is only history for its host's next.
+
+    Attributes:
+        source: The files, as the user named them.
+        format: The files' format and kind, for users.
+        input_spec: How the files were read.
+        inputs: Only the columns that may become features.
+        label_column: The column that the labels came from, if any did.
+        labels: Each row's class.
+        is_unlabelled: Which rows are traffic of unknown kind, of shape (rows,).
+        groups: The hash of each row's value in the column `Choices.group_by`, of shape (rows,).
+        group_names: The value that each hash in `groups` stands for.
+        left_out: For each column that is no feature, the reason.
+        kept: The columns that schema discovery must not leave out.
+        text: The columns whose words may become features.
+        vetted: The columns among which schema discovery seeks no leaks of the label.
+        is_sampled: Whether some flows were left out, to fit in memory.
+        notes: Sentences for the user on what was skipped, repaired or assumed.
+    """
+
     source: str
     format: str
     input_spec: InputSpec
-    inputs: FeatureBatch  # Only the columns that may become features.
+    inputs: FeatureBatch
     label_column: str | None
     labels: Labels
-    is_unlabelled: Array  # Rows for the benign-only members. Other rows without a label are only history.
-    groups: Array | None = None  # Identities of each row's value in `Choices.group_by`.
-    group_names: Mapping[float, str] = field(default_factory=dict)  # The value that each of `groups` stands for.
-    left_out: dict[str, str] = field(default_factory=dict)  # Column: reason.
-    kept: frozenset[str] = frozenset()  # Columns that the survey must not leave out.
+    is_unlabelled: BoolArray
+    groups: Float64Array | None = None
+    group_names: Mapping[float, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    kept: frozenset[str] = frozenset()
     text: frozenset[str] = frozenset()
-    vetted: frozenset[str] = frozenset()  # Columns among which the survey seeks no leaks.
-    is_sampled: bool = False  # Some flows were left out, to fit in memory.
+    vetted: frozenset[str] = frozenset()
+    is_sampled: bool = False
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels.index)
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: IntArray) -> Self:
+        """These rows, in this order."""
         return replace(
             self,
             inputs=self.inputs.take(rows),
@@ -44,11 +66,12 @@ class Records:
             groups=None if self.groups is None else self.groups[rows],
         )
 
-    def without(self, is_left_out: Array) -> Self:
-        """These rows stay, but only as their hosts' history."""
-        labels = replace(self.labels, index=np.where(is_left_out, -1, self.labels.index))
-        return replace(self, labels=labels, is_unlabelled=self.is_unlabelled & ~is_left_out)
+    def as_history(self, is_history: BoolArray) -> Self:
+        """Make some rows only history, so that they are neither learned nor tested. The mask has the shape (rows,)."""
+        labels = replace(self.labels, index=np.where(is_history, NO_LABEL, self.labels.index))
+        return replace(self, labels=labels, is_unlabelled=self.is_unlabelled & ~is_history)
 
     def without_labels(self) -> Self:
-        is_used = self.is_unlabelled | (self.labels.index >= 0)
-        return replace(self, labels=Labels([], np.full(len(self), -1)), is_unlabelled=is_used)
+        """Make every labelled row traffic of unknown kind."""
+        is_unlabelled = self.is_unlabelled | self.labels.has_label()
+        return replace(self, labels=Labels([], np.full(len(self), NO_LABEL)), is_unlabelled=is_unlabelled)

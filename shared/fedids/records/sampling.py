@@ -1,4 +1,6 @@
-"""Any number of flows into a sample of bounded size, in one pass."""
+"""Sampling any number of flows down to a bounded size, in one pass."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -6,80 +8,145 @@ import pandas as pd
 from fedids.features.host_history import SLOTS, slots_of
 from fedids.features.schema import WINDOW
 from fedids.records.concat import concat_records
-from fedids.records.labels.labels import BENIGN_KEY
+from fedids.records.labels.labels import BENIGN_KEY, NO_LABEL
 from fedids.records.records import Records
-from fedids.types import Array
+from fedids.types import BoolArray, Float64Array, IntArray
+
+# What a training takes: a fixed amount, and more for each row, mostly for the leaves that it falls in.
+_FIXED_MB = 800
+_MB_A_ROW = 0.004
+_MIN_ROWS = 10_000
 
 _RUN_ROWS = 128
-_FIXED_MB, _MB_A_ROW = 800, 0.004  # What a training takes, mostly for each row's leaves.
-_NO_LABEL = "\0"
+_MAX_OVERFILL = 1.5  # Times the sample's size. Thinning after every batch would be slow.
+_BUDGET_SHRINK = 0.9
+_UNLABELLED_KEY = "\0"  # The stratum of traffic of unknown kind. No class has this key.
+_KEEP_ALL = np.inf
+_KEEP_NONE = 0.0
 
 
 def rows_within(memory_mb: float) -> int:
-    return max(10_000, int((memory_mb - _FIXED_MB) / _MB_A_ROW))
+    """How many flows a site can train on with so much memory."""
+    return max(_MIN_ROWS, int((memory_mb - _FIXED_MB) / _MB_A_ROW))
+
+
+class _Rows(NamedTuple):
+    """Records, with each row's slot in the host table and its sample key, both of shape (rows,)."""
+
+    records: Records
+    slots: IntArray
+    sample_keys: Float64Array
 
 
 class Sampler:
-    """Each run of a host's flows draws a lot, and each class keeps the rows whose lots are below its own cut-off.
+    """A stratified sample of at most `max_rows` flows.
 
-    Only large classes have a cut-off, so rare ones stay whole. The flows just before a kept one stay too, without
-    their labels, so that a sequence model sees the past that it will see live.
+    Each run of a host's flows gets a pseudo-random sample key between 0 and 1, so that it stays or goes as a whole.
+    Each class keeps the rows whose keys are below its own cut-off, which is lowered whenever the sample is too large.
+    Only large classes get a cut-off, so rare ones stay whole. The flows just before a kept one stay too, as history,
+    so that a sequence model sees the past that it will see live.
+
+    Attributes:
+        rows_seen: How many rows have been added.
     """
 
     def __init__(self, max_rows: int) -> None:
-        self._max_rows, self.rows_seen = max_rows, 0
-        self._flows_in_slot = np.zeros(SLOTS, np.int64)
-        self._cutoffs: dict[str, float] = {}
-        self._parts: list[tuple[Records, Array, Array]] = []  # With each row's slot and lot.
+        self._max_rows = max_rows
+        self.rows_seen = 0
+        self._rows_seen_in_slot = np.zeros(SLOTS, np.int64)
+        self._cutoffs: dict[str, float] = {}  # By the class's key.
+        self._parts: list[_Rows] = []
 
-    def add(self, records: Records, hosts: Array) -> None:
+    def add(self, records: Records) -> None:
+        """Offer the next flows. Those without a host, as in a shuffled file, count as one host's."""
+        hosts = np.zeros(len(records)) if records.inputs.hosts is None else records.inputs.hosts
         slots = slots_of(hosts)
-        rank = pd.Series(slots).groupby(slots).cumcount().to_numpy() + self._flows_in_slot[slots]
-        self._flows_in_slot += np.bincount(slots, minlength=SLOTS)
-        sample_keys = pd.util.hash_array(rank // _RUN_ROWS * SLOTS + slots + 1) / 2.0**64
-        self._parts.append(self._kept(records, slots, sample_keys))
+        self._parts.append(self._thin(_Rows(records, slots, self._next_sample_keys(slots))))
         self.rows_seen += len(records)
-        if sum(len(sample_keys) for _, _, sample_keys in self._parts) > 1.5 * self._max_rows:
-            self.sample()
+        if sum(len(part.records) for part in self._parts) > _MAX_OVERFILL * self._max_rows:
+            self._shrink()
 
     def sample(self) -> Records:
-        parts, slots, sample_keys = zip(*self._parts, strict=True)
-        held, room = (concat_records(parts), np.concatenate(slots), np.concatenate(sample_keys)), float(self._max_rows)
-        while len(held[0]) > self._max_rows:
-            self._lower_cutoffs(held[0], held[2], room)
-            held, room = self._kept(*held), 0.9 * room
-        self._parts = [held]
-        return held[0]
+        """The sample of all flows so far, in their order."""
+        return self._shrink().records
 
-    def _lower_cutoffs(self, records: Records, sample_keys: Array, room: float) -> None:
-        keys, index = _keys(records)
-        members = {
-            key: np.flatnonzero(np.isin(index, [at for at, k in enumerate(keys) if k == key])) for key in {*keys}
-        }
+    def _next_sample_keys(self, slots: IntArray) -> Float64Array:
+        number_in_slot = self._rows_seen_in_slot[slots] + pd.Series(slots).groupby(slots).cumcount().to_numpy()
+        self._rows_seen_in_slot += np.bincount(slots, minlength=SLOTS)
+        run_ids = number_in_slot // _RUN_ROWS * SLOTS + slots + 1  # The hash of 0 is 0, which would always be kept.
+        return np.asarray(pd.util.hash_array(run_ids) / 2.0**64)
+
+    def _shrink(self) -> _Rows:
+        """Merge the parts into one of at most `max_rows`."""
+        rows = _Rows(
+            concat_records([part.records for part in self._parts]),
+            np.concatenate([part.slots for part in self._parts]),
+            np.concatenate([part.sample_keys for part in self._parts]),
+        )
+        budget = float(self._max_rows)
+        while len(rows.records) > self._max_rows:  # The history comes on top of the budget, so one try may not do.
+            self._lower_cutoffs(rows, budget)
+            rows = self._thin(rows)
+            budget *= _BUDGET_SHRINK
+        self._parts = [rows]
+        return rows
+
+    def _lower_cutoffs(self, rows: _Rows, budget: float) -> None:
+        """Divide a budget of rows among the classes, smallest first. What one does not need goes to the larger."""
+        keys_of_class = _sample_keys_by_class(rows)
         # Benign rows set the threshold, so they may fill as much as all attacks together.
-        claims = {key: max(1, len(members) - 2) if key in (BENIGN_KEY, _NO_LABEL) else 1 for key in members}
-        for key in sorted(members, key=lambda key: (len(members[key]) / claims[key], key)):
-            quota = int(room * claims[key] / sum(claims.values()))
-            if len(members[key]) > quota:
-                self._cutoffs[key] = float(np.partition(sample_keys[members[key]], quota)[quota])
-            room -= min(quota, len(members[key]))
-            del claims[key]
+        usual_traffic = (BENIGN_KEY, _UNLABELLED_KEY)
+        usual_weight = max(1, len(keys_of_class) - len(usual_traffic))
+        weights = {name: usual_weight if name in usual_traffic else 1 for name in keys_of_class}
 
-    def _kept(self, records: Records, slots: Array, sample_keys: Array) -> tuple[Records, Array, Array]:
+        for name in sorted(keys_of_class, key=lambda name: (len(keys_of_class[name]) / weights[name], name)):
+            sample_keys = keys_of_class[name]
+            quota = int(budget * weights[name] / sum(weights.values()))
+            if len(sample_keys) > quota:
+                self._cutoffs[name] = float(np.partition(sample_keys, quota)[quota])
+            budget -= min(quota, len(sample_keys))
+            del weights[name]
+
+    def _thin(self, rows: _Rows) -> _Rows:
+        """Keep the rows that are below their class's cut-off, and their history."""
         if not self._cutoffs:
-            return records, slots, sample_keys
-        keys, index = _keys(records)
-        is_drawn = sample_keys < np.array([*(self._cutoffs.get(key, 2.0) for key in keys), 0.0])[index]
-        order = np.argsort(slots, kind="stable")
-        drawn, ordered = is_drawn[order], slots[order]
-        is_needed = drawn.copy()
-        for step in range(1, WINDOW):
-            is_needed[:-step] |= drawn[step:] & (ordered[step:] == ordered[:-step])
-        rows = np.sort(order[is_needed])
-        return records.without(~is_drawn).take(rows), slots[rows], sample_keys[rows]
+            return rows
+        strata = _strata(rows.records)
+        cutoffs = np.array([self._cutoffs.get(name, _KEEP_ALL) for name in strata.names])
+        row_cutoffs = np.where(strata.positions == NO_LABEL, _KEEP_NONE, cutoffs[strata.positions])
+        is_drawn = rows.sample_keys < row_cutoffs
+        kept = _with_history(is_drawn, rows.slots)
+        return _Rows(rows.records.as_history(~is_drawn).take(kept), rows.slots[kept], rows.sample_keys[kept])
 
 
-def _keys(records: Records) -> tuple[list[str], Array]:
-    """The classes, and each row's position among them, or -1 for a row that is only history."""
-    keys = [*(label.key for label in records.labels.distinct), _NO_LABEL]
-    return keys, np.where(records.is_unlabelled, len(keys) - 1, records.labels.index)
+class _Strata(NamedTuple):
+    """The key of each label's class, and each row's position among those, or NO_LABEL if it is only history."""
+
+    names: list[str]
+    positions: IntArray
+
+
+def _strata(records: Records) -> _Strata:
+    class_keys = [label.key for label in records.labels.distinct]
+    positions = np.where(records.is_unlabelled, len(class_keys), records.labels.index)
+    return _Strata([*class_keys, _UNLABELLED_KEY], positions)
+
+
+def _sample_keys_by_class(rows: _Rows) -> dict[str, Float64Array]:
+    strata = _strata(rows.records)
+    by_class = {}
+    for name in set(strata.names):
+        spellings = [position for position, other in enumerate(strata.names) if other == name]
+        by_class[name] = rows.sample_keys[np.isin(strata.positions, spellings)]
+    return by_class
+
+
+def _with_history(is_drawn: BoolArray, slots: IntArray) -> IntArray:
+    """The numbers of the drawn rows, and of those that are within a window before one in the same slot."""
+    order = np.argsort(slots, kind="stable")
+    slots = slots[order]
+    is_drawn = is_drawn[order]
+    is_needed = is_drawn.copy()
+    for step in range(1, WINDOW):
+        is_needed[:-step] |= is_drawn[step:] & (slots[step:] == slots[:-step])
+    return np.sort(order[is_needed])

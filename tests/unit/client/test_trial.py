@@ -55,7 +55,7 @@ def test_a_threshold_that_came_out_high_is_lowered_but_only_within_its_bound(tab
 def test_a_site_without_labels_judges_by_incidents_and_confirmed_alerts(flow_run, flow_files):
     labelled, model = read_records(flow_files[1], Choices()), flow_run.model
     marked = (labelled.labels.classes() > 0) & (np.arange(len(labelled)) < 2000)
-    records = replace(labelled.without(~marked), is_unlabelled=~marked)
+    records = replace(labelled.as_history(~marked), is_unlabelled=~marked)
     current = AcceptanceTest(model, records, marked & False)
 
     def regressions(log_odds):

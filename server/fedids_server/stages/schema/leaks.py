@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedids.features.binning import CategoryColumn, NumberColumn, TokenColumn, value_hash
-from fedids.records.labels.labels import USUAL_BENIGN, label_key
+from fedids.records.labels.benign_words import USUAL_BENIGN
+from fedids.records.labels.labels import label_key
 from fedids_protocol.queries.schema import ColumnStat, CountFlagged
 from fedids_server.engine.stage import Stage, ask
 from fedids_server.stages.schema.candidate import Candidate

@@ -20,7 +20,7 @@ PATH = b"#path\t"
 _PREAMBLE = re.compile(
     rb"(?:\s*#(?:separator|set_separator|empty_field|unset_field|path|open|close|## BTest)\b[^\n]*\n?)*\s*"
 )
-_LABEL_SEPARATOR = "   "  # IoT-23 appends its labels with three spaces where a tab belongs.
+LABEL_SEPARATOR = "   "  # IoT-23 appends its labels with three spaces where a tab belongs.
 
 
 class ZeekLayout:
@@ -34,7 +34,7 @@ class ZeekLayout:
     def __init__(self, header: bytes) -> None:
         self.header = header
         _, *self._fields = header.decode().rstrip("\r\n").split("\t")
-        self._names_in_last_field = self._fields[-1].split(_LABEL_SEPARATOR)
+        self._names_in_last_field = self._fields[-1].split(LABEL_SEPARATOR)
         self.names = column_names([*self._fields[:-1], *self._names_in_last_field])
 
     def next_header(self, block: bytes) -> int:
@@ -47,7 +47,7 @@ class ZeekLayout:
         columns = batch.table.columns
         count = len(self._names_in_last_field)
         if count > 1:
-            pieces = pc.split_pattern(pc.fill_null(columns[-1], ""), _LABEL_SEPARATOR, max_splits=count - 1)
+            pieces = pc.split_pattern(pc.fill_null(columns[-1], ""), LABEL_SEPARATOR, max_splits=count - 1)
             is_complete = pc.list_value_length(pieces).to_numpy() == count
             batch = batch.reject_rows(~is_complete, "lacks its labels", "\t")
             pieces = pieces.filter(is_complete)

@@ -1,25 +1,26 @@
-"""What a class may be called, once its name goes to the coordinator and into every member's alerts."""
+"""What a class may be called, since its name goes to the coordinator and into every site's alerts."""
 
 import re
-from difflib import SequenceMatcher
 
 from fedids.limits import MAX_NAME_BYTES
 from fedids.parsing.cells import normalise_text
 from fedids.parsing.private_text import is_address, mentions_a_machine
+from fedids.records.labels.benign_words import misspelt_benign
 from fedids.records.labels.labels import label_key
 
-BENIGN, ATTACK = "benign", "attack"  # Names that say nothing about a site.
+# Names that say nothing about a site.
+BENIGN = "benign"
+ATTACK = "attack"
 UNNAMED_ATTACK = "unnamed attack"  # Stands in for a class that a site has not approved. It is learned as ATTACK.
-_MAX_LETTERS = 40
+
+_MAX_CHARS = 40
 _MAX_WORDS = 4
-_MAX_DIGITS = 5  # Enough for a port or ms17-010.
+# An address can be spelt with any separator, or as one number, but not with so few digits. A port or ms17-010 can.
+_MAX_DIGITS = 5
+_MAX_DIGIT_GROUPS = 2
 _CVE = re.compile(r"cve-(19|20)\d\d-\d{4,6}")
 _HEX_ADDRESS = re.compile(r"[0-9a-f]{8}|(?<![a-z])([0-9a-f]{2}[\W_]){3}[0-9a-f]{2}")
-_BENIGN_WORDS = ("benign", "normal", "legitimate")
-_NO_ATTACK = (
-    r"false[ _-]?(alarm|alert|pos)|\b(no|non|not|not an?)[ _-](attack|threat|incident|malicious)"
-    r"|\b(fp|ok|okay|fine|safe|harmless|innocent|legit|expected|authori[sz]ed|allowed|whitelisted|maintenance|ignore)\b"
-)
+_PLATFORM = re.compile("win(32|64)")  # In the name of malware, and not of a machine.
 # Suricata's stock categories that are longer than other names may be.
 _SURICATA_CATEGORIES = {
     "a client was using an unusual port",
@@ -45,38 +46,28 @@ _SURICATA_CATEGORIES = {
 
 def name_problem(name: str) -> str | None:
     """Why no class may be shared under this name, or None if one may."""
-    word = normalise_text(name)
-    if word in _SURICATA_CATEGORIES or _CVE.fullmatch(word):
+    text = normalise_text(name)
+    if text in _SURICATA_CATEGORIES or _CVE.fullmatch(text):
         return None
     if not label_key(name) or not name.isprintable():
         return "it is empty, or has characters that cannot be printed"
-    # An address can be spelt with any separator, or as one number, but not with few digits.
-    digit_groups = re.findall(r"\d+", word)
-    has_many_digits = len(digit_groups) > 2 or len("".join(digit_groups)) > _MAX_DIGITS
-    if is_address(word) or has_many_digits or _HEX_ADDRESS.search(word):
+    if _may_hold_address(text):
         return "it could hold an address"
-    if digit_groups and mentions_a_machine(re.sub("win(32|64)", "", word)):
+    if re.search(r"\d", text) and mentions_a_machine(_PLATFORM.sub("", text)):
         return "it could hold the name of a machine"
-    words = [part for part in word.split() if any(letter.isalnum() for letter in part)]
-    if len(word) > _MAX_LETTERS or len(words) > _MAX_WORDS or len(name.encode()) > MAX_NAME_BYTES:
-        return f"it is longer than {_MAX_WORDS} words or {_MAX_LETTERS} letters"
+    if len(text) > _MAX_CHARS or _count_words(text) > _MAX_WORDS or len(name.encode()) > MAX_NAME_BYTES:
+        return f"it is longer than {_MAX_WORDS} words or {_MAX_CHARS} letters"
     if meant := misspelt_benign(name):
         return f"it looks like a slip for {meant!r}"
     return None
 
 
-def misspelt_benign(name: str) -> str | None:
-    """The word for benign that this is one slip away from, if there is one."""
-    typed = label_key(name)
-    for word in _BENIGN_WORDS:
-        # The length keeps `abnormal` apart from `normal`.
-        if typed != word and abs(len(typed) - len(word)) <= 1 and SequenceMatcher(None, typed, word).ratio() >= 0.8:
-            return word
-    return None
+def _may_hold_address(text: str) -> bool:
+    digit_groups = re.findall(r"\d+", text)
+    has_many_digits = len(digit_groups) > _MAX_DIGIT_GROUPS or sum(map(len, digit_groups)) > _MAX_DIGITS
+    return has_many_digits or is_address(text) or bool(_HEX_ADDRESS.search(text))
 
 
-def may_mean_benign(text: str) -> bool:
-    """Whether an analyst's free text could be saying that an alert was false."""
-    if re.search(_NO_ATTACK, normalise_text(text)):
-        return True
-    return any(word in _BENIGN_WORDS or misspelt_benign(word) for word in re.findall(r"\w+", normalise_text(text)))
+def _count_words(text: str) -> int:
+    """Punctuation between spaces is no word."""
+    return sum(any(char.isalnum() for char in part) for part in text.split())

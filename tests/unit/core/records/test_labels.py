@@ -1,6 +1,7 @@
 import pyarrow as pa
 
-from fedids.records.labels.labels import USUAL_BENIGN, Labels
+from fedids.records.labels.benign_words import USUAL_BENIGN
+from fedids.records.labels.labels import Labels
 
 
 def classes(*spellings, renamed=None):
