@@ -15,7 +15,7 @@ _LETTER = r"[^\W\d]"
 _SEVERAL_WORDS = rf"{_LETTER}{{3}}\S* +\S"
 _MAX_FOOT_ROWS = 10
 _MIN_FOOTNOTE_COLUMNS = 3  # In a narrower table, one filled cell is nothing unusual.
-# Fewer than these could add up by chance.
+# Fewer than these could add up by coincidence.
 _MIN_SUMMED_ROWS = 5
 _MIN_SUMMED_COLUMNS = 2
 _MIN_SUMMANDS = 2
