@@ -1,0 +1,51 @@
+"""The latest format version of everything that fedids stores.
+
+A format's version is the number of its migrations, so a migration that is dropped lowers it, and files that were
+written at the higher version no longer open. A number here may therefore only rise.
+"""
+
+import importlib
+import inspect
+import pkgutil
+
+from fedids.storage.versioned_json import Versioned
+
+PACKAGES = (
+    *("fedids", "fedids_certs", "fedids_protocol", "fedids_report", "fedids_detect"),
+    *("fedids_client", "fedids_server", "fedids_sim"),
+)
+# Only formats that have been migrated. Any other is at version 1.
+LATEST = {
+    "model_file": 3,  # model.fedids
+    "SiteThresholds": 2,  # model.threshold.json
+    "Results": 2,  # metrics.json
+    "site_policy": 2,  # site.toml
+    "ModelRegistry": 2,  # models.json
+    "TrainingJob": 2,
+    "JobReport": 2,
+    "Checkpoint": 2,
+    "alert_counts": 2,  # digests.sqlite
+    "schema": 3,  # detector.sqlite
+    "monitor_state": 2,  # The drift monitor's state, within detector.sqlite.
+}
+
+
+def modules():
+    for name in PACKAGES:
+        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+            yield importlib.import_module(module.name)
+
+
+def declared_versions():
+    """By the name of the class, or of the module, that lists the migrations."""
+    for module in modules():
+        for name, value in vars(module).items():
+            if isinstance(value, type) and issubclass(value, Versioned) and value.__module__ == module.__name__:
+                yield name, len(value.migrations) + 1
+            elif name.lstrip("_") == "MIGRATIONS" and f"\n{name} = " in inspect.getsource(module):  # Not imported.
+                is_database = not all(map(callable, value))  # Its first step makes version 1.
+                yield module.__name__.rpartition(".")[2], len(value) if is_database else len(value) + 1
+
+
+def test_no_migration_has_gone_and_each_new_one_is_recorded():
+    assert {name: version for name, version in declared_versions() if version > 1} == LATEST
