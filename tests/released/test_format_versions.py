@@ -16,17 +16,17 @@ PACKAGES = (
 )
 # Only formats that have been migrated. Any other is at version 1.
 LATEST = {
-    "model_file": 3,  # model.fedids
+    "fedids.model.model_file": 3,  # model.fedids
     "SiteThresholds": 2,  # model.threshold.json
     "Results": 2,  # metrics.json
-    "site_policy": 2,  # site.toml
+    "fedids_client.policy.site_policy": 2,  # site.toml
     "ModelRegistry": 2,  # models.json
     "TrainingJob": 2,
     "JobReport": 2,
     "Checkpoint": 2,
-    "alert_counts": 2,  # digests.sqlite
-    "schema": 3,  # detector.sqlite
-    "monitor_state": 2,  # The drift monitor's state, within detector.sqlite.
+    "fedids_server.service.notices.database": 2,  # digests.sqlite
+    "fedids_detect.state.schema": 3,  # detector.sqlite
+    "fedids_detect.drift.monitor_state": 2,  # The drift monitor's state, within detector.sqlite.
 }
 
 
@@ -44,7 +44,7 @@ def declared_versions():
                 yield name, len(value.migrations) + 1
             elif name.lstrip("_") == "MIGRATIONS" and f"\n{name} = " in inspect.getsource(module):  # Not imported.
                 is_database = not all(map(callable, value))  # Its first step makes version 1.
-                yield module.__name__.rpartition(".")[2], len(value) if is_database else len(value) + 1
+                yield module.__name__, len(value) if is_database else len(value) + 1
 
 
 def test_no_migration_has_gone_and_each_new_one_is_recorded():

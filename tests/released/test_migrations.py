@@ -1,4 +1,4 @@
-"""The two ways in which a stored format moves from one version to the next."""
+"""The two ways in which a stored format moves to its next version, and what single migrations fill in."""
 
 import json
 import sqlite3
@@ -7,8 +7,13 @@ from contextlib import closing
 import pytest
 
 from fedids import InputError
+from fedids.features import versions
+from fedids.features.declaration import FeatureVersion
 from fedids.storage.sqlite import open_database
 from fedids.storage.versioned_json import Stored
+from fedids_detect.state import schema, store
+from fedids_server.checkpoint import Checkpoint
+from fedids_server.service.notices import database as reports
 
 STEPS = (
     ["CREATE TABLE flows (bytes)"],
@@ -68,3 +73,29 @@ def test_a_newer_or_damaged_document_is_refused(tmp_path, fields, cause):
     (file := tmp_path / "period.json").write_text(json.dumps(fields))
     with pytest.raises(InputError, match=cause):
         Period.read(file)
+
+
+def test_a_released_checkpoint_stays_at_the_first_feature_version_whatever_is_newest(tmp_path, monkeypatch):
+    later = versions.newest_version() + 1
+    monkeypatch.setitem(versions.VERSIONS, later, FeatureVersion())
+    (file := tmp_path / "checkpoint.json").write_text(json.dumps({"format_version": 1, "cohort": ["north"]}))
+    assert Checkpoint(cohort=["north"]).feature_version == later
+    assert Checkpoint.read(file).feature_version == 1
+
+
+def test_each_released_detector_store_gets_a_name_of_its_own(tmp_path):
+    names = set()
+    for folder in (tmp_path / "north", tmp_path / "south"):
+        folder.mkdir()
+        open_database(folder / store.NAME, schema.MIGRATIONS[:1]).close()
+        with closing(store.Store(folder)) as upgraded:
+            names.add(upgraded.get(store.STORE_ID))
+    assert len(names) == 2
+    assert all(names)
+
+
+def test_what_a_site_told_a_released_coordinator_counts_as_out_of_date(tmp_path):
+    with closing(open_database(tmp_path / "digests.sqlite", reports.MIGRATIONS[:1])) as database:
+        database.execute("INSERT INTO sites (name, heard_s) VALUES ('north', 1000)")
+    with closing(open_database(tmp_path / "digests.sqlite", reports.MIGRATIONS)) as database:
+        assert database.execute("SELECT overdue_s FROM sites").fetchone()["overdue_s"] == 1000
