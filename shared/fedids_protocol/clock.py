@@ -8,12 +8,15 @@ class Clock:
     """The machine's monotonic clock. A subclass can run the services in simulated time."""
 
     def monotonic(self) -> float:
+        """Seconds since some fixed moment."""
         return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
+        """Block this thread."""
         time.sleep(seconds)
 
     async def sleep_async(self, seconds: float) -> None:
+        """Let the event loop run meanwhile."""
         await asyncio.sleep(seconds)
 
 

@@ -177,6 +177,7 @@ class SiteInfo(Strict):
 
     Attributes:
         version: Its release of fedids. It is only shown to people: protocol numbers decide what works together.
+        input_spec: What it reads. This and `columns` are at the newest feature version of the request's protocol.
         max_bytes: The largest message that it reads. It could not even refuse a larger one.
         reviewed: The latest model that it has taken, holds or has refused.
         in_use: The model that it uses.

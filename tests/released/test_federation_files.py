@@ -5,6 +5,7 @@ import shutil
 
 from federation_rig import Rig
 from fedids.model import model_file
+from fedids_protocol.messages import Decision
 from fedids_server.service.jobs import folders
 from fedids_sim.synthetic.traffic import generate
 from processes import free_port
@@ -94,4 +95,4 @@ def test_a_released_report_of_a_model_that_some_refused_is_no_failure(tmp_path):
     fields = {"format_version": 1, "state": "failed", "failure": "east, west did not take model 2", "is_adopted": True}
     (training.path / "progress.json").write_text(json.dumps(fields))
     report = training.report
-    assert (report.state, report.failure, report.sites_with("refused")) == ("done", None, ["east", "west"])
+    assert (report.state, report.failure, report.sites_with(Decision.REFUSED)) == ("done", None, ["east", "west"])

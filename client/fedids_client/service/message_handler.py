@@ -44,7 +44,7 @@ from fedids_protocol.messages import (
     SiteStatus,
     StatusRequest,
 )
-from fedids_protocol.model_versions import first_protocol_for
+from fedids_protocol.model_versions import NEWEST_MODEL, first_protocol_for
 from fedids_protocol.secagg.masking import Masker
 
 _THINNED_FRACTION_RANGE = (0.05, 0.15)
@@ -124,10 +124,13 @@ class SiteMessageHandler:
         if all(label.is_attack for label in records.labels.distinct) and not records.is_unlabelled.any():
             log.info("No row here is benign. If that is wrong, name the benign class in site.toml.")
         log.info("Joining a training with %s rows. %s", f"{len(records):,}", " ".join(records.notes))
+        # The coordinator may be on an older release, which knows nothing of features from after its protocol.
+        input_spec = records.input_spec.at_version(NEWEST_MODEL[hello.protocol].feature_version)
+        later_features = records.input_spec.features.by_name.keys() - input_spec.features.by_name.keys()
         return SiteInfo(
             version=version("fedids"),
-            input_spec=records.input_spec,
-            columns=records.inputs.columns.column_names,
+            input_spec=input_spec,
+            columns=[name for name in records.inputs.columns.column_names if name not in later_features],
             has_labels=bool(records.labels.distinct),
             max_bytes=self._max_bytes,
             reviewed=ModelRegistry.load(self._folder).latest,

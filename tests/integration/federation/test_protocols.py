@@ -5,7 +5,9 @@ from unittest.mock import patch
 
 import pytest
 
-from fedids.model.model_file import Versions
+from fedids.features import versions
+from fedids.features.declaration import FeatureVersion, FlowFeature, Unit
+from fedids.model.model_file import Versions, versions_of
 from fedids_client.service import message_handler
 from fedids_protocol import version
 from fedids_protocol.model_versions import NEWEST_MODEL
@@ -17,12 +19,16 @@ TODAYS_MODELS = NEWEST_MODEL[version.PROTOCOL]
 SITES = ["east", "north", "south", "west"]
 
 
+@pytest.fixture(autouse=True)
+def later_protocols():
+    with patch.dict(NEWEST_MODEL, dict.fromkeys(range(version.PROTOCOL + 1, N + 3), TODAYS_MODELS)):
+        yield
+
+
 @pytest.fixture
 def rig(built_once, tmp_path):
     """Four sites that have trained once. Nothing runs yet."""
-    later_protocols = dict.fromkeys(range(version.PROTOCOL + 1, N + 3), TODAYS_MODELS)
-    root = trained.copy_of(trained.on_meters, built_once, tmp_path)
-    with patch.dict(NEWEST_MODEL, later_protocols), SimulatedRig(root) as rig:
+    with SimulatedRig(trained.copy_of(trained.on_meters, built_once, tmp_path)) as rig:
         yield rig
 
 
@@ -148,3 +154,33 @@ def test_a_site_is_not_offered_a_model_that_it_cannot_open(rig):
 
     start(rig, west=N)
     rig.wait_for(lambda: with_new_model(rig) == SITES)
+
+
+def test_a_new_feature_is_used_only_once_every_party_has_it(built_once, tmp_path):
+    todays = TODAYS_MODELS.feature_version
+    feature = FlowFeature(
+        name="duration_ms",
+        description="duration",
+        unit=Unit("ms", is_whole=True),
+        compute=lambda flows: 1000 * flows["duration_s"].to_numpy(),
+    )
+    NEWEST_MODEL[N] = TODAYS_MODELS._replace(feature_version=todays + 1)
+
+    def with_the_feature():
+        return [*release(N), patch.dict(versions.VERSIONS, {todays + 1: FeatureVersion(flow_features=(feature,))})]
+
+    def trained_version(*flags):
+        rig.train(*flags)
+        assert with_new_model(rig) == SITES
+        return versions_of(rig.model("federation")).feature_version
+
+    with SimulatedRig(trained.copy_of(trained.on_logs, built_once, tmp_path)) as rig:
+        start(rig, N - 1, west=N - 1)
+        for site in ("east", "north", "south"):
+            rig.start_site(site, *with_the_feature())
+        assert trained_version("--update") == todays
+        rig.start_coordinator(patches=with_the_feature())
+        assert trained_version() == todays
+        rig.start_site("west", *with_the_feature())
+        rig.await_log("west", "Connected")
+        assert trained_version() == todays + 1
