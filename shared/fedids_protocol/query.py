@@ -40,7 +40,8 @@ class Query(Strict, Generic[Answer]):
     - `sums`, which says how each field of the answer is encoded;
     - `suppression`, which says what a site leaves out of the answer, for whoever reviews what it can reveal.
 
-    The last two are not needed where the answer is `NoAnswer`.
+    The last two are not needed where the answer is `NoAnswer`. The query then needs a place in `AnyQuery`, a handler,
+    and an entry in the site's `ANSWERED`. tests/unit/protocol/test_query_contract.py names whichever is missing.
     """
 
     suppression: ClassVar[str]
@@ -48,9 +49,11 @@ class Query(Strict, Generic[Answer]):
     @classmethod
     def answer_type(cls) -> type[Answer]:
         """The dataclass in `Query[...]` that this class derives from."""
-        parametrised = next(base for base in cls.__mro__ if Query in base.__bases__ and issubclass(base, Query))
-        answer_type: type[Answer] = parametrised.__pydantic_generic_metadata__["args"][0]
-        return answer_type
+        for base in cls.__mro__:
+            if issubclass(base, Query) and base.__pydantic_generic_metadata__["origin"] is Query:
+                answer_type: type[Answer] = base.__pydantic_generic_metadata__["args"][0]
+                return answer_type
+        raise TypeError(f"{cls.__name__} must derive from Query[...], with the type of its answer")
 
     def sums(self) -> dict[str, AggregateSpec]:
         """The encoding of each field of the answer, by the field's name. A field that is left out here is None."""

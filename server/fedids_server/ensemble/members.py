@@ -145,7 +145,7 @@ class MemberTraining:
 
         refits = {}
         if new_strategy(self._settings).refit_readout:
-            steps = 2 * self._settings.heads.steps  # So that they end with the encoder head's two generations.
+            steps = 2 * self._settings.heads.steps  # They fit in the rounds of the encoder head's two generations.
             refits = {name: neural.refit_readout(name, start, self._schema, steps) for name, start in readouts.items()}
         growing = {}
         if ISOLATION_FOREST in self._spec.forests:

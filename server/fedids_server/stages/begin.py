@@ -9,7 +9,7 @@ from fedids_protocol.settings import MAX_LOCAL_STEPS, SEED_LIMIT, Settings
 from fedids_server.engine.context import TrainingContext
 from fedids_server.stages.schema.discovery import DiscoveredSchema
 
-_MIN_BENIGN_ROWS = 200  # With fewer, unlabelled rows say more about normal traffic than the labelled ones do.
+_MIN_BENIGN_ROWS = 200  # With fewer labelled ones, a federation that has unlabelled rows trains an anomaly detector.
 _MAX_REASONS_SHOWN = 8
 # Where anomaly members decide alone, they must know even the rare benign rows, so they train longer and more finely.
 _UNSUPERVISED_STEPS_FACTOR = 5

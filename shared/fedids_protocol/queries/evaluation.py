@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedids.evaluation import metrics
-from fedids.evaluation.results import Evaluation, Forecast
+from fedids.evaluation.results import Evaluation, Forecast, ScoreCount
 from fedids.features.schema import HORIZON
 from fedids.model import Model
 from fedids.model.fusion import Fusion
@@ -133,10 +133,10 @@ class Evaluate(Query[EvaluationCounts]):
         )
 
 
-def _coarse_histogram(histograms: IntArray) -> list[tuple[float, int, int]]:
-    """The upper edge, the benign rows and the attacks of each merged cell that has any rows."""
+def _coarse_histogram(histograms: IntArray) -> list[ScoreCount]:
+    """Each merged cell that has any rows."""
     starts = np.r_[0, 1 : len(SCORE_EDGES) : _CELLS_MERGED]
     benign_rows, attack_rows = np.add.reduceat(histograms, starts, axis=1).tolist()
     edges = SCORE_EDGES[::_CELLS_MERGED].round(1).tolist()
-    cells = zip(edges, benign_rows, attack_rows, strict=True)
-    return [(edge, benign, attacks) for edge, benign, attacks in cells if benign or attacks]
+    cells = map(ScoreCount, edges, benign_rows, attack_rows)
+    return [cell for cell in cells if cell.benign_rows or cell.attack_rows]

@@ -288,13 +288,17 @@ class Histograms(Query[HistogramCells]):
     edges: dict[str, FloatField]
     row_weights: dict[str, float]
 
+    @property
+    def cell_count(self) -> int:
+        return sum(self._cells().values())
+
     def sums(self) -> dict[str, AggregateSpec]:
         """Counts, and weights."""
-        shape = (sum(self._cells().values()),)
+        shape = (self.cell_count,)
         return {"rows": AggregateSpec(shape), "weight": AggregateSpec(shape, MAX_TOTAL_WEIGHT)}
 
     def by_column(self, cells: NDArray[_Number]) -> dict[str, NDArray[_Number]]:
-        """Split a field of `HistogramCells` into each column's histogram."""
+        """Split a field of `HistogramCells` into each column's histogram, as views."""
         return _split(cells, self._cells())
 
     def _cells(self) -> dict[str, int]:

@@ -22,7 +22,7 @@ def test_a_killed_site_rejoins(rig, query):
     rig.assert_no_mask_was_reused()
 
 
-@pytest.mark.parametrize("query", ["count_classes", "fit_leaves", "view_scores"])
+@pytest.mark.parametrize("query", ["count_classes", "fit_leaves", "count_scores"])
 def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig, query):
     rig.train_until_frozen("west", query, "--patience", "5")
     late = rig.audit("west")[-1]

@@ -8,7 +8,7 @@ from fedids.types import FloatArray, IntArray, UInt8Array
 LEARNING_RATE = 0.15
 L2_PENALTY = 0.3
 COLUMNS_PER_SPLIT = 0.7  # As a fraction.
-THREADS = 1  # With more, the order of floating-point sums, and so the trees, would depend on the machine.
+THREADS = 1  # As for the rest of a site's work, so that a deployment repeats its simulation exactly.
 
 
 class BoostingRows(NamedTuple):

@@ -96,8 +96,8 @@ def histograms(site: SiteState, query: schema.Histograms) -> schema.HistogramCel
     rows = _counted_rows(site)
     label_weights = [query.row_weights.get(label, 0) for label in rows.tagged_labels]
     sample_weight = np.array([*label_weights, 0])[rows.records.labels.index]  # A row without a label has index -1.
-    cell_count = query.sums()["rows"].word_count
-    answer = schema.HistogramCells(rows=np.zeros(cell_count, np.int64), weight=np.zeros(cell_count))
+    answer = schema.HistogramCells(rows=np.zeros(query.cell_count, np.int64), weight=np.zeros(query.cell_count))
+    # Views, through which the loop fills in the answer.
     column_rows = query.by_column(answer.rows)
     column_weight = query.by_column(answer.weight)
     for name, edges in query.edges.items():

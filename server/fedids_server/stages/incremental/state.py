@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from fedids.storage.versioned_json import Stored
+from fedids.storage.versioned_json import Stored, with_new_defaults
 from fedids.types import FloatArray
 from fedids_protocol.queries.schema import GlobalSchema
 from fedids_protocol.settings import Settings
@@ -28,6 +28,7 @@ class IncrementalState(Stored):
         leaf_rows: `rows_in_leaves`, as `compress_rows` gives it.
     """
 
+    migrations = (with_new_defaults,)  # 2: the global schema has `history_summaries`.
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     global_schema: Annotated[GlobalSchema, Field(alias="plan")]

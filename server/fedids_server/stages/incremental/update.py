@@ -68,7 +68,7 @@ def discover_classes(earlier: BaseModelState) -> Stage[DiscoveredSchema]:
         class_of=classes.class_of,
         class_rows=class_rows,
         unlabelled_rows=0,
-        emphasis=_emphasis(class_rows, model.fusion),
+        emphasis=_emphasis(class_rows, model.fusion.fused_classes),
     )
     return DiscoveredSchema(
         input_spec=names.input_spec, global_schema=schema, left_out={}, folded=classes.folded, withdrawn=names.withdrawn
@@ -100,9 +100,8 @@ def update(earlier: BaseModelState, context: TrainingContext) -> Stage[Updated]:
     return Updated(model, step.incremental_state)
 
 
-def _emphasis(class_rows: list[int], model_fusion: Fusion) -> list[float]:
-    """An analyst marks only a sample of a new attack, so a class that updates added weighs more than its rows say."""
-    fully_trained = len(model_fusion.offsets)  # Only a full training fits offsets, one for each of its classes.
+def _emphasis(class_rows: list[int], fully_trained: int) -> list[float]:
+    """Weigh up the classes that updates added after the first `fully_trained`: an analyst marks only a sample."""
     usual_attack_rows = np.median(class_rows[1:fully_trained])
     emphasis = np.clip(np.sqrt(usual_attack_rows / np.maximum(class_rows, 1)), 1, _MAX_EMPHASIS)
     emphasis[:fully_trained] = 1
