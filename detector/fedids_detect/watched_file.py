@@ -1,17 +1,8 @@
 """Notices when files are replaced or edited while the detector runs."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-
-class _Stamp(NamedTuple):
-    inode: int
-    size: int
-    modified_ns: int
-    # A change of rights or owner can make an unreadable file usable.
-    mode: int
-    owner: int
+from fedids.storage.file_stamp import FileStamp, file_stamp
 
 
 class WatchedFile:
@@ -27,10 +18,5 @@ class WatchedFile:
         self._stamps = self._read_stamps()
         return earlier != self._stamps
 
-    def _read_stamps(self) -> list[_Stamp]:
-        stamps = []
-        for path in self._paths:
-            with suppress(OSError):
-                status = path.stat()
-                stamps.append(_Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode, status.st_uid))
-        return stamps
+    def _read_stamps(self) -> list[FileStamp | None]:
+        return [file_stamp(path) for path in self._paths]

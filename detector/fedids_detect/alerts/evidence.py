@@ -29,11 +29,11 @@ def gather_evidence(scored: ScoredBatch, rows: IntArray) -> list[Evidence]:
 def _reasons(scored: ScoredBatch, rows: IntArray) -> list[list[str]]:
     """For each row, the features that drove its score, with their values in words."""
     columns = scored.model.feature_schema.columns
-    input_spec = scored.model.input_spec
+    declared = scored.model.input_spec.features.by_name
     top_features = _top_features(scored, rows)
     values = {feature: scored.inputs.columns[columns[feature].source] for feature in np.unique(top_features).tolist()}
     return [
-        [describe_value(columns[feature], values[feature][row].as_py(), input_spec) for feature in features]
+        [describe_value(columns[feature], values[feature][row].as_py(), declared) for feature in features]
         for row, features in zip(rows.tolist(), top_features.tolist(), strict=True)
     ]
 

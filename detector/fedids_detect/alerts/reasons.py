@@ -1,11 +1,11 @@
 """Puts the value of a feature that drove an alert into words, in its real unit and beside its usual value."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from fedids.features.binning import MISSING_BIN, Column, NumberColumn, value_hash
 from fedids.features.declaration import NO_UNIT, Feature
-from fedids.features.input_spec import InputSpec
 from fedids.parsing import cells
 from fedids.parsing.tokens import tokens
 
@@ -15,11 +15,15 @@ _MIN_GROUPED = 1000
 _MAX_GROUPED = 1e15
 
 
-def describe_value(column: Column, value: Any, input_spec: InputSpec) -> str:
-    """A column's value in words, such as `data sent: 612,400 bytes (usually about 180)`."""
-    # A table's own columns have no declaration.
-    undeclared = Feature(name=column.name, description=column.source, unit=NO_UNIT)
-    feature = input_spec.features.by_name.get(column.name, undeclared)
+def describe_value(column: Column, value: Any, declared: Mapping[str, Feature]) -> str:
+    """A column's value in words, such as `data sent: 612,400 bytes (usually about 180)`.
+
+    Args:
+        column: One of the model's.
+        value: The record's cell in that column's source, before binning.
+        declared: The features that fedids computes for this input, by name. A table's own columns are not among them.
+    """
+    feature = declared.get(column.name) or Feature(name=column.name, description=column.source, unit=NO_UNIT)
     return f"{feature.description}: {_value_in_words(column, value, feature)}"
 
 
