@@ -80,7 +80,7 @@ def _grid_dataset(random: np.random.Generator) -> _Dataset:
 
 
 def _with_consumers_in(order: tuple[str, ...], simulations: pd.DataFrame) -> pd.DataFrame:
-    new_names = {}
+    new_names: dict[str, str] = {}
     for old, new in zip(_CONSUMERS, order, strict=True):
         new_names |= {f"{quantity}{old}": f"{quantity}{new}" for quantity in ("tau", "p", "g")}
     return simulations.rename(columns=new_names)

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from benchmarks.support.cases import site_without_test_rows
+from benchmarks.support.cases import as_base_model, site_without_test_rows
 from benchmarks.support.commands import scratch_folder
 from benchmarks.support.measures import class_names
 from benchmarks.support.pages import DOCS
@@ -22,7 +22,6 @@ from fedids.records.loading import read_records
 from fedids_client.dispatch import Site
 from fedids_protocol.settings import Settings
 from fedids_report import charts
-from fedids_server.stages.incremental.update import BaseModelState
 from fedids_sim.runtime.federation import federate
 from fedids_sim.synthetic.traffic import generate
 
@@ -57,8 +56,7 @@ def measure() -> Curves:
         sites = _period_sites(period)
         curves["frozen"].append(_rates(first.model, sites))
         curves["updated"].append(_rates(latest.model, sites))
-        base = BaseModelState(latest.model, latest.incremental_state)
-        latest = federate(sites, Settings(seed=period), earlier=base).training
+        latest = federate(sites, Settings(seed=period), earlier=as_base_model(latest)).training
     return curves
 
 
@@ -96,9 +94,10 @@ def _chart(curves: Curves) -> bytes:
     lines = [("frozen", curves["frozen"], charts.GREY), ("updated after each period", curves["updated"], charts.BLUE)]
     with charts.drawing(2.6, 2) as (figure, (caught_axes, false_alarm_axes)):
         for label, rates, colour in lines:
-            style = {"color": colour, "marker": ".", "label": label}
-            caught_axes.plot(_PERIODS, [100 * each["caught"] for each in rates], **style)
-            false_alarm_axes.plot(_PERIODS, [100 * each["false_alarms"] for each in rates], **style)
+            caught = [100 * each["caught"] for each in rates]
+            false_alarms = [100 * each["false_alarms"] for each in rates]
+            caught_axes.plot(_PERIODS, caught, color=colour, marker=".")
+            false_alarm_axes.plot(_PERIODS, false_alarms, color=colour, marker=".", label=label)
         caught_axes.set(title="Attacks caught and named, %", xlabel="period", ylim=(0, None))
         false_alarm_axes.set(title="False alarms, %", xlabel="period", ylim=(0, None))
         false_alarm_axes.legend()

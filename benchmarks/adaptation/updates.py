@@ -11,13 +11,12 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from sklearn.metrics import f1_score
 
-from benchmarks.support.cases import case_sites, site_without_test_rows
+from benchmarks.support.cases import as_base_model, case_sites, site_without_test_rows
 from benchmarks.support.measures import class_names
 from benchmarks.support.pages import Row, publish
 from benchmarks.support.stored_runs import stored_runs
 from fedids.features.schema import BinnedBatch
 from fedids_protocol.settings import Settings
-from fedids_server.stages.incremental.update import BaseModelState
 from fedids_server.training import TrainingResult
 from fedids_sim.runtime.federation import federate
 
@@ -89,7 +88,7 @@ class _Experiment:
             if earlier and site is self._sites[0]:
                 rows = np.concatenate([rows, self._labelled_rows])
             cohort.append(site_without_test_rows(site.name, site.records.take(rows)))
-        base = BaseModelState(earlier.training.model, earlier.training.incremental_state) if earlier else None
+        base = as_base_model(earlier.training) if earlier else None
         start_s = time.perf_counter()
         training, results = federate(cohort, Settings(seed=self._seed + repeat), earlier=base)
         return _Trained(training, time.perf_counter() - start_s, results.cost.round_trips)

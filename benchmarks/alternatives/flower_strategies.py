@@ -101,7 +101,7 @@ def fedavg(pool: Pool) -> ClassificationMetrics:
     torch.manual_seed(pool.seed)
     start = ArrayRecord(new_network().state_dict())
     final = new_network(_run(FedAvg, pool, train_locally, start, _NETWORK_ROUNDS))
-    return pool.evaluate(final(inputs[pool.is_test]).detach().double().numpy())
+    return pool.evaluate(final(inputs[torch.tensor(pool.is_test)]).detach().double().numpy())
 
 
 def federated_xgboost(pool: Pool, *, is_cyclic: bool) -> ClassificationMetrics:

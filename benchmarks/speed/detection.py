@@ -12,7 +12,8 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 import fedids
-from benchmarks.speed.mqtt_latency import FLOWS_A_SECOND, as_json, measure_latency
+from benchmarks.speed.mqtt_latency import FLOWS_A_SECOND, measure_latency
+from benchmarks.speed.rigs import as_json
 from benchmarks.support.cases import TEST_SHARE
 from benchmarks.support.commands import demo_model, measure_command, scratch_folder
 from benchmarks.support.large_logs import write_large_log

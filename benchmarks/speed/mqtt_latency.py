@@ -1,21 +1,16 @@
-"""The time from publishing a flow over MQTT to receiving its alert. It uses the tests' broker and detector."""
+"""The time from publishing a flow over MQTT to receiving its alert."""
 
 import json
 import socket
-import sys
 import time
 from datetime import datetime
 from typing import Any, TypedDict
 
 import numpy as np
 
+from benchmarks.speed.rigs import Mosquitto, Running, as_json, start_afresh
 from benchmarks.support.commands import demo_model, scratch_folder
-from benchmarks.support.paths import REPOSITORY
 from fedids_sim.synthetic.traffic import generate
-
-sys.path.append(str(REPOSITORY / "tests/support"))
-from detector_rig import Mosquitto, Running, as_json
-from processes import start_afresh
 
 FLOWS_A_SECOND = 1_000
 _LAST_ALERT_WAIT_S = 0.5

@@ -16,6 +16,8 @@ from fedids.records.concat import concat_records
 from fedids.storage.atomic import replacing
 from fedids.types import BoolArray
 from fedids_client.dispatch import Site
+from fedids_server.stages.incremental.update import BaseModelState
+from fedids_server.training import TrainingResult
 from fedids_sim.splits.partitions import Partition
 from fedids_sim.splits.sites import make_sites
 
@@ -73,6 +75,12 @@ def table_file(name: str) -> Path:
 def site_without_test_rows(name: str, records: Records) -> Site:
     """A site that trains on all of these records."""
     return Site(name, records, np.zeros(len(records), bool))
+
+
+def as_base_model(training: TrainingResult) -> BaseModelState:
+    """What an update of this training's model starts from."""
+    assert training.incremental_state is not None, "the default recipe can be updated"
+    return BaseModelState(training.model, training.incremental_state)
 
 
 def concat_sites(sites: list[Site]) -> tuple[Records, BoolArray]:

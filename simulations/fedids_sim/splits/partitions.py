@@ -134,7 +134,7 @@ def _draw_skewed(
     for class_number, rows in rows_by_class.items():
         run_of_row = np.arange(len(rows)) // run_rows
         if partition.kind is PartitionKind.DIRICHLET:
-            proportions = random.dirichlet([partition.alpha] * sites)
+            proportions = random.dirichlet(np.full(sites, partition.alpha))
             site_of_run = random.choice(sites, run_of_row[-1] + 1, p=proportions)
             site_of_row[rows] = site_of_run[run_of_row]
         elif class_number > 0:
