@@ -31,7 +31,7 @@ class SiteOverview(TypedDict):
     connection: str | None  # The log's last line about the connection.
     problem: str | None
     not_shared: list[str]
-    protocols: list[int]
+    protocol: int  # The newest that the installed release speaks.
     fingerprint: str
     federation: str  # The authority's fingerprint.
     authority_expires: str
@@ -55,7 +55,7 @@ def overview(folder: Path) -> SiteOverview:
         connection=connection.line if connection else None,
         problem=join_problems([data.problem, data.misfit, _model_problem(ModelRegistry.load(folder), in_use)]),
         not_shared=list(data.not_shared),
-        protocols=sorted(version.spoken()),
+        protocol=version.PROTOCOL,
         fingerprint=identity.request.fingerprint,
         federation=invitation.fingerprint,
         authority_expires=f"{invitation.expires:%Y-%m-%d}",

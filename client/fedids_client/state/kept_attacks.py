@@ -12,7 +12,7 @@ from fedids.records import Records
 from fedids.records.concat import concat_records
 from fedids.records.labels.labels import Labels, label_key
 from fedids.storage.atomic import write_file
-from fedids.storage.versioned_json import migrated
+from fedids.storage.versioned_json import check_not_newer
 from fedids.types import BoolArray
 from fedids_client.state.analyst_labels import stored_records
 from fedids_detect.state import samples
@@ -20,7 +20,7 @@ from fedids_detect.state import samples
 NAME = "attacks.arrow"
 MAX_ROWS = 2_000  # Of each class.
 _CLASS = "@class"
-_METADATA = {"format_version": "1"}
+_FORMAT_VERSION = 1
 # The logs are taken to begin at this quantile of their times: a few flows start long before, or have a wrong time.
 _START_QUANTILE = 0.01
 
@@ -109,10 +109,10 @@ def _read(folder: Path) -> pa.Table | None:
             format_version = int(table.schema.metadata[b"format_version"])
         except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
             raise InputError("it is damaged or unreadable; restore it, or delete it") from error
-        migrated({"format_version": format_version}, migrations=())  # Refuses a newer format.
+        check_not_newer(format_version, _FORMAT_VERSION)
     return table
 
 
 def _write(folder: Path, table: pa.Table) -> None:
-    table = table.replace_schema_metadata(_METADATA).combine_chunks()
+    table = table.replace_schema_metadata({"format_version": str(_FORMAT_VERSION)}).combine_chunks()
     write_file(folder / NAME, samples.serialise(table))

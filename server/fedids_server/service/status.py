@@ -73,6 +73,7 @@ def overview(folder: Path, *, needs_health_reports: bool = True) -> FederationOv
     roster = roster or Roster()
     expiry = problems.try_reading(lambda: server_expiry(folder))
     presence = problems.try_reading(lambda: Presence.read(folder / PRESENCE_FILE)) if running else None
+    presence = presence or Presence(sites=[])
     if needs_health_reports:
         reported = _read_reported(folder)
     else:
@@ -84,14 +85,14 @@ def overview(folder: Path, *, needs_health_reports: bool = True) -> FederationOv
     current = folders.adopted(folder)
     training = _training(latest, problems) if latest else None
     listed_models = models(folder, problems)
-    sites = _SiteDescriber(presence or Presence(sites=[]), reported.last_statuses, latest, current)
+    sites = _SiteDescriber(presence, reported.last_statuses, latest, current)
     return FederationOverview(
         role="coordinator",
         running=running,
         problem="; ".join(dict.fromkeys(problems)) or None,
         address=invitation.address if invitation else None,
         fingerprint=invitation.fingerprint if invitation else None,
-        protocols=presence.coordinator_protocols if presence else sorted(version.spoken()),
+        protocol=max(presence.coordinator_protocols, default=version.PROTOCOL),
         certificate_expires=_date(expiry) if expiry else None,
         authority_expires=_date(invitation.expires) if invitation else None,
         model_version=current.number if current else None,

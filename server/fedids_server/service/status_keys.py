@@ -70,7 +70,7 @@ class FederationOverview(TypedDict):
     problem: str | None
     address: str | None
     fingerprint: str | None
-    protocols: list[int]
+    protocol: int  # The newest that the coordinator speaks.
     certificate_expires: str | None
     authority_expires: str | None
     model_version: int | None

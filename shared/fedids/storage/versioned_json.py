@@ -19,6 +19,12 @@ def with_new_defaults(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def check_not_newer(version: int, latest: int) -> None:
+    """Raise `InputError` if a file's format version is above the latest that this release knows."""
+    if version > latest:
+        raise InputError(f"it has format version {version}, and needs a newer release of fedids")
+
+
 def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[str, Any]:
     """Bring a document to the latest format version, which is `len(migrations) + 1`.
 
@@ -33,8 +39,7 @@ def migrated(fields: dict[str, Any], migrations: Sequence[Migration]) -> dict[st
     latest = len(migrations) + 1
     if not isinstance(version, int) or version < 1:
         raise InputError("it is damaged (its format_version is no positive whole number)")
-    if version > latest:
-        raise InputError(f"it has format version {version}, and needs a newer release of fedids")
+    check_not_newer(version, latest)
     try:
         for migration in migrations[version - 1 :]:
             fields = migration(fields)

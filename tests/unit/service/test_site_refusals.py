@@ -21,6 +21,7 @@ from fedids_client.service.message_handler import SiteMessageHandler
 from fedids_protocol import messages
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.messages import Hello, Offer, RoundRequest
+from fedids_protocol.model_versions import NEWEST_MODEL
 from fedids_protocol.queries.begin import Begin
 from fedids_protocol.queries.evaluation import Evaluate
 from fedids_protocol.queries.schema import GlobalSchema, Histograms, ListNames
@@ -148,6 +149,8 @@ def test_a_tampered_model_is_refused(rig, begin, table_run, tmp_path):
         )
         offer = Offer(run="run", model=model, begin=begin, query=query, results=table_run.results)
         assert_refused(rig, put(rig, messages.OFFER, offer), cause)
+    with patch.dict(NEWEST_MODEL, dict.fromkeys(NEWEST_MODEL, model_file.Versions(1, 1))):
+        assert_refused(rig, put(rig, messages.OFFER, offer.replace(model=signed)), "needs a newer release")
     assert not (rig.root / "a/model.fedids").exists()
 
 
