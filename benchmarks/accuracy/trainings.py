@@ -15,6 +15,7 @@ from fedids.records import Choices
 from fedids.types import FloatArray
 from fedids_client.dispatch import Site
 from fedids_protocol.queries.begin import Begin
+from fedids_protocol.query import Query
 from fedids_protocol.settings import Settings
 from fedids_sim.baselines.pool import trained_rows
 from fedids_sim.demo import write_demo_sites
@@ -88,7 +89,7 @@ def _sites(case: str, seed: int) -> list[Site]:
 class _ShuffledHistorySite(Site):
     """Gives each row the history of another of the site's rows, to show what the true history is worth."""
 
-    def answer(self, query: Any) -> Any:
+    def answer(self, query: Query[Any]) -> Any:
         answer = super().answer(query)
         if isinstance(query, Begin):
             rows = trained_rows(self)

@@ -59,7 +59,7 @@ class Pool:
     @classmethod
     def from_untrained(cls, sites: Sequence[Site], seed: int) -> Self:
         """Pool sites without a training, in the columns that a training would choose."""
-        discovered = discover_together([(site.records, site.is_test) for site in sites])
+        discovered = discover_together([site.records for site in sites], [site.is_test for site in sites])
         begin = Begin(global_schema=discovered.global_schema, settings=Settings(seed=seed))
         return cls._concat(sites, [SiteRows(site.name, site.records, site.is_test, begin) for site in sites])
 
