@@ -7,13 +7,13 @@ written at the higher version no longer open. A number here may therefore only r
 import importlib
 import inspect
 import pkgutil
+import tomllib
 
 from fedids.storage.versioned_json import Versioned
+from guides import ROOT
 
-PACKAGES = (
-    *("fedids", "fedids_certs", "fedids_protocol", "fedids_report", "fedids_detect"),
-    *("fedids_client", "fedids_server", "fedids_sim"),
-)
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PACKAGES = PYPROJECT["tool"]["importlinter"]["root_packages"]
 # Only formats that have been migrated. Any other is at version 1.
 LATEST = {
     "fedids.model.model_file": 3,  # model.fedids
@@ -21,9 +21,10 @@ LATEST = {
     "Results": 2,  # metrics.json
     "fedids_client.policy.site_policy": 2,  # site.toml
     "ModelRegistry": 2,  # models.json
-    "TrainingJob": 2,
-    "JobReport": 2,
-    "Checkpoint": 2,
+    "Presence": 2,  # presence.json
+    "TrainingJob": 3,  # order.json
+    "JobReport": 2,  # progress.json
+    "Checkpoint": 2,  # checkpoint.json
     "fedids_server.service.notices.database": 2,  # digests.sqlite
     "fedids_detect.state.schema": 3,  # detector.sqlite
     "fedids_detect.drift.monitor_state": 2,  # The drift monitor's state, within detector.sqlite.
@@ -48,4 +49,5 @@ def declared_versions():
 
 
 def test_no_migration_has_gone_and_each_new_one_is_recorded():
-    assert {name: version for name, version in declared_versions() if version > 1} == LATEST
+    migrated = {name: version for name, version in declared_versions() if version > 1}
+    assert migrated == LATEST, "put a dropped migration back, or record a new one in LATEST"

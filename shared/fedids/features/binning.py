@@ -100,8 +100,10 @@ class NumberColumn(_Column):
 
     def bins_of(self, values: FloatArray) -> UInt8Array:
         """The bin of each number, in the same shape. NaN is missing."""
-        bin_ids = np.searchsorted(self._edges, values, side="right") + 1
-        return np.where(np.isnan(values), MISSING_BIN, bin_ids).astype(np.uint8)
+        bin_ids = self._edges.searchsorted(values, side="right").astype(np.uint8)
+        bin_ids += 1
+        bin_ids[np.isnan(values)] = MISSING_BIN
+        return bin_ids
 
     @cached_property
     def midpoints(self) -> Float64Array:

@@ -34,7 +34,7 @@ COUNT = Unit("", is_whole=True)
 NO_UNIT = Unit("", is_whole=False)  # For categories and ratios.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Feature:
     """A column that fedids computes for a model.
 
@@ -51,7 +51,7 @@ class Feature:
     value_names: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class FlowFeature(Feature):
     """A feature of one flow on its own.
 
@@ -62,7 +62,7 @@ class FlowFeature(Feature):
     compute: Callable[[pa.Table], FeatureValues]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class WindowFeature(Feature):
     """A feature that depends on the host's earlier records.
 

@@ -101,12 +101,13 @@ def _group_by_slot(hosts: Float64Array) -> _SlotGroups:
     slots = slots_of(hosts)
     rows = np.argsort(slots, kind="stable")
     sorted_slots = slots[rows].astype(np.intp)
-    starts_group = np.diff(sorted_slots, prepend=-1) > 0
+    starts_group = np.ones(len(hosts), bool)
+    starts_group[1:] = sorted_slots[1:] != sorted_slots[:-1]
     starts = np.flatnonzero(starts_group)
     group = np.cumsum(starts_group) - 1
     return _SlotGroups(
         slots=sorted_slots[starts],
-        sizes=np.diff(starts, append=len(hosts)),
+        sizes=np.bincount(group),
         rows=rows,
         group=group,
         rank=np.arange(len(hosts)) - starts[group],
@@ -148,6 +149,8 @@ class History(Generic[Value]):
         self._hosts = np.full(SLOTS * depth, _NO_HOST, np.float64)
         self._records: NDArray[Value] = np.zeros((SLOTS * depth, width), dtype)
         self._oldest = np.zeros(SLOTS, np.uint8)  # Within each slot's ring.
+        steps = np.arange(depth)
+        self._ring_orders = (steps[:, None] + steps) % depth  # Row i is the order of a ring whose oldest is i.
         self.unsaved: list[HostRecords[Value]] | None = None
 
     def advance(self, hosts: Float64Array, records: NDArray[Value]) -> Past[Value]:
@@ -180,9 +183,7 @@ class History(Generic[Value]):
 
     def _unrolled_places(self, slots: IntArray) -> IntArray:
         """(slots * depth,) each slot's places, oldest first."""
-        steps = np.arange(self._depth)
-        ring_orders = (steps[:, None] + steps) % self._depth  # Row i is the order of a ring whose oldest is i.
-        places: IntArray = slots[:, None] * self._depth + ring_orders.take(self._oldest[slots], axis=0)
+        places: IntArray = slots[:, None] * self._depth + self._ring_orders.take(self._oldest[slots], axis=0)
         return places.ravel()
 
     def _timeline(self, hosts: Float64Array, groups: _SlotGroups) -> _Timeline:

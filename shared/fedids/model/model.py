@@ -36,7 +36,7 @@ Rows: TypeAlias = pd.DataFrame | pa.Table | Mapping[str, Any]
 
 _BATCH_ROWS = 1 << 14
 _SHORT_HASH_LENGTH = 12
-_NO_TIMES = "its flows have no time, and the model judges each by those before it; add a column such as 'start'"
+_NO_TIMES = "its flows have no time, and the model scores each by those before it; add a column such as 'start'"
 
 log = logging.getLogger("fedids")
 

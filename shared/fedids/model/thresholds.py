@@ -27,7 +27,7 @@ _LOWEST_THRESHOLD_MAX_RATE = 0.5  # but no more than this.
 # Setting a threshold from few rows.
 MIN_BENIGN_ROWS = 2
 _MAX_RISK_OF_TWICE_THE_RATE = 0.01
-_MAX_RANKS_TESTED = 1000  # Beyond these, twice the rate is out of the question.
+_MAX_RANKS_TESTED = 1000  # Beyond these, the risk is negligible.
 _TAIL_ROWS = 20
 _MIN_SEPARABLE_RECALL = 0.75  # Of the attacks that score above the benign rows, an estimate still catches so many.
 _ANOMALY_MARGIN = 1.0  # How far above the highest benign row an estimate may go, in the logarithm of the error.

@@ -19,7 +19,7 @@ from fedids.records import Choices
 from fedids.records.loading import read_records
 from fedids_client.dispatch import Site
 from fedids_client.state import analyst_labels, kept_attacks
-from fedids_detect.alerts.reasons import described
+from fedids_detect.alerts.reasons import describe_value
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.settings import Settings
 from fedids_server.stages.schema.discovery import discover_schema
@@ -110,7 +110,7 @@ def test_a_new_model_uses_the_new_version_and_describes_its_features(upgrade, tm
     assert model.input_spec.feature_version == NEXT
     assert {"duration_ms", "flows_seen", "packets_sent"} <= columns.keys()
     assert "duration_s" not in columns
-    assert described(columns["duration_ms"], 2500.0, model.input_spec).startswith("duration: 2,500 ms (usually about")
+    assert describe_value(columns["duration_ms"], 2500.0, model.input_spec).startswith("duration: 2,500 ms (usually about")
     assert set(model.score(tmp_path / "conn.log")["prediction"]) == {"Benign", "scan"}
 
 
