@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fedids.features.declaration import SECONDS, Feature, FeatureValues, HostWindow, Unit, WindowFeature
 from fedids.features.host_history import History, Past, host_identities
-from fedids.types import BoolArray, Float64Array
+from fedids.types import BoolArray, Float64Array, IntArray
 
 DEPTH = 16
 _SHORT_DEPTH = 4
@@ -59,16 +59,16 @@ class _BitField(NamedTuple):
 
     def encode(self, values: Float64Array | BoolArray) -> NDArray[np.int64]:
         """Move values into this field. Those that do not fit wrap around."""
-        return (values.astype(np.int64) << self.lowest_bit) & self._mask
+        return (values.astype(np.int64) & self._max_value) << self.lowest_bit
 
-    def is_zero(self, numbers: NDArray[np.int64]) -> BoolArray:
-        """Where none of this field's bits is set."""
-        is_zero: BoolArray = (numbers & self._mask) == 0
-        return is_zero
+    def decode(self, numbers: NDArray[np.int64]) -> IntArray:
+        """This field's values, in the narrowest type that holds them, which is the fastest to compare."""
+        values = (numbers >> self.lowest_bit) & self._max_value
+        return values.astype(np.min_scalar_type(self._max_value))
 
     @property
-    def _mask(self) -> int:
-        return ((1 << self.width) - 1) << self.lowest_bit
+    def _max_value(self) -> int:
+        return (1 << self.width) - 1
 
 
 # Three properties of a flow share one number, which keeps the history small in memory and on disk. They take 52 bits,
@@ -112,12 +112,10 @@ class FlowWindow(HostWindow):
         fields = {_Field.TIME_S: times_s, _Field.PEER: peers, _Field.SHAPE: shapes}
         earlier = _EarlierRecords(self.history.advance(hosts, np.column_stack([fields[field] for field in _Field])))
 
-        earlier_shapes = earlier.shapes()
-        differing_bits = earlier_shapes ^ shapes
         is_same_peer = earlier.present & (earlier.values(_Field.PEER) == peers)
-        is_same_port = earlier.present & _PORT_BITS.is_zero(differing_bits)
-        is_same_size = earlier.present & _SIZE_BITS.is_zero(differing_bits)
-        is_unanswered = earlier.present & ~_UNANSWERED_BIT.is_zero(earlier_shapes)
+        is_same_port = earlier.present & (earlier.bits(_PORT_BITS) == _PORT_BITS.decode(shapes))
+        is_same_size = earlier.present & (earlier.bits(_SIZE_BITS) == _SIZE_BITS.decode(shapes))
+        is_unanswered = earlier.present & (earlier.bits(_UNANSWERED_BIT) == 1)
 
         ages_s = earlier.ages_s(times_s)
         peer_ages_s = np.where(is_same_peer & is_same_port, ages_s, np.nan)
@@ -143,8 +141,9 @@ class _EarlierRecords:
         contiguous = self._records[:, field].copy()  # `take` is much faster on it.
         return contiguous.take(self._index)
 
-    def shapes(self) -> NDArray[np.int64]:
-        return self._records[:, _Field.SHAPE].astype(np.int64).take(self._index)
+    def bits(self, bit_field: _BitField) -> IntArray:
+        shapes = self._records[:, _Field.SHAPE].astype(np.int64)
+        return bit_field.decode(shapes).take(self._index)
 
     def ages_s(self, times_s: Float64Array) -> Float64Array:
         """How far in time each earlier record is from its row, or NaN where there is none."""
