@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-Array = NDArray[Any]
-
 BoolArray = NDArray[np.bool_]
 IntArray = NDArray[np.integer[Any]]  # Row numbers, class numbers and counts, of any width.
 UInt8Array = NDArray[np.uint8]  # Bin numbers, or bit fields.

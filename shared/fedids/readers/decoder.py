@@ -16,8 +16,8 @@ lines in these states:
     SKIP             lines, which it rejects, up to    EXPECT_HEADER
                      JSON or a header of Zeek's
 
-A block begins in EXPECT_HEADER if it starts a file or there is no layout yet, and otherwise in ROWS. So only the layout
-is carried from block to block, and the rows do not depend on where the blocks are cut.
+A block begins in EXPECT_HEADER if it starts a file or there is no layout yet, and otherwise in ROWS. So the state
+itself is not carried from block to block, and the rows do not depend on where the blocks are cut.
 
 After an unusable header the old layout holds, as it must for a log that was truncated and goes on without a header. The
 exception is an unusable `#fields` line: the rows below it are certainly not in the old layout, which is dropped.
@@ -225,7 +225,7 @@ class Decoder:
             return path_problem or self._check_schema(layout.names)
         if isinstance(layout, csv.DelimitedLayout):
             return self._check_schema(layout.names)
-        return None  # JSON has its keys checked line by line.
+        return None  # A format without names in its header, such as JSON, checks each line itself.
 
     def _parse(self, layout: Layout, rows: bytes) -> Iterator[Batch]:
         if not self._rows_are_lines:

@@ -84,7 +84,8 @@ def _default_exclusions(table: pa.Table, features: pa.Table, input_spec: InputSp
 def _readmit_chosen(exclusions: dict[str, Exclusion], choices: Choices) -> None:
     """Remove the columns that the user wants as features all the same."""
     for name in map(normalise_text, choices.keep):
-        if exclusions.pop(name, None) is Exclusion.ADDRESS:
+        exclusion = exclusions.pop(name, None)
+        if Exclusion.ADDRESS in (exclusion, exclusion_by_name(name)):  # An address may be excluded as the entity.
             raise InputError(f"--keep {name}: an address is never a feature")
     for name in map(normalise_text, choices.text):
         if exclusion_by_name(name) is Exclusion.ADDRESS:

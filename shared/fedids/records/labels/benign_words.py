@@ -1,6 +1,6 @@
 """The words that mean "no attack", for label columns, lists of incidents and analysts' verdicts alike.
 
-Each list builds on the one before, and trusts its words less:
+From the most trusted to the least:
 
 - USUAL_BENIGN are benign wherever they stand.
 - FALSE_ALARM are benign as a verdict, which is about an alert. As the class of an incident they are refused.

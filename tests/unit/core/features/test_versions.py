@@ -110,7 +110,9 @@ def test_a_new_model_uses_the_new_version_and_describes_its_features(upgrade, tm
     assert model.input_spec.feature_version == NEXT
     assert {"duration_ms", "flows_seen", "packets_sent"} <= columns.keys()
     assert "duration_s" not in columns
-    assert describe_value(columns["duration_ms"], 2500.0, model.input_spec).startswith("duration: 2,500 ms (usually about")
+    assert describe_value(columns["duration_ms"], 2500.0, model.input_spec).startswith(
+        "duration: 2,500 ms (usually about"
+    )
     assert set(model.score(tmp_path / "conn.log")["prediction"]) == {"Benign", "scan"}
 
 
