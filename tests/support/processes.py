@@ -158,6 +158,7 @@ class ForkServer:
                 [*program, *self._sources],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
+                cwd=self._address.parent,  # Not a folder that a test may delete.
                 env=ENVIRONMENT,
                 pass_fds=[requests.fileno()],
             )

@@ -1,13 +1,11 @@
 """The guides' examples that need no running service, followed word for word."""
 
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from fedids_protocol.settings import RECIPES
-from fedids_sim.comparing import NETWORKS
 from guides import blocks, commands
 from samples import QUICK_TOML, TINY_TOML, meters
 
@@ -34,10 +32,10 @@ def shorten_default_recipe(monkeypatch, toml):
 @pytest.mark.parametrize("page", ["README.md", "docs/simulating.md", "docs/detecting.md", "docs/research.md"])
 def test_the_commands_run(run, files, page, monkeypatch):
     shorten_default_recipe(monkeypatch, TINY_TOML)
-    monkeypatch.setitem(NETWORKS, "fedavg", NETWORKS["fedavg"] | tomllib.loads(TINY_TOML))
     assert commands(page)
     for line in commands(page):
-        status, _, error = run(line)
+        is_comparison = line.startswith("compare")  # Its baselines do not use the default recipe.
+        status, _, error = run(f"{line} --rounds 2" if is_comparison else line)
         assert status == 0, (line, error)
 
 
