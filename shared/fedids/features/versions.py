@@ -5,7 +5,10 @@ everything that is stored valid: **a released feature never changes.** A version
 that were never used, and retire some from training. Therefore:
 
 - Records that were extracted at one version serve a model of any earlier version, which picks its columns by name.
-- Stored feature values (the detector's records, a site's kept attacks) need no version of their own.
+- Stored feature values (the detector's records, a site's kept attacks) need no version of their own. In a later
+  version's training, the features that they lack are missing values.
+- Each window's history is stored under its own name, so it carries over from one version's model to another's.
+- Thresholds, drift baselines and an update's state belong to one model, and so to its version.
 
 To add a feature, declare it in a new package beside `v1`, and list that in `VERSIONS`. To change one, add its
 replacement under a new name and retire the old one. tests/released/test_features.py then asks for its reference values.

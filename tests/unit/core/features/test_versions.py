@@ -22,13 +22,16 @@ from fedids_client.state import analyst_labels, kept_attacks
 from fedids_detect.alerts.reasons import describe_value
 from fedids_protocol.errors import ProtocolError
 from fedids_protocol.settings import Settings
+from fedids_server.stages.incremental.update import BaseModelState
 from fedids_server.stages.schema.discovery import discover_schema
+from fedids_sim.runtime.federation import federate
 from fedids_sim.simulation import simulate
 from fedids_sim.synthetic.traffic import generate
 from samples import KEPT_MODELS, in_the_clear
 
 LOG = KEPT_MODELS / "flows.log"
 OLD_MODEL = KEPT_MODELS / "1/flows.fedids"
+TINY = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 3, "steps": 2})
 NEXT = versions.newest_version() + 1
 DURATION_S = InputSpec(kind="flows").features.by_name["duration_s"]
 DURATION_MS = FlowFeature(
@@ -103,17 +106,24 @@ def test_a_site_refuses_a_training_at_a_version_that_it_lacks():
 def test_a_new_model_uses_the_new_version_and_describes_its_features(upgrade, tmp_path):
     upgrade()
     generate(tmp_path / "conn.log", 3000, 0, ["scan"])
-    settings = Settings(members={"plain_head": {}}, heads={"generations": 1, "trees": 3, "steps": 2})
-    model = model_file.from_bytes(simulate([tmp_path / "conn.log"], sites=2, settings=settings).model_bytes)
+    model = model_file.from_bytes(simulate([tmp_path / "conn.log"], sites=2, settings=TINY).model_bytes)
 
     columns = {column.name: column for column in model.feature_schema.columns}
     assert model.input_spec.feature_version == NEXT
     assert {"duration_ms", "flows_seen", "packets_sent"} <= columns.keys()
     assert "duration_s" not in columns
-    assert describe_value(columns["duration_ms"], 2500.0, model.input_spec).startswith(
+    assert describe_value(columns["duration_ms"], 2500.0, model.input_spec.features.by_name).startswith(
         "duration: 2,500 ms (usually about"
     )
     assert set(model.score(tmp_path / "conn.log")["prediction"]) == {"Benign", "scan"}
+
+
+def test_an_update_keeps_its_models_version(upgrade):
+    first, _ = federate([site_of(LOG)], TINY)
+    upgrade()
+    updated, _ = federate([site_of(LOG)], TINY, earlier=BaseModelState(first.model, first.incremental_state))
+    assert updated.model.input_spec.feature_version == NEXT - 1
+    assert updated.model.feature_schema == first.model.feature_schema
 
 
 def test_a_model_with_a_version_from_a_newer_release_is_refused(tmp_path):
