@@ -8,12 +8,13 @@ import pyarrow as pa
 import pytest
 from typer.main import get_command
 
+from fedids.model import onnx_network
 from fedids_cli.main import app
 from fedids_detect.alerts.allowlist import Allowlist
 from fedids_protocol.settings import Settings
 from guides import ROOT, blocks, commands
 
-PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
 
 
 def anchors(file):
@@ -35,6 +36,18 @@ def test_every_other_command_parses_and_every_link_leads_somewhere(page):
         file = (ROOT / page).parent / target if target else ROOT / page
         assert file.exists(), target
         assert not anchor or anchor in anchors(file)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_path_into_the_repository_exists(page):
+    folders = "shared|client|server|detector|certs|simulations|cli|tests|benchmarks|docker|deploy"
+    paths = re.findall(rf"`(?:python )?((?:{folders})/[\w./]*)`", (ROOT / page).read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_listed_onnx_operators_are_those_that_a_model_may_use():
+    listed = "".join(re.findall("^> (.*)$", (ROOT / "docs/research.md").read_text(), re.MULTILINE))
+    assert set(re.findall(r"\w+", listed)) == onnx_network._OPERATORS
 
 
 def test_the_documented_settings_are_the_defaults():
