@@ -12,8 +12,17 @@ from fedids_server.stages.incremental.state import IncrementalState
 from fedids_server.stages.schema.discovery import DiscoveredSchema
 
 
-def _at_first_versions(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"protocol": 1, "feature_version": 1}
+def _to_version_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 records the protocol, the feature version, and the columns that are hidden from the LSTM."""
+    fields = fields | {"protocol": 1, "feature_version": 1}
+    discovered = fields.get("surveyed")
+    if discovered is None:
+        return fields
+    # Version 1 told those columns by their names.
+    names = [column["name"] for column in discovered["plan"]["space"]["columns"]]
+    summaries = [name for name in names if name.startswith("recent_")]
+    global_schema = discovered["plan"] | {"history_summaries": summaries}
+    return fields | {"surveyed": discovered | {"plan": global_schema}}
 
 
 class Checkpoint(Stored):
@@ -38,7 +47,7 @@ class Checkpoint(Stored):
         notes: For the user, from the training of the members.
     """
 
-    migrations = (_at_first_versions,)
+    migrations = (_to_version_2,)
     model_config = ConfigDict(frozen=False, ser_json_bytes="base64", val_json_bytes="base64")
 
     run: str = Field(default_factory=lambda: secrets.token_hex(16))

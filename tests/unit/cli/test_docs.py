@@ -14,7 +14,12 @@ from fedids_detect.alerts.allowlist import Allowlist
 from fedids_protocol.settings import Settings
 from guides import ROOT, blocks, commands
 
-PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+PAGES = [
+    "README.md",
+    "CONTRIBUTING.md",
+    "CHANGELOG.md",
+    *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))),
+]
 
 
 def anchors(file):

@@ -76,7 +76,14 @@ def test_an_update_hands_its_new_classes_and_sites_on_to_the_next(tmp_path):
 
 
 def test_a_checkpoint_of_format_version_1_opens_whole(tmp_path):
-    plan = {"space": {"columns": []}, "classes": ["ok", "scan"], "class_of": {}, "class_rows": [9, 8], "has_history": 0}
+    columns = [{"kind": "category", "name": name, "hashes": [1]} for name in ("recent_same_peer", "state")]
+    plan = {
+        "space": {"columns": columns},
+        "classes": ["ok", "scan"],
+        "class_of": {},
+        "class_rows": [9, 8],
+        "has_history": 0,
+    }
     memory = {"format_version": 1, "plan": plan, "settings": {}, "teachers": ["a"], "penalty_rows": 1}
     fields = {
         "format_version": 1,
@@ -94,6 +101,7 @@ def test_a_checkpoint_of_format_version_1_opens_whole(tmp_path):
     assert (checkpoint.rounds, checkpoint.protocol, checkpoint.feature_version) == (40, 1, 1)
     assert (checkpoint.split_rows, checkpoint.members) == (fields["part_rows"], b"\xff\x00")
     assert checkpoint.discovered.global_schema.class_rows == [9, 8]
+    assert checkpoint.discovered.global_schema.history_summaries == ["recent_same_peer"]
     assert (checkpoint.incremental_state.labelled_sites, checkpoint.incremental_state.leaf_rows) == (["a"], b"\xff\x01")
     checkpoint.write(file)
     assert Checkpoint.read(file) == checkpoint
