@@ -122,7 +122,7 @@ def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig
     rig.await_log("train", "west has gone")
     rig.processes["west"].send_signal(signal.SIGCONT)
     assert "Finished without west" in rig.finish_training()
-    rig.await_log("west", "a reply came after its question was withdrawn")
+    rig.await_log("west", "a reply came after its request was withdrawn")
     assert rig.model("north") == rig.model("federation")
     rig.assert_no_mask_was_reused()
 

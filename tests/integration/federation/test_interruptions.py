@@ -30,7 +30,7 @@ def test_the_rest_finish_without_a_slow_site_whose_late_reply_finds_no_taker(rig
     told = len(rig.log("west"))
     rig.thaw("west")
     assert "Finished without west" in rig.finish_training()
-    assert "a reply came after its question was withdrawn" in rig.log("west")[told:]
+    assert "a reply came after its request was withdrawn" in rig.log("west")[told:]
     assert rig.model("north") == rig.model("federation")
     # Had the coordinator kept the late reply, it would need the others' very same answers to subtract.
     later = [line for line in rig.audit("north") if line.get("run") == late["run"] and "west" not in line["cohort"]]

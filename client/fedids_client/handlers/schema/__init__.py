@@ -7,7 +7,7 @@ from fedids.types import BoolArray, IntArray
 from fedids_client.data.duplicates import is_repeat, rank_in_class, row_identities
 from fedids_client.engine.routing import Handlers
 from fedids_client.engine.site_state import SiteState
-from fedids_client.handlers.schema.column_stats import column_stats
+from fedids_client.handlers.schema.column_stats import count_cells
 from fedids_client.handlers.schema.counted_rows import CountedRows, tagged_label
 from fedids_client.privacy.shared_values import ApprovedRecords
 from fedids_protocol.errors import ProtocolError
@@ -45,7 +45,7 @@ def profile_columns(site: SiteState, query: schema.ProfileColumns) -> schema.Col
     stats = np.zeros((len(query.columns), len(ColumnStat)), np.int64)
     for position, name in enumerate(query.columns):
         rows.check_offered(name)
-        stats[position] = column_stats(rows.records, name, rows.shared_values)
+        stats[position] = count_cells(rows.records, name, rows.shared_values)
     return schema.ColumnProfiles(stats, sites_with_hosts=int(rows.records.inputs.hosts is not None))
 
 

@@ -30,7 +30,7 @@ _PRIVATE_NETWORKS = tuple(map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.
 _MIN_VALUES_FOR_ORDER = 20
 
 
-def column_stats(records: Records, name: str, shared: SharedValues) -> IntArray:
+def count_cells(records: Records, name: str, shared: SharedValues) -> IntArray:
     """(statistics,): the site's count for each `ColumnStat` of one column."""
     column = records.inputs.columns[name]
     parsed = cells.numbers_and_text(column)
