@@ -15,6 +15,8 @@ _MODULE_OF = {"InputError": "fedids.errors", "Model": "fedids.model", "load": "f
 
 
 def __getattr__(name: str) -> object:
+    if name == "model":  # `fedids.model.Stream` needs no import of its own.
+        return import_module("fedids.model")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'fedids' has no attribute {name!r}")
     return getattr(import_module(_MODULE_OF[name]), name)

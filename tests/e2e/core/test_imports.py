@@ -19,6 +19,11 @@ def test_scoring_imports_neither_torch_nor_flower(model_path, table_file):
     assert subprocess.check_output([sys.executable, "-c", program, model_path, table_file], text=True) == "set()\n"
 
 
+def test_the_stream_is_reached_from_the_bare_package():
+    program = "import fedids; print(fedids.model.Stream.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "Stream\n"
+
+
 def test_scoring_starts_no_telemetry(model_path, table_file, tmp_path):
     """The ONNX runtime's telemetry begins by storing a device identifier under the home folder."""
     program = "import fedids, sys; fedids.load(sys.argv[1]).score(sys.argv[2])"
