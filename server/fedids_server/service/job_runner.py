@@ -251,7 +251,10 @@ class TrainingJobRunner:
         is_late = waited_s > self._job.deadline_s
         # It has come back with another release in the middle of the training.
         is_out_of_step = self._protocol is not None and self._protocol not in self._links.protocols(site)
-        return is_silent or is_late or is_out_of_step or self._links.is_revoked(site)
+        # A site that is refused for its protocol goes on calling, so it never falls silent.
+        has_called = contact is not None and contact.time_s > self._start_s
+        is_refused = has_called and not version.common_with(self._links.protocols(site))
+        return is_silent or is_late or is_out_of_step or is_refused or self._links.is_revoked(site)
 
     def _leave_out(self, reasons: Mapping[str, str]) -> None:
         """Each reason is a phrase that follows the site's name."""
