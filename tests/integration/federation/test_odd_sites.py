@@ -3,11 +3,13 @@
 import itertools
 import os
 import re
+from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
 
 from fedids_client.dispatch import Site
+from fedids_protocol.gradients import LossGradient
 from fedids_protocol.secagg.masking import Masker
 
 
@@ -20,13 +22,13 @@ def gradients_of_the_wrong_sign():
     answer, rounds = Site.answer, itertools.count()
 
     def lying(site, query):
-        values = answer(site, query)
-        if query.kind in ("add_trees", "fit_leaves", "fit_readout", "fit_fusion"):
-            values[1] = (-6 * values[1]).clip(-1, 1)
-            values[0] = values[0] * 0 + 1e6 - 1000 * next(rounds)  # Its losses say that all goes well.
+        true = answer(site, query)
         if query.kind == "train_network":
-            values[1] = -3 * values[1]
-        return values
+            return replace(true, weighted_change=-3 * true.weighted_change)
+        if not isinstance(true, LossGradient):
+            return true
+        falling_loss = 1e6 - 1000 * next(rounds)  # Its losses say that all goes well.
+        return replace(true, gradient=(-6 * true.gradient).clip(-1, 1), loss=falling_loss)
 
     return patch.object(Site, "answer", lying)
 
