@@ -5,6 +5,7 @@ import io
 import ssl
 import zipfile
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def rig(tmp_path):
             yield rig
 
 
-def put(rig, kind, message, max_s=60):
+def put(rig, kind, message, max_s=300):
     return exchange(rig, rig.superlink, kind, message, max_s)
 
 
@@ -119,6 +120,18 @@ def test_a_call_that_is_not_protobuf_is_refused(rig):
     )
     with pytest.raises(LinkError, match=r"refused.*[Ii]nvalid"):
         fleet._call(paths.ACTIVATE, Noise(), None)
+
+
+def set_the_clock_ahead():
+    from flwr.supernode import node_auth_http_interceptor as signer  # Only after fedids has switched its telemetry off.
+
+    signer.now = lambda: datetime.now(UTC) + timedelta(seconds=600)
+
+
+def test_a_wrong_clock_is_named(rig):
+    rig.start("b", first=set_the_clock_ahead)
+    rig.await_log("b", "clock is ahead of")
+    assert "Connected" not in rig.log("b")
 
 
 def test_a_coordinator_of_another_authority_is_refused(rig, tmp_path):

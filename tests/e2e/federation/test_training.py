@@ -54,9 +54,10 @@ def rig(tmp_path):
 
 
 def stop_before_reply(query, call_timeout_s):
-    """In a site's process: stop just before the first reply to this kind of question leaves."""
+    """In a site's process: stop just before the first reply to this kind of query leaves."""
     skip_charts()
-    fleet._TIMEOUT_S, record = call_timeout_s, audit.ReplyLog.record
+    fleet._TIMEOUT_S = call_timeout_s
+    record = audit.ReplyLog.record
 
     def stopping(reply_log, kind, asked, *rest):
         record(reply_log, kind, asked, *rest)

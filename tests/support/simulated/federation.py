@@ -5,7 +5,7 @@ Every call goes through the site's Fleet client, the coordinator's authenticatio
 
 import logging
 import sys
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, contextmanager
 from functools import partial
 from unittest.mock import patch
 
@@ -34,9 +34,10 @@ class SimulatedRig(BaseRig):
         self.wait_for, self.pass_time = self.machine.wait_for, self.machine.pass_time
         self.cut_off = set()  # The sites whose bytes vanish, in both directions.
         self._freezes = {}
-        self._stack = ExitStack()
-        for context in (chdir(self.root), one_thread(), without_charts(), *_logging_to_each_process()):
-            self._stack.enter_context(context)
+        with ExitStack() as stack:
+            for context in (chdir(self.root), one_thread(), without_charts(), _logging_to_each_process()):
+                stack.enter_context(context)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error):
@@ -66,10 +67,10 @@ class SimulatedRig(BaseRig):
         def run():
             with FileLock(self.root / name / "running.lock"):
                 approvals.migrate(self.root / name)
-                loop = SiteDaemon(self.root / name, self.machine, Network(self, name))
-                self.machine.spawn(self.processes[name], loop.send_heartbeats)
+                daemon = SiteDaemon(self.root / name, self.machine, Network(self, name))
+                self.machine.spawn(self.processes[name], daemon.send_heartbeats)
                 try:
-                    loop.answer_messages()
+                    daemon.answer_messages()
                 except ProtocolError as error:
                     print(error)
                     sys.exit(1)
@@ -100,7 +101,7 @@ class SimulatedRig(BaseRig):
             process.log.close()
 
     def train_until_frozen(self, site, query, *flags):
-        """Start a training. The site freezes just before its first reply to this kind of question or message leaves."""
+        """Start a training. The site freezes just before its first reply to this kind of query or message leaves."""
         self._freezes[site] = query
         self.start_training(*flags)
         self.wait_for(lambda: self.processes[site].is_frozen)
@@ -132,9 +133,11 @@ class _CurrentStderr(logging.Handler):
         print(self.format(record), file=sys.stderr)
 
 
+@contextmanager
 def _logging_to_each_process():
     log = logging.getLogger("fedids")
-    with ExitStack() as restore:
-        restore.callback(log.setLevel, log.level)
+    with ExitStack() as stack:
+        stack.enter_context(patch.multiple(log, handlers=[_CurrentStderr()], propagate=False))
+        stack.callback(log.setLevel, log.level)
         log.setLevel(logging.INFO)
-        return restore.pop_all(), patch.multiple(log, handlers=[_CurrentStderr()], propagate=False)
+        yield

@@ -1,6 +1,7 @@
 """What takes the place of sockets, TLS and Flower's web framework, which would use half of a tiny training's time."""
 
 from functools import partial
+from http import HTTPStatus
 
 import httpx
 from starlette.requests import Request
@@ -68,7 +69,11 @@ def skip_web_framework(superlink):
 
     async def app(scope, receive, send):
         request_type, handler = calls[scope["path"]]
-        answer = handler(request_type.FromString(await Request(scope, receive).body()), state)
-        await Response(answer.SerializeToString())(scope, receive, send)
+        request = request_type.FromString(await Request(scope, receive).body())
+        try:
+            response = Response(handler(request, state).SerializeToString())
+        except KeyError:  # A reply from before the coordinator restarted. Flower's web framework answers likewise.
+            response = Response("Internal server error.", HTTPStatus.INTERNAL_SERVER_ERROR)
+        await response(scope, receive, send)
 
     superlink.app = app

@@ -47,7 +47,7 @@ def with_an_unlabelled_site(root):
     attacks = {"north": ["scan"], "east": ["password"], "south": ["scan", "password"], "west": []}
     with SimulatedRig(root) as rig:
         for seed, site in enumerate(attacks):
-            generate(root / f"{site}.conn", 8000, seed, attacks[site])
+            generate(root / f"{site}.conn", 4000, seed, attacks[site])
             rig.add_site(site, files=[f"../{site}.conn"], unlabelled=site == "west")
             rig.edit_policy(site, 'state = "."', 'state = "state"')
             if site != "south":

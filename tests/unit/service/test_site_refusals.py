@@ -1,4 +1,4 @@
-"""The site service, behind the real gate, against messages that the tests make up."""
+"""The site service, behind the coordinator's real authentication, against messages that the tests make up."""
 
 import datetime
 import io
