@@ -98,8 +98,12 @@ services:
       - sh
       - -ec
       - |
-        while IFS= read -r line; do printf '%s\n' "$$line"; sleep 0.002; done < /srv/fedids/later.log |
-          mosquitto_pub --host broker --topic flows --qos 1 --stdin-line
+        lines=0
+        while IFS= read -r line; do
+          printf '%s\n' "$$line"
+          lines=$$((lines + 1))
+          [ "$$((lines % 50))" -ne 0 ] || sleep 0.1
+        done < /srv/fedids/later.log | mosquitto_pub --host broker --topic flows --qos 1 --stdin-line
 
 volumes:
   coordinator:
