@@ -201,6 +201,6 @@ def test_sigterm_stops_both_sides_cleanly(rig):
     rig.await_log("north", "Connected")
     for name in ("coordinator", "north"):
         rig.processes[name].terminate()
-        assert rig.wait(name) == 0
+        assert rig.processes[name].wait(10) == 0  # Docker kills a container after 10 s.
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", rig.authority.invitation.port))
