@@ -1,6 +1,9 @@
 PYTHON ?= python3
 SEED ?= 1
 BIN := .venv/bin
+# The workers share the cores, so idle OpenMP and OpenBLAS threads must sleep and not spin.
+# The tests start many interpreters, so bytecode is kept even where the environment turns that off.
+PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
 .PHONY: demo test test-fast test-shuffled lint
 
@@ -8,13 +11,13 @@ demo: .venv/installed
 	$(BIN)/fedids demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 3
+	$(PYTEST) --numprocesses 3
 
 test-fast: .venv/installed
-	$(BIN)/pytest --numprocesses 2 tests/unit
+	$(PYTEST) --numprocesses 2 tests/unit
 
 test-shuffled: .venv/installed
-	$(BIN)/pytest --numprocesses 3 --random-order-bucket global --random-order-seed $(SEED)
+	$(PYTEST) --numprocesses 3 --random-order-bucket global --random-order-seed $(SEED)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

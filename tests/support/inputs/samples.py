@@ -61,8 +61,10 @@ def sites_of(folder, tables, **choices):
 
 def in_the_clear(stage, sites):
     """Run a stage on plain sums, without Flower or masks."""
+    from fedids_networks.threads import one_thread  # Only here, since it imports torch.
 
     def totals(query):
         return query.add_up([site.answer(query) for site in sites])
 
-    return drive(stage, lambda queries: [totals(query) for query in queries])
+    with one_thread():
+        return drive(stage, lambda queries: [totals(query) for query in queries])
