@@ -24,6 +24,7 @@ MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _HEX_NUMBER = re.compile(r"0x[0-9a-f]{1,16}")
 _NUMBER_WITH_EXTRAS = re.compile(r"\W*[^\W\d]{0,3}\W*\d")  # Such as `12 ms`, `$5` or `EUR 7`.
+_PROBED_CELLS = 32
 _MIN_ROWS_TO_EXPECT_A_NUMBER = 50
 _FLOAT_DIGITS = 15  # A float64 holds so many decimal digits exactly.
 _DROPPED_HASH_BITS = np.uint64(12)  # A float64 holds the other 52 exactly.
@@ -133,6 +134,8 @@ def categories(column: pa.ChunkedArray) -> DictionaryColumn:
 def numbers_and_text(column: pa.ChunkedArray) -> ParsedNumbers:
     """Parse any column as numbers, and collect the cells that are none."""
     try:
+        # Arrow fails slowly, cell by cell, so a column of words is better found out by its first cells.
+        column.slice(0, _PROBED_CELLS).cast(pa.float64(), safe=False)
         return ParsedNumbers(column.cast(pa.float64(), safe=False).to_numpy(), [])
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         written = spellings(column)

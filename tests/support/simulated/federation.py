@@ -6,12 +6,14 @@ Every call goes through the site's Fleet client, the coordinator's authenticatio
 import logging
 import sys
 from contextlib import ExitStack, chdir, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from unittest.mock import patch
 
 from filelock import FileLock
 
 from federation_rig import BaseRig, without_charts
+from fedids.model import model_file
+from fedids.model.trees.forest import Forest
 from fedids_cli.main import main
 from fedids_client.policy import approvals
 from fedids_client.service.daemon import SiteDaemon
@@ -25,6 +27,12 @@ from fedids_server.service.main import Coordinator
 from simulated.machine import Machine, SimulatedProcess
 from simulated.network import Network, skip_web_framework
 
+# Every party loads each model several times. Equal bytes give an equal network or forest, so they share one.
+_PARSING_ONCE = (
+    patch.object(model_file, "Network", lru_cache(32)(model_file.Network)),
+    patch.object(Forest, "from_json", staticmethod(lru_cache(32)(Forest.from_json))),
+)
+
 
 class SimulatedRig(BaseRig):
     """Use it in a `with` block. `coordinator` is the running one, if any."""
@@ -35,7 +43,8 @@ class SimulatedRig(BaseRig):
         self.cut_off = set()  # The sites whose bytes vanish, in both directions.
         self._freezes = {}
         with ExitStack() as stack:
-            for context in (chdir(self.root), one_thread(), without_charts(), _logging_to_each_process()):
+            contexts = (chdir(self.root), one_thread(), without_charts(), _logging_to_each_process(), *_PARSING_ONCE)
+            for context in contexts:
                 stack.enter_context(context)
             self._stack = stack.pop_all()
         return self

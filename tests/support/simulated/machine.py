@@ -21,11 +21,18 @@ class SimulatedProcess:
         self.is_frozen, self.returncode = False, None
 
 
+def _signal():
+    """One thread releases it, and another waits to acquire it. A bare lock is much quicker than a semaphore."""
+    lock = threading.Lock()
+    lock.acquire()
+    return lock
+
+
 class Thread:
     def __init__(self, process, function):
         self.process, self.wake_s = process, 0.0
         self.is_done, self.result, self.error = False, None, None
-        self._go, self._paused = threading.Semaphore(0), threading.Semaphore(0)
+        self._go, self._paused = _signal(), _signal()
         threading.Thread(target=self._run, args=(function,), daemon=True).start()
 
     def take_turn(self):
